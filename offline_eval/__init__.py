@@ -1,0 +1,1 @@
+"""Controlled experiments on recorded and synthetic tasks."""

@@ -1,0 +1,1 @@
+"""The way out: the spool, and what ships from it."""

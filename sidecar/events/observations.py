@@ -1,0 +1,143 @@
+"""The bodies of the events that producers append to the spool. None holds free text."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AwareDatetime, Field
+
+from sidecar.events.assessment import Assessment, Count, Frozen, Label, Progress
+from sidecar.vocabulary import Ending, Evidence, Finish, Outcome, Risk, TaskKind, Via
+
+MAX_SOURCE_LENGTH = 4096
+
+Id = Annotated[str, Field(min_length=1, max_length=64)]
+Share = Annotated[float, Field(ge=0, le=1)]
+
+
+class Body(Frozen):
+    """An event's body. Raise `version` when a field changes its meaning or goes."""
+
+    type: ClassVar[str]
+    version: ClassVar[int] = 1
+
+
+class TaskLabels(Frozen):
+    task_id: Id
+    conversation_id: Id
+    agent: Label
+    category: Label | None = None
+    kind: TaskKind = TaskKind.MAIN
+    parent_task_id: Id | None = None
+    release: Label | None = None
+    model: Label | None = None
+    requested_model: Label | None = None
+    subject: Id | None = Field(None, description="A keyed hash of whose data this is.")
+    via: Via
+
+
+class ModelCall(Progress, TaskLabels, Body):
+    """One model request and its reply. The counts are the task's so far."""
+
+    type = "model_call"
+
+    step: Count
+    finish: Finish | None = None
+    input_tokens: Count | None = None
+    output_tokens: Count | None = None
+    status: Count | None = Field(None, description="The upstream's HTTP status.")
+    duration_ms: Count | None = None
+    awaits: Id | None = Field(None, description="Names the tool request that this reply makes.")
+    continues: Id | None = Field(None, description="The `awaits` of the call that this follows.")
+
+
+class ToolResult(Body):
+    """A tool's answer to one call."""
+
+    type = "tool_result"
+
+    task_id: Id
+    agent: Label
+    subject: Id | None = None
+    step: Count
+    tool: Label
+    is_error: bool
+    characters: Count
+
+
+class TaskRecord(Assessment, TaskLabels, Body):
+    """The task record. A correction repeats `task_id` and `stopped_at` with a higher revision."""
+
+    type = "task_stop"
+
+    stopped_at: AwareDatetime
+    dated: bool = Field(True, description="False when `stopped_at` is only the time of import.")
+    revision: Count = 1
+    turn: Count = Field(1, description="The task's place in its conversation, from 1.")
+    source: Annotated[str, Field(max_length=MAX_SOURCE_LENGTH)] | None = None
+    outcome: Outcome | None = None
+    policy_rules: list[Label] = Field([], description="The policy rules that a call broke.")
+    risk: Risk | None = None
+    content_kept: bool = False
+    keep_probability: Share = 0
+    trace_id: Id | None = None
+    span_id: Id | None = None
+
+
+class TaskRetracted(Body):
+    """Withdraws a stop, because a retry or a late call showed that the task went on."""
+
+    type = "task_retracted"
+
+    task_id: Id
+    stopped_at: AwareDatetime
+    revision: Count
+
+
+class TaskEscalated(TaskLabels, Body):
+    """A task needs review while it is still running."""
+
+    type = "task_escalated"
+
+    review_rules: list[Label]
+    step: Count
+
+
+class TaskReport(Body):
+    """What the agent's owner knows about a task, at any time. Null fields say nothing."""
+
+    type = "task_report"
+
+    task_id: Id
+    rubric_passed: Count | None = None
+    rubric_total: Count | None = None
+    risk: Risk | None = None
+    feedback: Literal["positive", "negative"] | None = None
+
+
+class JudgeVerdict(Body):
+    """An independent model's reading. It stands beside the assessment and changes no rate."""
+
+    type = "judge_verdict"
+
+    task_id: Id
+    judge: Label
+    ending: Ending
+    evidence_status: Evidence
+    step: Count
+
+
+class ExperimentResult(Body):
+    """One contrast of a finished experiment: control minus treatment."""
+
+    type = "experiment_result"
+
+    experiment_id: Id
+    name: Label
+    metric: Label
+    control: Label
+    treatment: Label
+    tasks: Count
+    control_mean: float
+    treatment_mean: float
+    difference_interval: tuple[float, float] | None = None
+    p_value: Share | None = Field(None, description="Adjusted for the experiment's other cells.")
+    significant: bool

@@ -1,0 +1,152 @@
+"""Settings come from flags, then `SIDECAR_*` variables, then `sidecar.toml`.
+
+Each part of the product declares its own `Section`. The field `url` of the section `clickhouse`
+is the variable `SIDECAR_CLICKHOUSE_URL`, and the key `url` in the file's `[clickhouse]` table.
+"""
+
+import os
+import tomllib
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Self
+
+from platformdirs import user_data_path
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
+)
+
+from sidecar.errors import InputError, describe_invalid
+from sidecar.parsing import decode_text
+
+TABLES = (
+    "api",
+    "cases",
+    "clickhouse",
+    "drift",
+    "guard",
+    "judge",
+    "kafka",
+    "notify",
+    "otlp",
+    "proxy",
+    "retention",
+    "sdk",
+    "signals",
+    "spool",
+)
+
+
+def split_commas(value: object) -> object:
+    if isinstance(value, str):
+        return [part.strip() for part in value.split(",") if part.strip()]
+    return value
+
+
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(split_commas)]
+"""A list in the file, and comma-separated in a variable."""
+
+
+class Section(BaseSettings):
+    """A group of settings. `load` reads every source; the constructor reads none."""
+
+    model_config = SettingsConfigDict(frozen=True, extra="forbid", defer_build=True)
+    table: ClassVar[str] = ""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)
+
+    @classmethod
+    def load(cls, **flags: Any) -> Self:
+        """Read the section. A flag that is None was not given."""
+        prefix = f"SIDECAR_{cls.table.upper()}_" if cls.table else "SIDECAR_"
+        path, from_file = cls._read_table()
+        try:
+            from_variables = EnvSettingsSource(cls, env_prefix=prefix, env_ignore_empty=True)()
+        except SettingsError as error:
+            raise InputError(f"a {prefix}* variable must hold JSON: {error}") from None
+        from_flags = {name: value for name, value in flags.items() if value is not None}
+        try:
+            return cls(**(from_file | from_variables | from_flags))
+        except ValidationError as error:
+            name = str(next(iter(error.errors()[0]["loc"]), ""))
+            place = None
+            if name in from_variables and name not in from_flags:
+                place = prefix + name.upper()
+            elif name in from_file and name not in from_flags:
+                place = f"{path} [{cls.table}]" if cls.table else str(path)
+            raise InputError(describe_invalid(error), place) from None
+
+    @classmethod
+    def _read_table(cls) -> tuple[Path, dict[str, Any]]:
+        path, document = _read_file()
+        table = document.get(cls.table, {}) if cls.table else document
+        if not isinstance(table, dict):
+            raise InputError(f"{cls.table} must be a table: write [{cls.table}] above it", path)
+        table = _with_plain_keys(table)
+        other_tables = () if cls.table else TABLES
+        known = [*cls.model_fields, *other_tables]
+        for key in sorted(table.keys() - known):
+            where = f" in [{cls.table}]" if cls.table else ""
+            guess = get_close_matches(key, known, n=1)
+            hint = f"Did you mean {guess[0]}?" if guess else f"Known: {', '.join(known)}."
+            raise InputError(f"unknown setting {key}{where}. {hint}", path)
+        return path, {key: value for key, value in table.items() if key not in other_tables}
+
+
+def _read_file() -> tuple[Path, dict[str, Any]]:
+    named = os.environ.get("SIDECAR_CONFIG")
+    path = Path(named or "sidecar.toml")
+    if not named and not path.exists():
+        return path, {}
+    try:
+        return path, _with_plain_keys(tomllib.loads(decode_text(path.read_bytes())))
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise InputError(f"not valid TOML: {error}", path) from None
+
+
+def _with_plain_keys(table: dict[str, Any]) -> dict[str, Any]:
+    return {key.lower().replace("-", "_"): value for key, value in table.items()}
+
+
+class Settings(Section):
+    """The settings that every part shares: the top level of the file."""
+
+    data_dir: Path = Field(default_factory=lambda: user_data_path("agent-sidecar"))
+    hash_key: Annotated[SecretStr, Field(min_length=16)] | None = None
+    keep_content: bool = True
+    keep_share: float = Field(0.1, ge=0, le=1)
+    """The share of unflagged live tasks whose transcripts are kept."""
+    abandon_after_seconds: float = Field(1800, gt=0)
+    context_buckets: Annotated[tuple[int, ...], NoDecode, BeforeValidator(split_commas)] = (
+        8_000,
+        32_000,
+        64_000,
+        100_000,
+        200_000,
+    )
+
+    @property
+    def spool_dir(self) -> Path:
+        """The one folder that an agent may be given."""
+        return self.data_dir.expanduser() / "spool"
+
+    @property
+    def private_dir(self) -> Path:
+        """Keys, tokens and the embedded store."""
+        return self.data_dir.expanduser() / "private"

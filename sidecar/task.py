@@ -1,0 +1,76 @@
+"""A task on its way to becoming events, and the rule that cuts a conversation into tasks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from fnmatch import fnmatchcase
+
+from sidecar.transcript import Role, Step, Transcript
+from sidecar.vocabulary import TaskKind, Via
+
+FINISHING_TOOLS = ("submit", "final_answer", "transfer_to_human*")
+
+
+@dataclass(slots=True)
+class Origin:
+    """Whose task it is and where it was seen. Values are raw: the recorder redacts them."""
+
+    via: Via
+    agent: str | None = None
+    category: str | None = None
+    release: str | None = None
+    subject: str | None = None
+    kind: TaskKind = TaskKind.MAIN
+    parent_task_id: str | None = None
+    model: str | None = None
+    """Used where no step names the model that answered."""
+    requested_model: str | None = None
+    source: str | None = None
+    trace_id: str | None = None
+    span_id: str | None = None
+
+
+@dataclass(slots=True)
+class Task:
+    id: str
+    conversation_id: str
+    transcript: Transcript
+    origin: Origin
+    stopped_at: datetime | None = None
+    """None for an undated task, which takes the time at which it is recorded."""
+    revision: int = 1
+
+
+def is_finishing_tool(name: str, finishing_tools: Sequence[str]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in finishing_tools)
+
+
+def task_starts(steps: Sequence[Step], finishing_tools: Sequence[str]) -> list[int]:
+    """The index of each task's first step.
+
+    A user's message opens a task when the agent has stopped. One that comes while the agent is
+    still working through tool results steers the running task, and a compaction continues it.
+    """
+    starts: list[int] = []
+    stopped = True
+    for index, step in enumerate(steps):
+        if step.compaction and starts:
+            stopped = False
+        elif step.role is Role.ASSISTANT:
+            starts = starts or [index]
+            stopped = not step.tool_calls or any(
+                is_finishing_tool(call.name, finishing_tools) for call in step.tool_calls
+            )
+        elif step.role is Role.USER and stopped:
+            starts.append(index)
+            stopped = False
+    return starts
+
+
+def split_tasks(conversation: Transcript, finishing_tools: Sequence[str]) -> Iterator[Transcript]:
+    """One transcript for each task that a model call answered."""
+    steps = conversation.steps
+    starts = task_starts(steps, finishing_tools)
+    for start, end in zip(starts, [*starts[1:], len(steps)], strict=False):
+        if any(step.role is Role.ASSISTANT for step in steps[start:end]):
+            yield replace(conversation, steps=steps[:end], start=start)

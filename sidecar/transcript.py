@@ -1,0 +1,147 @@
+"""The provider-neutral transcript that every way in yields and every signal reads.
+
+These are dataclasses, not Pydantic models, because the proxy builds a whole history per call.
+"""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+from typing import Any
+
+from sidecar.vocabulary import ApproachState, Finish, Risk
+
+
+class Role(StrEnum):
+    SYSTEM = "system"
+    USER = "user"
+    ASSISTANT = "assistant"
+    TOOL = "tool"
+
+
+@dataclass(slots=True)
+class ToolCall:
+    name: str
+    arguments: dict[str, Any] = field(default_factory=dict)
+    """Arguments that aren't a JSON object are held under the key `input`."""
+    id: str | None = None
+    """May be missing, and may repeat within a conversation."""
+
+
+@dataclass(slots=True)
+class ToolSpec:
+    name: str
+    description: str = ""
+    parameters: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(slots=True)
+class Step:
+    """One message. An assistant step is one model call, and a tool step is one tool result."""
+
+    role: Role
+    text: str = ""
+    time: datetime | None = None
+    compaction: bool = False
+    """A summary that stands in for earlier history. It starts no task."""
+
+    # Assistant steps.
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    finish: Finish | None = None
+    declined: bool = False
+    """The provider marked the text as the model's own refusal."""
+    reasoning: str = ""
+    """Read in memory and never kept."""
+    model: str | None = None
+    context_tokens: int | None = None
+    output_tokens: int | None = None
+
+    # Tool steps.
+    call_id: str | None = None
+    tool_name: str | None = None
+    is_error: bool | None = None
+    """None where the source has no error flag."""
+
+    withheld_by: str | None = None
+    """The policy rule by which the guard stopped a call of this step, or gave this result."""
+
+
+@dataclass(slots=True)
+class ReportedApproach:
+    name: str
+    state: ApproachState
+    step: int
+
+
+@dataclass(slots=True)
+class Reported:
+    """What the agent's own program said about the task, through the SDK."""
+
+    phase: str | None = None
+    acceptance_items: dict[str, bool] = field(default_factory=dict)
+    """Whether each item is done."""
+    approaches: list[ReportedApproach] = field(default_factory=list)
+    risk: Risk | None = None
+
+
+@dataclass(slots=True)
+class Transcript:
+    """A conversation up to the end of one task. Steps before `start` are that task's history."""
+
+    steps: list[Step]
+    start: int = 0
+    tools: list[ToolSpec] | None = None
+    """None where the source doesn't say which tools were offered."""
+    has_content: bool = True
+    """False where the source recorded calls without their messages."""
+    reported: Reported | None = None
+
+    @property
+    def task_steps(self) -> list[Step]:
+        return self.steps[self.start :]
+
+
+@dataclass(slots=True)
+class Exchange:
+    """A tool call and its result, each with its index among the transcript's steps."""
+
+    call: ToolCall
+    call_step: int
+    result: Step | None = None
+    result_step: int | None = None
+
+
+def exchanges(steps: list[Step], start: int = 0) -> list[Exchange]:
+    """Pair each tool call from `start` on with its result.
+
+    Ids repeat and go missing, so a result answers the oldest open call of the latest reply that
+    has its id, or failing that its tool's name, or failing that any.
+    """
+    paired: list[Exchange] = []
+    waiting: dict[tuple[str, str | None], list[Exchange]] = {}
+    for index in range(start, len(steps)):
+        step = steps[index]
+        if step.tool_calls:
+            made = [Exchange(call, index) for call in step.tool_calls]
+            paired += made
+            waiting[_ANY] = []
+            for exchange in reversed(made):
+                for key in (("id", exchange.call.id), ("name", exchange.call.name), _ANY):
+                    waiting.setdefault(key, []).append(exchange)
+        elif step.role is Role.TOOL and (answered := _take_open(waiting, step)):
+            answered.result, answered.result_step = step, index
+    return paired
+
+
+_ANY = ("any", "any")
+
+
+def _take_open(
+    waiting: dict[tuple[str, str | None], list[Exchange]], result: Step
+) -> Exchange | None:
+    for key in (("id", result.call_id), ("name", result.tool_name), _ANY):
+        candidates = waiting.get(key) if key[1] else None
+        while candidates:
+            exchange = candidates.pop()
+            if exchange.result is None:
+                return exchange
+    return None
