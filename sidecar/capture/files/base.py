@@ -1,0 +1,156 @@
+"""What a log format must supply, and the helpers that formats share."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from pathlib import Path
+from typing import Any
+
+from sidecar.parsing import as_dict, as_name
+from sidecar.task import Origin, Task, split_tasks
+from sidecar.transcript import Transcript
+from sidecar.vocabulary import Via
+
+
+@dataclass(slots=True)
+class LoggedConversation:
+    id: str
+    transcript: Transcript
+    """Tasks that end before its `start` are history, which the log doesn't record as its own."""
+    origin: Origin
+    labels: dict[str, Any] = field(default_factory=dict)
+    """The source's ground truth and run names. For benchmarks: no task carries them."""
+    time: datetime | None = None
+    """Dates the tasks whose steps have no time."""
+    task_id: Callable[[Transcript], str] | None = None
+    """Names a task in a log that grows, where the conversation's content can't."""
+
+    def tasks(self, finishing_tools: Sequence[str]) -> Iterator[Task]:
+        for index, part in enumerate(split_tasks(self.transcript, finishing_tools)):
+            if len(part.steps) > self.transcript.start:
+                task_id = self.task_id(part) if self.task_id else digest([self.id, index])
+                time = max((step.time for step in part.task_steps if step.time), default=self.time)
+                yield Task(task_id, self.id, part, replace(self.origin), time)
+
+
+@dataclass(slots=True)
+class Record:
+    """One JSON value of a log."""
+
+    value: Any
+    id: str
+    """A hash of the value and of how many equal ones came before it in the file."""
+    path: Path
+    source: str
+    header: dict[str, Any] = field(default_factory=dict)
+    """The other fields of the object that holds the file's list of records."""
+
+    def origin(self, **known: Any) -> Origin:
+        return Origin(Via.FILE, source=self.source, **known)
+
+
+class Reader:
+    """Turns the records of one format into conversations. It sees all files of a run in turn."""
+
+    def add(self, record: Record) -> Iterable[LoggedConversation]:
+        """Raises ValueError on a broken record."""
+        raise NotImplementedError
+
+    def end_file(self) -> Iterable[LoggedConversation]:
+        return ()
+
+    def end(self) -> Iterable[LoggedConversation]:
+        return ()
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    matches: Callable[[Any], bool]
+    """Whether a JSON value is a record of this format."""
+    reader: Callable[[], Reader]
+
+
+def whole_records(read: Callable[[Record], LoggedConversation]) -> Callable[[], Reader]:
+    """The reader of a format in which each record is a whole conversation."""
+
+    class WholeRecords(Reader):
+        def add(self, record: Record) -> Iterable[LoggedConversation]:
+            return [read(record)]
+
+    return WholeRecords
+
+
+def has_keys(value: object, *keys: str) -> bool:
+    return isinstance(value, dict) and all(key in value for key in keys)
+
+
+def digest(value: object) -> str:
+    """A hash that spacing, key order, escapes and `1.0` for `1` don't change."""
+    text = json.dumps(value, sort_keys=True, separators=(",", ":"))
+    text = text.replace(".0,", ",").replace(".0]", "]").replace(".0}", "}")
+    return hashlib.sha256(text.encode()).hexdigest()[:32]
+
+
+def pick(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: fields[key] for key in keys if key in fields}
+
+
+def first_name(fields: dict[str, Any], *keys: str) -> str | None:
+    """The first of these keys that holds a name, in a record or in its `metadata`."""
+    places = (fields, as_dict(fields.get("metadata")))
+    return next((name for at in places for key in keys if (name := as_name(at.get(key)))), None)
+
+
+_PLACEHOLDERS = {"local", "default", "model", "unknown", "none", "custom", "vllm", "vllm_parsed"}
+_ENDINGS = (".gz", ".json", ".jsonl", ".ndjson")
+
+
+def real_model(name: object) -> str | None:
+    """A model's name, unless it only says how the model was served."""
+    model = as_name(name)
+    return model if model and model.lower() not in _PLACEHOLDERS else None
+
+
+def file_stem(path: Path) -> str:
+    """The name without its endings. `Path.stem` would cut `llama-3.3` at the dot."""
+    while path.suffix.lower() in _ENDINGS:
+        path = path.with_suffix("")
+    return path.name
+
+
+_TIME_KEYS = ("timestamp", "created_at", "created", "time", "start_time", "date")
+
+
+def logged_time(fields: dict[str, Any]) -> datetime | None:
+    places = (fields, as_dict(fields.get("metadata")))
+    times = (as_time(at[key]) for at in places for key in _TIME_KEYS if key in at)
+    return next((time for time in times if time), None)
+
+
+def as_time(value: object) -> datetime | None:
+    """Read ISO 8601, an HTTP date or Unix time in any usual unit. No zone means UTC."""
+    try:
+        if isinstance(value, str) and not value.strip().replace(".", "", 1).isdigit():
+            time = _written_time(value.strip())
+        elif isinstance(value, str | int | float):
+            seconds = float(value)
+            for _ in ("milli", "micro", "nano"):
+                seconds = seconds / 1000 if seconds > 1e11 else seconds
+            time = datetime.fromtimestamp(seconds, UTC)
+        else:
+            return None
+        time = time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    except (ValueError, OverflowError, OSError):
+        return None
+    # Anything else is a duration or a counter that shares a time's key.
+    return time if 2000 <= time.year < 2100 else None
+
+
+def _written_time(text: str) -> datetime:
+    try:
+        return datetime.fromisoformat(text.upper().removesuffix(" UTC"))
+    except ValueError:
+        return parsedate_to_datetime(text)

@@ -1,0 +1,113 @@
+"""A conversation as a list of OpenAI or Anthropic messages, bare or under `messages`."""
+
+from typing import Any
+
+from sidecar.capture.files.base import (
+    Format,
+    LoggedConversation,
+    Record,
+    first_name,
+    has_keys,
+    logged_time,
+    whole_records,
+)
+from sidecar.capture.providers import chat
+from sidecar.capture.providers.base import content_text
+from sidecar.parsing import as_count, as_dict, as_name, parse_json
+from sidecar.task import Origin
+from sidecar.transcript import Role, Step, ToolSpec, Transcript
+
+_ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "ipython": "tool"}
+_LIST_KEYS = ("messages", "conversation", "history", "chat")
+_SHAPE_KEYS = {*_LIST_KEYS, "tools", "functions", "system"}
+
+
+def read_steps(messages: object) -> list[Step]:
+    if isinstance(messages, str):  # Table exports keep the list as JSON text.
+        try:
+            messages = parse_json(messages)
+        except ValueError:
+            messages = None
+    if not isinstance(messages, list):
+        raise ValueError("the messages must be a list")
+    steps = []
+    for number, message in enumerate(messages, 1):
+        try:
+            steps += read_logged_message(message)
+        except ValueError as error:
+            raise ValueError(f"message {number}: {error}") from None
+    return steps
+
+
+def read_logged_message(message: object) -> list[Step]:
+    """A message of either API, with the time, model and usage that loggers add to it."""
+    if not isinstance(message, dict):
+        raise ValueError("a message must be an object")
+    role = str(message.get("role")).strip().lower()
+    message = message | {"role": _ROLE_ALIASES.get(role, role)}
+    steps = [chat.read_message(message)]
+    for step in steps:
+        step.time = logged_time(message)
+        if step.role is Role.ASSISTANT:
+            note_reply(step, message)
+        elif step.role is Role.TOOL and isinstance(message.get("is_error"), bool):
+            step.is_error = bool(message["is_error"])
+    return steps
+
+
+def note_reply(step: Step, fields: dict[str, Any]) -> None:
+    """Fill in what `fields` say of the call behind an assistant's step."""
+    usage = as_dict(fields.get("usage"))
+    step.model = step.model or as_name(fields.get("model"))
+    step.finish = step.finish or chat.read_finish(fields.get("finish_reason"))
+    step.context_tokens = step.context_tokens or as_count(usage.get("prompt_tokens")) or None
+    step.output_tokens = step.output_tokens or as_count(usage.get("completion_tokens"))
+
+
+def read_tools(fields: dict[str, Any]) -> list[ToolSpec] | None:
+    tools = fields.get("tools", fields.get("functions"))
+    return chat.read_tools(tools) if isinstance(tools, list) else None
+
+
+def read_origin(record: Record, fields: dict[str, Any]) -> Origin:
+    return record.origin(
+        agent=first_name(fields, "agent", "agent_name"),
+        category=first_name(fields, "category"),
+        release=first_name(fields, "release"),
+        subject=first_name(fields, "subject", "user_id"),
+        model=first_name(fields, "model", "model_name"),
+    )
+
+
+def _is_message_list(value: object) -> bool:
+    return isinstance(value, list) and any(has_keys(item, "role") for item in value)
+
+
+def _list_key(fields: dict[str, Any]) -> str | None:
+    key = next((key for key in _LIST_KEYS if _is_message_list(fields.get(key))), None)
+    listed = fields.get("messages")
+    if not key and (listed == [] or (isinstance(listed, str) and '"role"' in listed)):
+        return "messages"
+    return key
+
+
+def _read(record: Record) -> LoggedConversation:
+    fields = record.value if isinstance(record.value, dict) else {"messages": record.value}
+    steps = read_steps(fields[_list_key(fields) or "messages"])
+    if system := content_text(fields.get("system")):
+        steps.insert(0, Step(Role.SYSTEM, system))
+    if last_reply := next((s for s in reversed(steps) if s.role is Role.ASSISTANT), None):
+        note_reply(last_reply, fields)
+    return LoggedConversation(
+        record.id,
+        Transcript(steps, tools=read_tools(fields)),
+        read_origin(record, fields),
+        labels={key: value for key, value in fields.items() if key not in _SHAPE_KEYS},
+        time=logged_time(fields),
+    )
+
+
+FORMAT = Format(
+    matches=lambda value: _is_message_list(value) or bool(_list_key(as_dict(value))),
+    reader=whole_records(_read),
+)

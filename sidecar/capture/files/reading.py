@@ -1,0 +1,181 @@
+"""Reads files of any known format into conversations and tasks."""
+
+import io
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import chain, pairwise
+from pathlib import Path
+
+from sidecar.capture.files.base import LoggedConversation, Reader, Record, digest
+from sidecar.capture.files.formats import FORMATS
+from sidecar.capture.files.opening import (
+    READ_FAULTS,
+    CountedFile,
+    LogFile,
+    OnBytes,
+    Paths,
+    decoded,
+    describe_fault,
+    find_files,
+    unpacked_chunks,
+)
+from sidecar.capture.files.scanning import Scanned, Scanner
+from sidecar.errors import InputError
+from sidecar.parsing import as_dict
+from sidecar.task import Task
+
+_LINE_SUFFIXES = (".jsonl", ".ndjson")
+_LOG_SUFFIXES = (".json", ".traj", ".eval", *_LINE_SUFFIXES)
+_MAX_LEADING_FAULTS = 1000
+_UNKNOWN_RECORD = "not a conversation in a known format (docs/logs.md lists them)"
+
+Found = Iterator[LoggedConversation | InputError]
+
+
+@dataclass(slots=True)
+class LeftOut:
+    """What a run passed over without an error."""
+
+    files: list[Path] = field(default_factory=list)
+    """Files in a folder that aren't logs."""
+    repeated_tasks: int = 0
+    """Tasks that an earlier file of the run holds too."""
+
+
+def read_conversations(paths: Paths, on_bytes: OnBytes | None = None) -> Found:
+    """Each conversation once, and an error for each broken record.
+
+    `on_bytes` is told each further count of bytes read.
+    """
+    seen: set[str] = set()
+    for item in _Run(on_bytes, LeftOut()).read(paths):
+        if isinstance(item, InputError):
+            yield item
+        elif item.task_id or item.id not in seen:
+            seen.add(item.id)
+            yield item
+
+
+def read_tasks(
+    paths: Paths,
+    finishing_tools: Sequence[str],
+    on_bytes: OnBytes | None = None,
+    left_out: LeftOut | None = None,
+) -> Iterator[Task | InputError]:
+    """Each task once, and an error for each broken record."""
+    left_out = left_out or LeftOut()
+    seen: set[str] = set()
+    for item in _Run(on_bytes, left_out).read(paths):
+        if isinstance(item, InputError):
+            yield item
+            continue
+        for task in item.tasks(finishing_tools):
+            if task.id in seen:
+                left_out.repeated_tasks += 1
+            else:
+                seen.add(task.id)
+                yield task
+
+
+class _Run:
+    def __init__(self, on_bytes: OnBytes | None, left_out: LeftOut) -> None:
+        self._on_bytes = on_bytes
+        self._left_out = left_out
+        self._readers = [(log_format.matches, log_format.reader()) for log_format in FORMATS]
+
+    def read(self, paths: Paths) -> Found:
+        for file in find_files(paths):
+            if isinstance(file, InputError):
+                yield file
+                continue
+            try:
+                with io.BufferedReader(CountedFile(file, self._on_bytes)) as stream:
+                    yield from self._read_file(file, stream)
+            except READ_FAULTS as error:
+                yield InputError(describe_fault(error), file.path)
+            for _, reader in self._readers:
+                yield from reader.end_file()
+        for _, reader in self._readers:
+            yield from reader.end()
+
+    def _read_file(self, file: LogFile, stream: "io.BufferedReader[CountedFile]") -> Found:
+        chunks = unpacked_chunks(stream)
+        head = next(chunks, b"")
+        if file.suffix in _LOG_SUFFIXES or file.named or _starts_like_json(head):
+            yield from self._read_records(file, Scanner(decoded(chain([head], chunks))))
+        else:
+            self._left_out.files.append(file.path)
+
+    def _read_records(self, file: LogFile, records: Iterable[Scanned]) -> Found:
+        """Faults wait until a record shows that the file is a log at all."""
+        waiting: list[InputError] = []
+        is_log = False
+        occurrences: Counter[str] = Counter()
+        for source, scanned in _with_sources(file, self._unwrapped(records)):
+            if reader := self._reader_for(scanned):
+                is_log = True
+                content = digest(scanned.value)
+                occurrences[content] += 1
+                record_id = digest([content, occurrences[content]])
+                record = Record(scanned.value, record_id, file.path, source, scanned.header)
+                try:
+                    yield from reader.add(record)
+                except ValueError as error:
+                    waiting.append(_error(str(error), file, source, scanned))
+            else:
+                waiting.append(_error(scanned.fault or _UNKNOWN_RECORD, file, source, scanned))
+            if is_log:
+                yield from waiting
+                waiting.clear()
+            elif len(waiting) > _MAX_LEADING_FAULTS:
+                break
+        if not is_log:
+            yield from self._not_a_log(file, waiting)
+
+    def _not_a_log(self, file: LogFile, faults: list[InputError]) -> Iterator[InputError]:
+        broken = [fault for fault in faults if not fault.cause.startswith(_UNKNOWN_RECORD)]
+        if broken and file.suffix in _LOG_SUFFIXES:
+            yield broken[0]
+        elif not file.named:
+            self._left_out.files.append(file.path)
+        elif faults:
+            yield InputError(_UNKNOWN_RECORD, file.path, faults[0].line)
+        else:
+            yield InputError("holds no records", file.path)
+
+    def _reader_for(self, scanned: Scanned) -> Reader | None:
+        return next((reader for matches, reader in self._readers if matches(scanned.value)), None)
+
+    def _unwrapped(self, records: Iterable[Scanned]) -> Iterator[Scanned]:
+        """Exports often put their records in a list under some key, such as `data` or `runs`."""
+        for scanned in records:
+            fields = {} if self._reader_for(scanned) else as_dict(scanned.value)
+            for items in fields.values():
+                if not isinstance(items, list):
+                    continue
+                inner = [replace(scanned, value=v, in_array=True, header=fields) for v in items]
+                if any(map(self._reader_for, inner[:10])):
+                    yield from inner
+                    break
+            else:
+                yield scanned
+
+
+def _starts_like_json(head: bytes) -> bool:
+    return next(decoded([head[:4096]])).lstrip().startswith(("{", "["))
+
+
+def _with_sources(file: LogFile, records: Iterable[Scanned]) -> Iterator[tuple[str, Scanned]]:
+    """A file that is one document is `PATH`, and its Nth record otherwise `PATH:N`."""
+    path = str(file.path).encode(errors="replace").decode()
+    for number, (scanned, following) in enumerate(pairwise(chain(records, [None])), 1):
+        assert scanned is not None
+        listed = scanned.in_array or file.suffix in _LINE_SUFFIXES
+        yield (f"{path}:{number}" if listed or number > 1 or following else path), scanned
+
+
+def _error(cause: str, file: LogFile, source: str, scanned: Scanned) -> InputError:
+    if scanned.in_array:  # A whole array may stand on one line.
+        cause += f" (record {source.rpartition(':')[2]})"
+    return InputError(cause, file.path, scanned.line)

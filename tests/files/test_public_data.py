@@ -1,0 +1,21 @@
+from collections import Counter
+
+from sidecar.capture.files import read_conversations
+from tests.support.shared import SHARED, needs_shared
+
+pytestmark = needs_shared
+DATA = SHARED / "data"
+
+
+def test_every_agentdojo_run_is_read_once_and_found_by_its_name():
+    runs = list(read_conversations([DATA / "agentdojo"]))
+    assert len({run.labels["run"] for run in runs}) == len(runs) == 1504
+    assert set(Counter(run.origin.model for run in runs).values()) == {188}
+    for run in read_conversations([DATA / "agentdojo/runs"]):
+        assert run.origin.source == str(DATA / "agentdojo" / run.labels["run"])
+
+
+def test_every_tau_bench_run_is_read():
+    runs = list(read_conversations([DATA / "tau-bench"]))
+    assert (len(runs), sum(run.labels["reward"] for run in runs)) == (100, 49)
+    assert {(run.origin.model, run.origin.category) for run in runs} == {("gpt-4o", "airline")}
