@@ -44,12 +44,15 @@ class Record:
     id: str
     """A hash of the value and of how many equal ones came before it in the file."""
     path: Path
-    source: str
+    number: int | None
+    """Its place in the file, from 1. None where the file is this one document."""
     header: dict[str, Any] = field(default_factory=dict)
     """The other fields of the object that holds the file's list of records."""
 
-    def origin(self, **known: Any) -> Origin:
-        return Origin(Via.FILE, source=self.source, **known)
+    def origin(self, *, whole_file: bool = False, **known: Any) -> Origin:
+        path = str(self.path).encode(errors="replace").decode()
+        source = path if whole_file or self.number is None else f"{path}:{self.number}"
+        return Origin(Via.FILE, source=source, **known)
 
 
 class Reader:
@@ -105,7 +108,7 @@ def first_name(fields: dict[str, Any], *keys: str) -> str | None:
 
 
 _PLACEHOLDERS = {"local", "default", "model", "unknown", "none", "custom", "vllm", "vllm_parsed"}
-_ENDINGS = (".gz", ".json", ".jsonl", ".ndjson")
+_ENDINGS = (".gz", ".json", ".jsonl", ".ndjson", ".traj")
 
 
 def real_model(name: object) -> str | None:

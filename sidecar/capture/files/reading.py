@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 from pathlib import Path
 
+from sidecar.capture.files.archives import archived_samples
 from sidecar.capture.files.base import LoggedConversation, Reader, Record, digest
 from sidecar.capture.files.formats import FORMATS
 from sidecar.capture.files.opening import (
@@ -102,7 +103,9 @@ class _Run:
     def _read_file(self, file: LogFile, stream: "io.BufferedReader[CountedFile]") -> Found:
         chunks = unpacked_chunks(stream)
         head = next(chunks, b"")
-        if file.suffix in _LOG_SUFFIXES or file.named or _starts_like_json(head):
+        if head.startswith(b"PK\x03\x04"):
+            yield from self._read_records(file, archived_samples(stream))
+        elif file.suffix in _LOG_SUFFIXES or file.named or _starts_like_json(head):
             yield from self._read_records(file, Scanner(decoded(chain([head], chunks))))
         else:
             self._left_out.files.append(file.path)
@@ -112,19 +115,19 @@ class _Run:
         waiting: list[InputError] = []
         is_log = False
         occurrences: Counter[str] = Counter()
-        for source, scanned in _with_sources(file, self._unwrapped(records)):
+        for number, scanned in _numbered(file, self._unwrapped(records)):
             if reader := self._reader_for(scanned):
                 is_log = True
                 content = digest(scanned.value)
                 occurrences[content] += 1
                 record_id = digest([content, occurrences[content]])
-                record = Record(scanned.value, record_id, file.path, source, scanned.header)
+                record = Record(scanned.value, record_id, file.path, number, scanned.header)
                 try:
                     yield from reader.add(record)
                 except ValueError as error:
-                    waiting.append(_error(str(error), file, source, scanned))
+                    waiting.append(_error(str(error), file, number, scanned))
             else:
-                waiting.append(_error(scanned.fault or _UNKNOWN_RECORD, file, source, scanned))
+                waiting.append(_error(scanned.fault or _UNKNOWN_RECORD, file, number, scanned))
             if is_log:
                 yield from waiting
                 waiting.clear()
@@ -166,16 +169,15 @@ def _starts_like_json(head: bytes) -> bool:
     return next(decoded([head[:4096]])).lstrip().startswith(("{", "["))
 
 
-def _with_sources(file: LogFile, records: Iterable[Scanned]) -> Iterator[tuple[str, Scanned]]:
-    """A file that is one document is `PATH`, and its Nth record otherwise `PATH:N`."""
-    path = str(file.path).encode(errors="replace").decode()
+def _numbered(file: LogFile, records: Iterable[Scanned]) -> Iterator[tuple[int | None, Scanned]]:
+    """Count records from 1, unless the file is one document."""
     for number, (scanned, following) in enumerate(pairwise(chain(records, [None])), 1):
         assert scanned is not None
         listed = scanned.in_array or file.suffix in _LINE_SUFFIXES
-        yield (f"{path}:{number}" if listed or number > 1 or following else path), scanned
+        yield (number if listed or number > 1 or following else None), scanned
 
 
-def _error(cause: str, file: LogFile, source: str, scanned: Scanned) -> InputError:
-    if scanned.in_array:  # A whole array may stand on one line.
-        cause += f" (record {source.rpartition(':')[2]})"
+def _error(cause: str, file: LogFile, number: int | None, scanned: Scanned) -> InputError:
+    if scanned.in_array and scanned.line:  # A whole array may stand on one line.
+        cause += f" (record {number})"
     return InputError(cause, file.path, scanned.line)

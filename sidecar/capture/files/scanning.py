@@ -25,7 +25,7 @@ _SAMPLES = re.compile(r'"samples"\s{0,20}:\s{0,20}\[')
 
 @dataclass(slots=True)
 class Scanned:
-    line: int
+    line: int | None
     value: Any = None
     fault: str | None = None
     in_array: bool = False
@@ -101,7 +101,8 @@ class Scanner:
                 header = as_dict(parse_json(self._text[self._at : found.end()] + "]}"))
             except ValueError:
                 continue  # A nested key of the same name.
-            if "eval" in header:
+            is_empty = self._text[found.end() : found.end() + 200].lstrip().startswith("]")
+            if "eval" in header and not is_empty:
                 self._header, self._in_array = header, True
                 self._move_to(found.end())
             return
@@ -170,7 +171,7 @@ class Scanner:
         if error.pos >= stop or (error.msg.startswith("Unterminated") and not following):
             scanned.fault = "not valid JSON: the record is cut short"
         else:
-            scanned.line += self._text.count("\n", self._at, error.pos)
+            scanned.line = self._line + self._text.count("\n", self._at, error.pos)
             scanned.fault = f"not valid JSON: {error.msg.removesuffix(' at').lower()}"
 
     def _next_record_pattern(self) -> re.Pattern[str]:

@@ -17,9 +17,9 @@ from sidecar.capture.files.base import (
     logged_time,
 )
 from sidecar.capture.files.formats.messages import read_logged_message, read_origin
-from sidecar.capture.providers import PROVIDERS
+from sidecar.capture.providers import PROVIDERS, anthropic
 from sidecar.capture.providers.base import Request, error_finish
-from sidecar.parsing import as_dict, parse_json
+from sidecar.parsing import as_dict, as_dicts, parse_json
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish
 
@@ -58,7 +58,7 @@ class _Calls(Reader):
         transcript = joined.conversation.transcript
         kept = _without_failure(transcript.steps)
         known = sum(step.role is not Role.SYSTEM for step in kept)
-        fresh = histories.index(histories[_nth_spoken(steps, known)]) + 1 if known else 0
+        fresh = _nth_spoken(steps, known) + 1 if known else 0
         transcript.steps = kept + steps[fresh:]
         transcript.tools = request.tools
         joined.conversation.origin.requested_model = request.model
@@ -118,10 +118,15 @@ def _histories(steps: list[Step]) -> list[int]:
 
 
 def _read_call(body: dict[str, Any], response: Any, error: object) -> tuple[Request, Step]:
-    fault = ValueError("the record has no response")
-    if not response and error:
-        response = {"error": error}
-    for provider in PROVIDERS if response else ():
+    if not response and not error:
+        raise ValueError("the record has no response")
+    response = response or {"error": error}
+    is_anthropic = (
+        "system" in body
+        or as_dict(response).get("type") in ("message", "error")
+        or any(map(anthropic.has_own_blocks, as_dicts(body.get("messages"))))
+    )
+    for provider in (anthropic.ANTHROPIC, *PROVIDERS) if is_anthropic else PROVIDERS:
         try:
             request = provider.read_request(body)
             if has_keys(response, "error") and response["error"]:
@@ -132,8 +137,8 @@ def _read_call(body: dict[str, Any], response: Any, error: object) -> tuple[Requ
                 return request, read_logged_message(response)[-1]
             return request, provider.read_reply(response)
         except ValueError:
-            fault = ValueError("the request and response aren't those of a known model API")
-    raise fault
+            continue
+    raise ValueError("the request and response aren't those of a known model API")
 
 
 def _body(value: object) -> Any:

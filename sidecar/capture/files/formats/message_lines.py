@@ -44,6 +44,8 @@ class _MessageLines(Reader):
     def add(self, record: Record) -> Iterable[LoggedConversation]:
         fields = record.value | as_dict(record.value.get("message"))
         steps = read_logged_message(fields)
+        if not steps:
+            return
         key = first_name(fields, *_CONVERSATION_KEYS)
         lines = self._open.get(key)
         if key is None and lines and _repeats_opening(lines.steps, steps[0]):

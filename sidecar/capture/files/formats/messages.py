@@ -11,9 +11,9 @@ from sidecar.capture.files.base import (
     logged_time,
     whole_records,
 )
-from sidecar.capture.providers import chat
+from sidecar.capture.providers import anthropic, chat
 from sidecar.capture.providers.base import content_text
-from sidecar.parsing import as_count, as_dict, as_name, parse_json
+from sidecar.parsing import as_count, as_dict, parse_json
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step, ToolSpec, Transcript
 
@@ -45,10 +45,13 @@ def read_logged_message(message: object) -> list[Step]:
         raise ValueError("a message must be an object")
     role = str(message.get("role")).strip().lower()
     message = message | {"role": _ROLE_ALIASES.get(role, role)}
-    steps = [chat.read_message(message)]
+    if anthropic.has_own_blocks(message) and role != "tool" and not message.get("tool_calls"):
+        steps = anthropic.read_turn(message)
+    else:
+        steps = [chat.read_message(message)]
     for step in steps:
         step.time = logged_time(message)
-        if step.role is Role.ASSISTANT:
+        if step.role is Role.ASSISTANT and step is steps[-1]:
             note_reply(step, message)
         elif step.role is Role.TOOL and isinstance(message.get("is_error"), bool):
             step.is_error = bool(message["is_error"])
@@ -58,15 +61,21 @@ def read_logged_message(message: object) -> list[Step]:
 def note_reply(step: Step, fields: dict[str, Any]) -> None:
     """Fill in what `fields` say of the call behind an assistant's step."""
     usage = as_dict(fields.get("usage"))
-    step.model = step.model or as_name(fields.get("model"))
-    step.finish = step.finish or chat.read_finish(fields.get("finish_reason"))
-    step.context_tokens = step.context_tokens or as_count(usage.get("prompt_tokens")) or None
-    step.output_tokens = step.output_tokens or as_count(usage.get("completion_tokens"))
+    stated = Step(Role.ASSISTANT, finish=chat.read_finish(fields.get("finish_reason")))
+    anthropic.note_reply(stated, fields)
+    prompt, written = as_count(usage.get("prompt_tokens")), as_count(usage.get("completion_tokens"))
+    step.model = step.model or stated.model
+    step.finish = step.finish or stated.finish
+    step.context_tokens = step.context_tokens or prompt or stated.context_tokens
+    step.output_tokens = step.output_tokens or written or stated.output_tokens
 
 
 def read_tools(fields: dict[str, Any]) -> list[ToolSpec] | None:
     tools = fields.get("tools", fields.get("functions"))
-    return chat.read_tools(tools) if isinstance(tools, list) else None
+    if not isinstance(tools, list):
+        return None
+    is_anthropic = any(has_keys(tool, "input_schema") for tool in tools)
+    return anthropic.read_tools(tools) if is_anthropic else chat.read_tools(tools)
 
 
 def read_origin(record: Record, fields: dict[str, Any]) -> Origin:
