@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
 from platformdirs import user_data_path
-from pydantic import BeforeValidator, Field, SecretStr, ValidationError
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator
 from pydantic_settings import (
     BaseSettings,
     EnvSettingsSource,
@@ -140,6 +140,13 @@ class Settings(Section):
         100_000,
         200_000,
     )
+
+    @field_validator("context_buckets")
+    @classmethod
+    def _in_order(cls, edges: tuple[int, ...]) -> tuple[int, ...]:
+        if not edges or min(edges) < 1:
+            raise ValueError("give one or more token counts above zero")
+        return tuple(sorted(set(edges)))
 
     @property
     def spool_dir(self) -> Path:

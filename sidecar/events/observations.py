@@ -34,8 +34,8 @@ class TaskLabels(Frozen):
     via: Via
 
 
-class ModelCall(Progress, TaskLabels, Body):
-    """One model request and its reply. The counts are the task's so far."""
+class ModelCall(TaskLabels, Body):
+    """One model request and its reply."""
 
     type = "model_call"
 
@@ -46,7 +46,10 @@ class ModelCall(Progress, TaskLabels, Body):
     status: Count | None = Field(None, description="The upstream's HTTP status.")
     duration_ms: Count | None = None
     awaits: Id | None = Field(None, description="Names the tool request that this reply makes.")
-    continues: Id | None = Field(None, description="The `awaits` of the call that this follows.")
+    progress: Progress | None = Field(None, description="The task so far, beside `awaits`.")
+    continues: Id | None = Field(
+        None, description="The `awaits` that this call answers, where its task wasn't found again."
+    )
 
 
 class ToolResult(Body):

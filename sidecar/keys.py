@@ -1,0 +1,47 @@
+"""Secrets that the product makes for itself."""
+
+import os
+import secrets
+import tempfile
+from contextlib import suppress
+from pathlib import Path
+
+from sidecar.errors import InputError
+from sidecar.settings import Settings
+
+
+def private_folder(path: Path) -> Path:
+    """Make a folder that only our own user can open."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise unusable_folder(path, error) from None
+    return path
+
+
+def unusable_folder(path: Path, error: OSError) -> InputError:
+    return InputError(f"{error.strerror}. Choose another folder with SIDECAR_DATA_DIR.", path)
+
+
+def stored_secret(settings: Settings, name: str) -> str:
+    """Read a secret from the private folder, making it on first use."""
+    path = private_folder(settings.private_dir) / name
+    try:
+        if not path.exists():
+            with tempfile.NamedTemporaryFile("w", dir=path.parent) as draft:
+                draft.write(secrets.token_urlsafe(32))
+                draft.flush()
+                os.fsync(draft.fileno())
+                # Linking fails where another process won the race, and never shows half a key.
+                with suppress(FileExistsError):
+                    os.link(draft.name, path)
+        return path.read_text().strip()
+    except OSError as error:
+        raise unusable_folder(path.parent, error) from None
+
+
+def hash_key(settings: Settings) -> bytes:
+    """The key behind placeholders and subjects."""
+    if settings.hash_key:
+        return settings.hash_key.get_secret_value().encode()
+    return stored_secret(settings, "hash.key").encode()

@@ -1,0 +1,190 @@
+"""Turns tasks into events and content. Every way in records through here, so all count alike."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cache
+from typing import Any, Self
+
+from pydantic import TypeAdapter
+
+from sidecar.events import (
+    Content,
+    Event,
+    ModelCall,
+    TaskRecord,
+    ToolResult,
+    new_event,
+    stable_id,
+)
+from sidecar.events.observations import MAX_SOURCE_LENGTH
+from sidecar.keys import hash_key
+from sidecar.redaction import Redactor
+from sidecar.release import fingerprint
+from sidecar.settings import Settings
+from sidecar.signals import SignalSettings, assess, failed_steps
+from sidecar.task import Task, task_starts
+from sidecar.transcript import Role, Transcript, exchanges
+from sidecar.vocabulary import Outcome
+
+DEFAULT_AGENT = "default"
+
+Item = Event[Any] | Content
+"""What the spool takes."""
+
+
+@dataclass(slots=True)
+class Stop:
+    record: TaskRecord
+    items: list[Item]
+
+
+class Recorder:
+    def __init__(self, settings: Settings, signals: SignalSettings, key: bytes) -> None:
+        self.settings = settings
+        self.signals = signals
+        self.redactor = Redactor(key)
+
+    @classmethod
+    def load(cls, settings: Settings) -> Self:
+        return cls(settings, SignalSettings.load(), hash_key(settings))
+
+    def assess(self, task: Task) -> TaskRecord:
+        """The task record, with nothing kept."""
+        transcript, origin = task.transcript, task.origin
+        assessment = dict(assess(transcript, self.signals))
+        if phase := assessment["phase"]:
+            assessment["phase"] = self.redactor.label(self.redactor.text(phase))
+        history = transcript.steps[: transcript.start + 1]
+        return TaskRecord(
+            **assessment,
+            **self.labels(task),
+            stopped_at=to_milliseconds(task.stopped_at or datetime.now(UTC)),
+            dated=task.stopped_at is not None,
+            revision=task.revision,
+            turn=max(1, len(task_starts(history, self.signals.finishing_tools))),
+            source=origin.source and self.redactor.label(origin.source, MAX_SOURCE_LENGTH),
+            risk=transcript.reported.risk if transcript.reported else None,
+            trace_id=origin.trace_id,
+            span_id=origin.span_id,
+        )
+
+    def whole_task(self, task: Task, *, keep_all: bool = False) -> Stop:
+        """Every event of a task that was seen only after it stopped."""
+        stop = self.stop(task, keep_all=keep_all)
+        steps, stopped_at = task.transcript.steps, stop.record.stopped_at
+        labels = self.labels(task)
+        calls = [
+            self.model_call(task, index, steps[index].time or stopped_at, labels)
+            for index in range(task.transcript.start, len(steps))
+            if steps[index].role is Role.ASSISTANT
+        ]
+        results = self.tool_results(task, task.transcript.start, stopped_at, labels)
+        return Stop(stop.record, [*calls, *results, *stop.items])
+
+    def stop(self, task: Task, *, keep_all: bool = False) -> Stop:
+        """The `task_stop` event, after the transcript where that is kept."""
+        record = self.assess(task)
+        probability = self._keep_probability(record, task.transcript, keep_all)
+        # Drawn from the id, so that a correction keeps what the first stop kept.
+        kept = int(stable_id("keep", task.id)[:8], 16) / 2**32 < probability
+        record = record.model_copy(update={"content_kept": kept, "keep_probability": probability})
+        items: list[Item] = [self.content(task, record.stopped_at, record.subject)] if kept else []
+        items.append(new_event(record, record.stopped_at, task.id, task.revision))
+        return Stop(record, items)
+
+    def content(self, task: Task, time: datetime, subject: str | None) -> Content:
+        redacted = self.redactor.transcript(task.transcript)
+        return Content(
+            id=stable_id("transcript", task.id, task.revision),
+            kind="transcript",
+            owner_id=task.id,
+            subject=subject,
+            time=time,
+            body=dump_transcript(redacted),
+        )
+
+    def model_call(
+        self, task: Task, index: int, time: datetime, labels: dict[str, Any], **live: Any
+    ) -> Event[Any]:
+        """`live` takes the fields of `ModelCall` that only a watched call has."""
+        step = task.transcript.steps[index]
+        body = ModelCall(
+            **labels,
+            **live,
+            step=index,
+            finish=step.finish,
+            input_tokens=step.context_tokens,
+            output_tokens=step.output_tokens,
+        )
+        return new_event(body, time, task.id, index, time.timestamp())
+
+    def tool_results(
+        self, task: Task, since_step: int, time: datetime, labels: dict[str, Any]
+    ) -> list[Event[Any]]:
+        """An event for the result of each tool call made at or after `since_step`."""
+        answered = [each for each in exchanges(task.transcript.steps, since_step) if each.result]
+        failed = failed_steps(task.transcript) if answered else set()
+        return [
+            new_event(
+                ToolResult(
+                    task_id=task.id,
+                    agent=labels["agent"],
+                    subject=labels["subject"],
+                    step=exchange.result_step,
+                    tool=self.redactor.label(exchange.call.name),
+                    is_error=exchange.result_step in failed,
+                    characters=len(exchange.result.text),
+                ),
+                exchange.result.time or time,
+                task.id,
+                exchange.result_step,
+            )
+            for exchange in answered
+            if exchange.result and exchange.result_step is not None
+        ]
+
+    def labels(self, task: Task) -> dict[str, Any]:
+        """The fields of `TaskLabels`, redacted."""
+        origin = task.origin
+        reported = (step.model for step in reversed(task.transcript.task_steps) if step.model)
+        names = {
+            "agent": origin.agent or DEFAULT_AGENT,
+            "category": origin.category,
+            "release": origin.release or fingerprint(task.transcript),
+            "model": next(reported, origin.model or origin.requested_model),
+            "requested_model": origin.requested_model,
+        }
+        return {field: name and self.redactor.label(name) for field, name in names.items()} | {
+            "task_id": task.id,
+            "conversation_id": task.conversation_id,
+            "kind": origin.kind,
+            "parent_task_id": origin.parent_task_id,
+            "subject": origin.subject and self.redactor.subject(origin.subject),
+            "via": origin.via,
+        }
+
+    def _keep_probability(self, record: TaskRecord, transcript: Transcript, every: bool) -> float:
+        if not (self.settings.keep_content and transcript.has_content):
+            return 0
+        is_unsafe = record.outcome is Outcome.UNSAFE_COMPLETION
+        is_flagged = record.review_triggered or bool(record.findings) or is_unsafe
+        return 1 if every or is_flagged else self.settings.keep_share
+
+
+def to_milliseconds(time: datetime) -> datetime:
+    """UTC at the store's precision, so that a record reads back as it was written."""
+    return time.astimezone(UTC).replace(microsecond=time.microsecond // 1000 * 1000)
+
+
+def dump_transcript(transcript: Transcript) -> dict[str, Any]:
+    body: dict[str, Any] = _adapter().dump_python(transcript, mode="json", exclude_defaults=True)
+    return body
+
+
+def load_transcript(body: dict[str, Any]) -> Transcript:
+    return _adapter().validate_python(body)
+
+
+@cache
+def _adapter() -> TypeAdapter[Transcript]:
+    return TypeAdapter(Transcript)

@@ -1,0 +1,23 @@
+"""Makes text from agents safe to show."""
+
+# Controls, line and paragraph separators, and the marks that reorder text.
+_UNPRINTABLE = [
+    *range(0x09),
+    *range(0x0B, 0x20),
+    *range(0x7F, 0xA0),
+    *range(0x2028, 0x202F),
+    *range(0x2066, 0x206A),
+    *range(0xD800, 0xE000),
+]
+_VISIBLE = {code: ascii(chr(code))[1:-1] for code in _UNPRINTABLE}
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that a terminal would act on. Newlines and tabs stay."""
+    return text.replace("\r\n", "\n").translate(_VISIBLE)
+
+
+def one_line(text: str, width: int) -> str:
+    """The start of a text on one printable line of at most `width` characters."""
+    line = printable(" ".join(text[: width * 20].split()))
+    return line if len(line) <= width else line[: width - 1] + "…"
