@@ -1,0 +1,69 @@
+"""The bounded memory of live tasks. It holds keys and counts, never text."""
+
+from collections import OrderedDict
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sidecar.vocabulary import TaskKind
+
+
+@dataclass(slots=True, eq=False)
+class LiveTask:
+    id: str
+    conversation_id: str
+    kind: TaskKind = TaskKind.MAIN
+    parent_task_id: str | None = None
+    release: str | None = None
+    context_tokens: int | None = None
+    revision: int = 0
+    last_call_at: datetime | None = None
+    stopped_at: datetime | None = None
+    """Set while a recorded stop stands."""
+    is_escalated: bool = False
+    keys: list[str] = field(default_factory=list)
+
+
+class Memory:
+    """Finds tasks by key. Tasks with identical histories share a key, and take turns at it."""
+
+    def __init__(self, capacity: int) -> None:
+        self._capacity = capacity
+        self._by_key: dict[str, dict[LiveTask, None]] = {}
+        # Apart, so that a flood of one-call chats can't push out a task that waits on a slow tool.
+        self._running: OrderedDict[LiveTask, None] = OrderedDict()
+        self._stopped: OrderedDict[LiveTask, None] = OrderedDict()
+
+    def __len__(self) -> int:
+        return len(self._running) + len(self._stopped)
+
+    def remember(self, task: LiveTask, keys: list[str]) -> None:
+        """File a task under these keys, in place of those that it had."""
+        self._forget(task)
+        task.keys = list(dict.fromkeys(keys))
+        for key in task.keys:
+            self._by_key.setdefault(key, {})[task] = None
+        shelf = self._stopped if task.stopped_at else self._running
+        shelf[task] = None
+        if len(shelf) > self._capacity:
+            self._forget(next(iter(shelf)))
+
+    def longest_waiting(self, keys: list[str]) -> LiveTask | None:
+        """The task whose turn it is under the first key that has any."""
+        for key in keys:
+            if tasks := self._by_key.get(key):
+                task = next(iter(tasks))
+                tasks[task] = tasks.pop(task)
+                return task
+        return None
+
+    def latest(self, key: str) -> LiveTask | None:
+        return next(reversed(self._by_key.get(key, {})), None)
+
+    def _forget(self, task: LiveTask) -> None:
+        self._running.pop(task, None)
+        self._stopped.pop(task, None)
+        for key in task.keys:
+            del self._by_key[key][task]
+            if not self._by_key[key]:
+                del self._by_key[key]
+        task.keys = []

@@ -1,0 +1,41 @@
+"""What the relay hands to the worker: a call's bytes, and the few facts about it. No credential."""
+
+import json
+import struct
+from dataclasses import dataclass, field, fields
+from typing import Self
+
+HEADER = struct.Struct("<III")
+"""The lengths of a frame's facts, request and reply."""
+
+
+@dataclass(slots=True)
+class Capture:
+    path: str
+    labels: dict[str, str]
+    """The `x-sidecar-*` headers, without that prefix."""
+    client: str
+    is_retry: bool
+    traceparent: str | None
+    request_encoding: str | None
+    started_at: float
+    ended_at: float = 0
+    status: int | None = None
+    reply_type: str = ""
+    reply_encoding: str | None = None
+    is_complete: bool = False
+    request: list[bytes] = field(default_factory=list)
+    reply: list[bytes] = field(default_factory=list)
+
+    def frame(self) -> list[bytes]:
+        facts = json.dumps([getattr(self, name) for name in _FACTS]).encode()
+        sizes = HEADER.pack(len(facts), sum(map(len, self.request)), sum(map(len, self.reply)))
+        return [sizes + facts, *self.request, *self.reply]
+
+    @classmethod
+    def from_frame(cls, facts: bytes, request: bytes, reply: bytes) -> Self:
+        named = dict(zip(_FACTS, json.loads(facts), strict=True))
+        return cls(**named, request=[request], reply=[reply])
+
+
+_FACTS = [each.name for each in fields(Capture) if each.name not in ("request", "reply")]

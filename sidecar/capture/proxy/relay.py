@@ -1,0 +1,186 @@
+"""Relays bytes both ways as they arrive, and keeps a copy of each model call for the worker."""
+
+import asyncio
+import secrets
+import time
+from collections.abc import AsyncIterator
+from hashlib import blake2b
+
+import aiohttp
+from aiohttp import web
+from yarl import URL
+
+from sidecar.capture.providers import provider_for
+from sidecar.capture.proxy import routing
+from sidecar.capture.proxy.capture import Capture
+from sidecar.capture.proxy.settings import ProxySettings
+from sidecar.capture.proxy.supervisor import Supervisor
+
+_CREDENTIALS = ("Authorization", "x-api-key", "api-key", "x-goog-api-key")
+_ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
+_CONNECT_SECONDS = 30
+_UPSTREAM_FAULTS = (aiohttp.ClientError, OSError)
+
+
+class Relayed(web.StreamResponse):
+    """A response that has only the headers that the upstream sent."""
+
+    def __init__(self, upstream: aiohttp.ClientResponse) -> None:
+        headers = routing.end_to_end(upstream.headers)
+        super().__init__(status=upstream.status, reason=upstream.reason, headers=headers)
+        self.unsent = [name for name in ("Server", "Date", "Content-Type") if name not in headers]
+
+
+async def drop_default_headers(request: web.Request, response: web.StreamResponse) -> None:
+    if isinstance(response, Relayed):
+        for name in response.unsent:
+            response.headers.popall(name, None)
+
+
+class _Copy:
+    """Collects chunks up to a limit, and lets go of them all beyond it."""
+
+    def __init__(self, limit: int) -> None:
+        self.chunks: list[bytes] = []
+        self._room = limit
+
+    @property
+    def overflowed(self) -> bool:
+        return self._room < 0
+
+    def add(self, chunk: bytes) -> bytes:
+        self._room -= len(chunk)
+        if self.overflowed:
+            self.chunks.clear()
+        else:
+            self.chunks.append(chunk)
+        return chunk
+
+
+class Relay:
+    def __init__(self, settings: ProxySettings, supervisor: Supervisor) -> None:
+        self._settings = settings
+        self._supervisor = supervisor
+        self._salt = secrets.token_bytes(16)
+        self._session = aiohttp.ClientSession(
+            # Below the five seconds after which many servers close an idle connection.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=_CONNECT_SECONDS),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            auto_decompress=False,
+            skip_auto_headers=_ADDED_BY_AIOHTTP,
+            max_line_size=65_536,
+            max_field_size=65_536,
+        )
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def handle(self, request: web.Request) -> web.StreamResponse:
+        try:
+            route = routing.route(request.raw_path, self._settings)
+        except routing.NoRouteError as error:
+            return _own_error(404, str(error))
+        is_model_call = request.method == "POST" and provider_for(route.path) is not None
+        limit = self._settings.max_body_bytes if is_model_call else 0
+        capture, sent, received = self._describe(request, route), _Copy(limit), _Copy(limit)
+        try:
+            return await self._relay(request, route, capture, sent, received)
+        finally:
+            # Also when the agent hangs up, which cancels this handler and closes the upstream.
+            self._supervisor.counters["relayed_calls" if is_model_call else "relayed_other"] += 1
+            if is_model_call and (sent.overflowed or received.overflowed):
+                self._supervisor.counters["unassessed_too_large"] += 1
+            elif is_model_call:
+                capture.ended_at = time.time()
+                capture.request, capture.reply = sent.chunks, received.chunks
+                self._supervisor.submit(capture)
+
+    async def _relay(
+        self, request: web.Request, route: routing.Route, capture: Capture, sent: _Copy, got: _Copy
+    ) -> web.StreamResponse:
+        body = await self._body(request, sent)
+        try:
+            upstream = await self._session.request(
+                request.method,
+                URL(route.url, encoded=True),
+                headers=routing.for_upstream(request.headers),
+                data=body,
+                allow_redirects=False,
+            )
+        except _UPSTREAM_FAULTS as error:
+            capture.status = 502
+            # Only the error's class: its text can quote a URL with a key in it.
+            host = URL(route.url, encoded=True).host
+            return _own_error(502, f"the sidecar got no answer from {host}: {type(error).__name__}")
+        async with upstream:
+            capture.status = upstream.status
+            capture.reply_type = upstream.headers.get("Content-Type", "")
+            capture.reply_encoding = upstream.headers.get("Content-Encoding")
+            response = Relayed(upstream)
+            try:
+                await response.prepare(request)
+                async for chunk in _every_chunk(upstream.content):
+                    await response.write(got.add(chunk))
+                capture.is_complete = True
+                await response.write_eof()
+            except _UPSTREAM_FAULTS:
+                # End as the upstream did, with no terminator, so that the agent sees the cut.
+                if request.transport is not None:
+                    request.transport.close()
+            return response
+
+    async def _body(self, request: web.Request, sent: _Copy) -> bytes | AsyncIterator[bytes] | None:
+        """The whole body where it is small enough to assess, and otherwise a stream."""
+        if not request.body_exists:
+            return None
+        read: list[bytes] = []
+        while not sent.overflowed:
+            if not (chunk := await request.content.readany()):
+                sent.chunks = [b"".join(read)]
+                return sent.chunks[0]
+            read.append(sent.add(chunk))
+
+        async def stream() -> AsyncIterator[bytes]:
+            while read:
+                yield read.pop(0)
+            async for chunk in request.content.iter_any():
+                yield chunk
+
+        return stream()
+
+    def _describe(self, request: web.Request, route: routing.Route) -> Capture:
+        headers = request.headers
+        labels = {
+            name.lower().removeprefix(routing.OUR_HEADERS): value
+            for name, value in headers.items()
+            if name.lower().startswith(routing.OUR_HEADERS)
+        }
+        caller = [request.remote, *(headers.get(name) for name in _CREDENTIALS)]
+        return Capture(
+            path=route.path,
+            labels=({"agent": route.agent} if route.agent else {}) | labels,
+            client=blake2b(ascii(caller).encode(), key=self._salt, digest_size=8).hexdigest(),
+            is_retry=headers.get("x-stainless-retry-count", "0") != "0",
+            traceparent=headers.get("traceparent"),
+            request_encoding=headers.get("Content-Encoding"),
+            started_at=time.time(),
+        )
+
+
+async def _every_chunk(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
+    try:
+        while chunk := await content.readany():
+            yield chunk
+    except (aiohttp.ClientError, asyncio.IncompleteReadError):
+        # aiohttp raises at a cut even while it still holds bytes that came before it.
+        for chunk in list(getattr(content, "_buffer", ())):
+            yield chunk
+        raise
+
+
+def _own_error(status: int, message: str) -> web.Response:
+    """In the shape that the providers' clients show."""
+    return web.json_response(
+        {"error": {"type": "sidecar_error", "message": message}}, status=status
+    )

@@ -1,0 +1,71 @@
+"""Where a request goes, and which of its headers go with it."""
+
+from dataclasses import dataclass
+from urllib.parse import unquote
+
+from multidict import CIMultiDict, MultiMapping
+
+from sidecar.capture.compression import ENCODINGS
+from sidecar.capture.proxy.settings import ProxySettings
+
+_HOP_BY_HOP = frozenset(
+    (
+        "connection",
+        "keep-alive",
+        "proxy-connection",
+        "proxy-authenticate",
+        "proxy-authorization",
+        "te",
+        "trailer",
+        "transfer-encoding",
+        "upgrade",
+    )
+)
+OUR_HEADERS = "x-sidecar-"
+
+
+class NoRouteError(Exception):
+    pass
+
+
+@dataclass(frozen=True, slots=True)
+class Route:
+    url: str
+    path: str
+    """Without our prefixes and without the query, which can hold a key."""
+    agent: str | None
+
+
+def route(raw_path: str, settings: ProxySettings) -> Route:
+    """Take off `/agents/NAME` and `/upstreams/NAME`, and append the rest to the upstream's URL."""
+    path, mark, query = raw_path.partition("?")
+    named: dict[str, str] = {}
+    while len(parts := path.split("/", 3)) == 4 and parts[1] in {"agents", "upstreams"} - {*named}:
+        named[parts[1]], path = unquote(parts[2]), "/" + parts[3]
+    if not path.startswith("/") or ".." in unquote(path).replace("\\", "/").split("/"):
+        raise NoRouteError("the path must stay below the upstream's URL")
+    name = named.get("upstreams")
+    upstream = settings.upstream if name is None else settings.upstreams.get(name)
+    if upstream is None:
+        choices = ", ".join(f"/upstreams/{each}" for each in settings.upstreams)
+        remedy = f"Begin the path with one of: {choices}" if choices else "Give it --upstream URL."
+        raise NoRouteError(f"the sidecar has no upstream for this path. {remedy}")
+    return Route(upstream + path + mark + query, path, named.get("agents"))
+
+
+def end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    named = ",".join(headers.getall("Connection", ())).lower().replace(",", " ").split()
+    dropped = _HOP_BY_HOP.union(named)
+    return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in dropped)
+
+
+def for_upstream(headers: MultiMapping[str]) -> CIMultiDict[str]:
+    forwarded = end_to_end(headers)
+    for name in list(forwarded):
+        if name.lower().startswith(OUR_HEADERS) or name.lower() in ("host", "expect"):
+            forwarded.popall(name, None)
+    offered = forwarded.get("Accept-Encoding", "").split(",")
+    readable = [each for each in offered if each.partition(";")[0].strip().lower() in ENCODINGS]
+    if offered != [""] and readable != offered:
+        forwarded["Accept-Encoding"] = ",".join(readable).strip() or "identity"
+    return forwarded

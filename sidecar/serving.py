@@ -1,0 +1,72 @@
+"""What every HTTP server of ours shares: listening, health, and stopping on a signal."""
+
+import asyncio
+import os
+import signal
+import sys
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
+from typing import Any, TypeVar
+
+from aiohttp import web
+from yarl import URL
+
+from sidecar.errors import InputError
+
+Result = TypeVar("Result")
+
+
+async def healthy(request: web.Request) -> web.Response:
+    return web.json_response({"status": "ok"})
+
+
+@asynccontextmanager
+async def listening(
+    app: web.Application, host: str, port: int, shutdown_seconds: float, *, flag: str
+) -> AsyncIterator[str]:
+    """Yield the URL. Bodies reach handlers undecoded, and a client that leaves cancels its own."""
+    runner = web.AppRunner(
+        app,
+        access_log=None,
+        auto_decompress=False,
+        handler_cancellation=True,
+        shutdown_timeout=shutdown_seconds,
+        max_line_size=65_536,
+        max_field_size=65_536,
+    )
+    await runner.setup()
+    try:
+        try:
+            await web.TCPSite(runner, host, port, backlog=1024).start()
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
+            raise InputError(
+                f"can't listen on {host}:{port}: {cause}. Choose another port with {flag}."
+            ) from None
+        reachable = {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+        yield str(URL.build(scheme="http", host=reachable, port=runner.addresses[0][1]))
+    finally:
+        await runner.cleanup()
+
+
+def stop_signal() -> asyncio.Event:
+    """Set by the first SIGTERM or Ctrl-C. A second one ends the process at once."""
+    stop = asyncio.Event()
+    loop = asyncio.get_running_loop()
+
+    def handle(number: int) -> None:
+        if stop.is_set():
+            os._exit(128 + number)
+        stop.set()
+
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, handle, number)
+    return stop
+
+
+def run(main: Coroutine[Any, Any, Result]) -> Result:
+    if sys.platform == "win32":
+        return asyncio.run(main)
+    import uvloop
+
+    return uvloop.run(main)
