@@ -24,3 +24,11 @@ def data_dir(tmp_path, monkeypatch):
     monkeypatch.setenv("SIDECAR_DATA_DIR", str(tmp_path / "data"))
     monkeypatch.chdir(tmp_path)
     return tmp_path / "data"
+
+
+@pytest.fixture
+def upstream():
+    from tests.support.upstream import running_upstream
+
+    with running_upstream() as server:
+        yield server

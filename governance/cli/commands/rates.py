@@ -1,0 +1,89 @@
+"""Show rates in groups, each with its count and interval."""
+
+from typing import Annotated
+
+import typer
+
+from governance.cli import filters
+from governance.cli.output import AsJson, print_json_lines, terminal
+from governance.cli.rate_views import DEFAULT_RATES, rate_table
+from governance.client import connect
+from governance.tasks.filters import check_names
+from governance.tasks.operations import list_rates
+from governance.tasks.rates import RatesRequest
+from sidecar.rates import RATES, RATIOS
+from sidecar.settings import Settings
+
+app = typer.Typer()
+
+
+@app.command(help=__doc__)
+def rates(
+    by: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="GROUP",
+            help="agent, model, release, category, context_bucket, kind, time or none."
+            " Repeat it, or use commas. By default: agent,model.",
+        ),
+    ] = None,
+    rate: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help=f"Show these rates: {', '.join([*RATES, *RATIOS])}."),
+    ] = None,
+    interval: Annotated[str, typer.Option(help="The width of a time group.")] = "1h",
+    per: Annotated[str, typer.Option(help="Count by task or by conversation.")] = "task",
+    since: filters.Since = None,
+    until: filters.Until = None,
+    agent: filters.Agent = None,
+    model: filters.Model = None,
+    release: filters.Release = None,
+    category: filters.Category = None,
+    context_bucket: filters.Bucket = None,
+    kind: filters.Kind = None,
+    as_json: AsJson = False,
+) -> None:
+    names = _listed(rate) or list(DEFAULT_RATES)
+    check_names("rate", names, [*RATES, *RATIOS])
+    groups = [_ALIASES.get(name, name) for name in _listed(by) or ["agent", "model"]]
+    request = RatesRequest(
+        **filters.given(
+            since=since,
+            until=until,
+            agent=agent,
+            model=model,
+            release=release,
+            category=category,
+            context_bucket=context_bucket,
+            kind=kind,
+            by=[name for name in dict.fromkeys(groups) if name != "none"],
+            interval=interval,
+            per=per,
+        )
+    )
+    with connect(Settings.load()) as client:
+        rows = client.call(list_rates, request).rows
+    console = terminal()
+    if as_json:
+        unit = f"{request.per}s"
+        print_json_lines(
+            row.group | {unit: row.count} | row.model_dump(mode="json", include={"rates"})
+            for row in rows
+        )
+    elif not rows:
+        undated = " Undated tasks have no place in time." if "time" in request.by else ""
+        console.print(f"No task matches.{undated}")
+    else:
+        console.print(rate_table(rows, names, request.per))
+        console.print(
+            "\nUnder each rate: its 95% interval, and hits over count. --rate shows others.",
+            style="dim",
+        )
+
+
+_ALIASES = {"context": "context_bucket"}
+
+
+def _listed(flags: list[str] | None) -> list[str]:
+    names = (name.strip() for flag in flags or [] for name in flag.split(","))
+    return [name.lower().replace("-", "_") for name in names if name]

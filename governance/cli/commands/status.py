@@ -1,0 +1,42 @@
+"""Show what is stored, what waits, and what was dropped."""
+
+import typer
+from rich.table import Table
+
+from governance.api.operation import Request
+from governance.cli.output import AsJson, moment, plain, print_json_lines, terminal
+from governance.client import connect
+from governance.tasks.operations import show_status
+from sidecar.settings import Settings
+
+app = typer.Typer()
+
+_LOSSES = ("unassessed", "dropped")
+
+
+@app.command(help=__doc__)
+def status(as_json: AsJson = False) -> None:
+    settings = Settings.load()
+    with connect(settings) as client:
+        state = client.call(show_status, Request())
+    if as_json:
+        print_json_lines([state.model_dump(mode="json") | {"data_dir": str(settings.data_dir)}])
+        return
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="dim")
+    grid.add_column(overflow="fold")
+    grid.add_row("Server", "running" if state.is_serving else "not running")
+    grid.add_row("Data", plain(settings.data_dir))
+    grid.add_row("Tasks", f"{state.tasks:,}")
+    grid.add_row("Last stop", plain(state.last_stop_at and moment(state.last_stop_at)))
+    grid.add_row("Calls", f"{state.calls:,}")
+    grid.add_row("Transcripts", f"{state.transcripts:,}")
+    grid.add_row("Spool backlog", f"{state.backlog:,}")
+    grid.add_row("Dead letters", plain(f"{state.dead_letters:,}", "red" * bool(state.dead_letters)))
+    for name, value in state.counters.items():
+        first, _, rest = name.replace("_", " ").partition(" ")
+        label = (
+            f"{first.capitalize()}: {rest}" if first in _LOSSES else f"{first.capitalize()} {rest}"
+        )
+        grid.add_row(plain(label), plain(f"{value:,}", "red" if first in _LOSSES else ""))
+    terminal().print(grid)

@@ -1,0 +1,141 @@
+"""How commands and the console reach the store, whoever owns it."""
+
+import getpass
+import json
+import sys
+import time
+import urllib.error
+import urllib.request
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from string import Formatter
+from typing import Any, TypeVar
+from urllib.parse import quote, urlencode
+
+from filelock import Timeout
+
+from governance.api.address import announced_url, local_token, withdraw
+from governance.api.operation import (
+    Access,
+    AnswerT,
+    Caller,
+    ConflictError,
+    ForbiddenError,
+    NotFoundError,
+    Operation,
+    Page,
+    PagedRequest,
+    RequestT,
+    RowT,
+)
+from governance.service import Service, open_service
+from governance.store import StoreError
+from governance.store.embedded import ownership_lock
+from sidecar.errors import InputError
+from sidecar.settings import Settings
+
+PagedT = TypeVar("PagedT", bound=PagedRequest)
+
+_ERRORS = {error.status: error for error in (ForbiddenError, NotFoundError, ConflictError)}
+_PATIENCE_SECONDS = 5
+
+
+class Client(ABC):
+    @abstractmethod
+    def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
+        """Raises InputError for a bad request, and StoreError when the store can't answer."""
+
+    def every_row(
+        self, operation: Operation[PagedT, Page[RowT]], request: PagedT
+    ) -> Iterator[RowT]:
+        while True:
+            page = self.call(operation, request)
+            yield from page.rows
+            if page.next_cursor is None:
+                return
+            request = request.model_copy(update={"cursor": page.next_cursor})
+
+
+class LocalClient(Client):
+    def __init__(self, service: Service) -> None:
+        self.service = service
+        self._caller = Caller(getpass.getuser(), Access.ADMIN)
+
+    def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
+        self.service.drain()
+        return operation.run(self.service, self._caller, request)
+
+
+class RemoteClient(Client):
+    def __init__(self, url: str, token: str) -> None:
+        self.url = url.rstrip("/")
+        self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
+        # HTTP_PROXY is for the outside world, and must never see the token.
+        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+    def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
+        fields = request.model_dump(mode="json", exclude_none=operation.method == "GET")
+        in_path = [name for _, name, _, _ in Formatter().parse(operation.path) if name]
+        path = operation.path.format(**{n: quote(str(fields.pop(n)), safe="") for n in in_path})
+        if operation.method == "GET":
+            answer = self._send(f"{path}?{urlencode(fields, doseq=True)}", None, 600)
+        else:
+            answer = self._send(path, json.dumps(fields).encode(), 600)
+        return operation.answer_type.model_validate_json(answer)
+
+    def is_alive(self) -> bool:
+        with suppress(StoreError, InputError):
+            return bool(self._send("/healthz", None, 5))
+        return False
+
+    def _send(self, path: str, body: bytes | None, timeout: float) -> bytes:
+        request = urllib.request.Request(self.url + path, body, self._headers)
+        try:
+            with self._opener.open(request, timeout=timeout) as response:
+                return bytes(response.read())
+        except urllib.error.HTTPError as error:
+            raise _failure(error) from None
+        except OSError as error:
+            cause = getattr(error, "reason", error)
+            raise StoreError(f"{self.url} doesn't answer: {cause}") from None
+
+
+def _failure(response: urllib.error.HTTPError) -> Exception:
+    message: Any = f"HTTP {response.code} from {response.url}"
+    with response, suppress(ValueError, KeyError, TypeError):
+        message = json.load(response)["error"]
+    if response.code >= 500:
+        return StoreError(message)
+    return _ERRORS.get(response.code, InputError)(str(message))
+
+
+def live_owner(settings: Settings) -> RemoteClient | None:
+    url = announced_url(settings)
+    owner = RemoteClient(url, local_token(settings)) if url else None
+    return owner if owner and owner.is_alive() else None
+
+
+@contextmanager
+def connect(settings: Settings) -> Iterator[Client]:
+    """Go through the API of the store's owner, or become the owner where there is none."""
+    lock = ownership_lock(settings)
+    complain_at: float | None = time.monotonic() + _PATIENCE_SECONDS
+    while not lock.is_locked:
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+            break
+        if owner := live_owner(settings):
+            yield owner
+            return
+        if complain_at and time.monotonic() > complain_at:
+            print("Waiting for another sidecar command to finish...", file=sys.stderr)
+            complain_at = None
+        time.sleep(0.05)
+    try:
+        withdraw(settings)
+        with open_service(settings) as service:
+            service.sweep()
+            yield LocalClient(service)
+    finally:
+        lock.release()

@@ -1,0 +1,1 @@
+"""Moves observations into the store: at least once, and counted once."""

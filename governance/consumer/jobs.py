@@ -1,0 +1,12 @@
+"""What keeps the embedded store current while `up` runs."""
+
+from governance.features import Job
+
+# Reads drain the spool first, so this only bounds the backlog. Each insert leaves a part to merge.
+DRAIN = Job("drain", lambda service: 2, lambda service: service.drain())
+
+SWEEP = Job(
+    "abandonment",
+    lambda service: min(max(service.settings.abandon_after_seconds / 4, 0.5), 15),
+    lambda service: service.sweep(),
+)

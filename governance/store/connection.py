@@ -1,0 +1,96 @@
+"""Queries and inserts, with a client for each thread."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from pydantic_core import to_json
+
+if TYPE_CHECKING:
+    from clickhouse_connect.driver import Client
+
+_READ_SETTINGS = {
+    "date_time_output_format": "iso",
+    "output_format_json_quote_64bit_integers": 0,
+    "do_not_merge_across_partitions_select_final": 1,
+}
+# Old logs can span any number of months.
+_INSERT_SETTINGS = {"max_partitions_per_insert_block": 0, "date_time_input_format": "best_effort"}
+_SLICE = 2000
+
+
+class StoreError(Exception):
+    """The store is unreachable, or it refused a statement."""
+
+
+class Store:
+    """Values always travel as `{name:Type}` parameters, never inside the SQL."""
+
+    def __init__(self, connect: Callable[[], "Client"]) -> None:
+        self._connect = connect
+        self._clients: dict[int, Client] = {}
+
+    def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
+        """The result as JSON values. Times are ISO 8601 text."""
+        with self._client() as client:
+            lines = client.raw_query(sql, _bound(parameters), dict(_READ_SETTINGS), "JSONEachRow")
+        return [json.loads(line) for line in lines.splitlines()]
+
+    def rows_among(self, sql: str, among: Iterable[str], /, **others: Any) -> list[dict[str, Any]]:
+        """Run a query on `{among:Array(String)}` in slices that fit the server's limits."""
+        values = list(among)
+        slices = (values[start : start + _SLICE] for start in range(0, len(values), _SLICE))
+        return [row for part in slices for row in self.rows(sql, among=part, **others)]
+
+    def value(self, sql: str, /, **parameters: Any) -> Any:
+        """The first column of the first row, or None."""
+        rows = self.rows(sql, **parameters)
+        return next(iter(rows[0].values())) if rows else None
+
+    def command(self, sql: str, /, **parameters: Any) -> None:
+        with self._client() as client:
+            client.command(sql, _bound(parameters))
+
+    def insert_raw(self, table: str, documents: Sequence[bytes]) -> None:
+        """Insert one-line JSON documents, as they are, into a table's `raw` column."""
+        self._insert(table, ["raw"], documents, "LineAsString")
+
+    def insert_rows(self, table: str, rows: Sequence[Mapping[str, Any]]) -> None:
+        self._insert(table, None, [to_json(row) for row in rows], "JSONEachRow")
+
+    def close(self) -> None:
+        while self._clients:
+            self._clients.popitem()[1].close()
+
+    def _insert(
+        self, table: str, columns: list[str] | None, lines: Sequence[bytes], encoding: str
+    ) -> None:
+        if lines:
+            with self._client() as client:
+                block = b"\n".join([*lines, b""])
+                client.raw_insert(table, columns, block, dict(_INSERT_SETTINGS), encoding)
+
+    @contextmanager
+    def _client(self) -> Iterator["Client"]:
+        from clickhouse_connect.driver.exceptions import ClickHouseError
+
+        thread = threading.get_ident()
+        try:
+            if thread not in self._clients:
+                self._clients[thread] = self._connect()
+            yield self._clients[thread]
+        except (ClickHouseError, OSError) as error:
+            raise StoreError(str(error)) from error
+
+
+def _bound(parameters: dict[str, Any]) -> dict[str, Any]:
+    """Times go as UTC text: the client would drop their fraction of a second."""
+    return {
+        name: value.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
+        if isinstance(value, datetime)
+        else value
+        for name, value in parameters.items()
+    }

@@ -1,0 +1,1 @@
+"""Reading tasks and their rates from the store."""

@@ -1,0 +1,85 @@
+"""Runs the real `sidecar` command."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from governance.client import RemoteClient
+from governance.tasks.operations import TasksRequest, list_tasks
+
+COMMAND = [sys.executable, "-m", "governance.cli"]
+
+
+def wait_for(condition, seconds=60):
+    """Return the condition's first true value."""
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "the condition never held"
+        time.sleep(0.05)
+    return value
+
+
+def sidecar(*arguments, expect=0, **variables):
+    done = subprocess.run(
+        [*COMMAND, *map(str, arguments)],
+        capture_output=True,
+        text=True,
+        stdin=subprocess.DEVNULL,
+        env=os.environ | variables,
+    )
+    assert done.returncode == expect, done.stderr
+    assert "Traceback" not in done.stderr
+    return done
+
+
+def json_lines(*arguments, **variables):
+    output = sidecar(*arguments, "--json", **variables).stdout
+    return [json.loads(line) for line in output.splitlines()]
+
+
+@dataclass
+class Running:
+    process: subprocess.Popen
+    data_dir: Path
+    log: Path
+    url: str
+    api: RemoteClient
+
+    def tasks(self, count, **filters):
+        """Wait for at least so many matching tasks, and return all of them, oldest first."""
+
+        def enough():
+            rows = list(self.api.every_row(list_tasks, TasksRequest(limit=5000, **filters)))
+            return len(rows) >= count and [rows[::-1]]
+
+        return wait_for(enough)[0]
+
+
+@contextmanager
+def running_up(data_dir, *arguments, **variables):
+    data_dir.parent.mkdir(parents=True, exist_ok=True)
+    log = data_dir.parent / f"up-{time.monotonic_ns()}.log"
+    with log.open("w") as output:
+        process = subprocess.Popen(
+            [*COMMAND, "up", "--port", "0", "--data-dir", str(data_dir), *arguments],
+            stderr=output,
+            env=os.environ | variables,
+        )
+    try:
+        wait_for(lambda: "Ready" in log.read_text() or process.poll() is not None)
+        assert process.poll() is None, log.read_text()
+        url, api_url = (
+            re.search(rf"{name} +(http://[\d.:]+)", log.read_text())[1]
+            for name in ("Agents", "API")
+        )
+        token = (data_dir / "private" / "api.token").read_text()
+        yield Running(process, data_dir, log, url, RemoteClient(api_url, token))
+    finally:
+        process.terminate()
+        process.wait()
