@@ -1,9 +1,9 @@
 """What a provider's format must supply, and the helpers that formats share."""
 
 import json
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
 
 from sidecar.parsing import as_dict, as_name, parse_json
 from sidecar.transcript import Step, ToolSpec
@@ -15,6 +15,45 @@ class Request:
     steps: list[Step]
     tools: list[ToolSpec]
     model: str | None
+    follows: str | None = None
+    """The id of a stored reply. `steps` then holds only what came after it."""
+    thread: str | None = None
+    """The id of a stored conversation. `steps` then holds only what is new in it."""
+    is_stored: bool = False
+    """The provider keeps this call, so a later request may refer to it."""
+    session: str | None = None
+    """A name that the client gives all calls of one run, where it sends one."""
+
+
+@dataclass(slots=True)
+class Reply(Step):
+    """A reply's last step, with what else the provider said about the call."""
+
+    id: str | None = None
+    item_ids: list[str] = field(default_factory=list)
+    earlier: list[Step] = field(default_factory=list)
+    """Calls to tools that the provider ran itself, and their results."""
+
+    @classmethod
+    def of(cls, steps: list[Step]) -> Self:
+        return cls(**{name: getattr(steps[-1], name) for name in _STEP_FIELDS}, earlier=steps[:-1])
+
+
+@dataclass(slots=True)
+class Reference(Step):
+    """Stands in a request for part of an earlier reply, which the provider has stored."""
+
+    item_id: str = ""
+
+
+_STEP_FIELDS = [each.name for each in fields(Step)]
+
+
+def reply_steps(reply: Step) -> list[Step]:
+    """Every step of one reply, as plain steps."""
+    if not isinstance(reply, Reply):
+        return [reply]
+    return [*reply.earlier, Step(**{name: getattr(reply, name) for name in _STEP_FIELDS})]
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +100,15 @@ def _part_text(part: object) -> str:
     return json.dumps(part, ensure_ascii=False, default=str)
 
 
+def json_events(events: Iterable[bytes]) -> Iterator[dict[str, Any]]:
+    """Each event's object, without keep-alives and the stump of a cut stream."""
+    for data in events:
+        try:
+            yield as_dict(parse_json(data))
+        except ValueError:
+            continue
+
+
 def tool_arguments(value: object) -> dict[str, Any]:
     if value is None or value == "":
         return {}
@@ -75,6 +123,7 @@ def tool_arguments(value: object) -> dict[str, Any]:
 
 _FILTER_CODES = {
     "content_filter",
+    "ResponsibleAIPolicyViolation",
     "content_policy_violation",
     "bio_policy",
     "cyber_policy",
@@ -91,6 +140,12 @@ _OVERFLOW_WORDS = (
     "input is too long",
     "exceed context limit",
     "input token count",
+    "maximum prompt length",
+    "maximum model length",
+    "reduce the length of the messages",
+    "context length exceeded",
+    "input tokens exceed",
+    "exceeds the context length",
 )
 
 
@@ -100,8 +155,13 @@ def error_finish(body: object) -> Finish:
     error = as_dict(outer.get("error")) or outer
     code = as_name(error.get("code"))
     words = f"{code} {error.get('type')} {error.get('message') or outer.get('error')}".lower()
-    if code in _FILTER_CODES or (code == "invalid_prompt" and "usage polic" in words):
+    inner_code = as_name(as_dict(error.get("innererror") or error.get("inner_error")).get("code"))
+    if {code, inner_code} & _FILTER_CODES or (code == "invalid_prompt" and "usage polic" in words):
         return Finish.FILTERED
+    if "blocked by content filtering policy" in words:
+        return Finish.FILTERED
+    if "rate_limit" in words or "quota" in words:
+        return Finish.ERROR  # These speak of token counts too.
     if any(phrase in words for phrase in _OVERFLOW_WORDS):
         return Finish.OVERFLOW
     return Finish.ERROR
