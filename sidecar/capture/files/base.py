@@ -11,8 +11,8 @@ from typing import Any
 
 from sidecar.parsing import as_dict, as_name
 from sidecar.task import Origin, Task, split_tasks
-from sidecar.transcript import Transcript
-from sidecar.vocabulary import Via
+from sidecar.transcript import Role, Step, Transcript
+from sidecar.vocabulary import Finish, Via
 
 
 @dataclass(slots=True)
@@ -84,6 +84,12 @@ def whole_records(read: Callable[[Record], LoggedConversation]) -> Callable[[], 
             return [read(record)]
 
     return WholeRecords
+
+
+def end_with(steps: list[Step], finish: Finish) -> None:
+    """Mark a run that its harness stopped, without adding a call that was never made."""
+    if reply := next((step for step in reversed(steps) if step.role is Role.ASSISTANT), None):
+        reply.finish = finish
 
 
 def has_keys(value: object, *keys: str) -> bool:

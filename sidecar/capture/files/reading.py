@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
 from itertools import chain, pairwise
 from pathlib import Path
 
@@ -24,7 +25,11 @@ from sidecar.capture.files.opening import (
 from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
 from sidecar.parsing import as_dict
-from sidecar.task import Task
+from sidecar.task import Task, is_finishing_tool
+from sidecar.transcript import Role
+
+RUNNING_FOR = timedelta(minutes=30)
+"""How long after its last step a task in mid-work is taken to be still running."""
 
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 _LOG_SUFFIXES = (".json", ".traj", ".eval", *_LINE_SUFFIXES)
@@ -42,6 +47,10 @@ class LeftOut:
     """Files in a folder that aren't logs."""
     repeated_tasks: int = 0
     """Tasks that an earlier file of the run holds too."""
+    running_tasks: int = 0
+    """Tasks that a growing log hasn't finished. A later run will find them whole."""
+    unanswered_conversations: int = 0
+    has_seen_log: bool = False
 
 
 def read_conversations(paths: Paths, on_bytes: OnBytes | None = None) -> Found:
@@ -71,12 +80,26 @@ def read_tasks(
         if isinstance(item, InputError):
             yield item
             continue
+        if not any(step.role is Role.ASSISTANT for step in item.transcript.steps):
+            left_out.unanswered_conversations += 1
         for task in item.tasks(finishing_tools):
             if task.id in seen:
                 left_out.repeated_tasks += 1
+            elif item.task_id and _is_running(task, item, finishing_tools):
+                left_out.running_tasks += 1
             else:
                 seen.add(task.id)
                 yield task
+
+
+def _is_running(task: Task, log: LoggedConversation, finishing_tools: Sequence[str]) -> bool:
+    steps = task.transcript.steps
+    if len(steps) < len(log.transcript.steps) or task.stopped_at is None:
+        return False
+    if abs(datetime.now(UTC) - task.stopped_at) > RUNNING_FOR:
+        return False
+    calls = next(step for step in reversed(steps) if step.role is Role.ASSISTANT).tool_calls
+    return bool(calls) and not any(is_finishing_tool(c.name, finishing_tools) for c in calls)
 
 
 class _Run:
@@ -117,7 +140,7 @@ class _Run:
         occurrences: Counter[str] = Counter()
         for number, scanned in _numbered(file, self._unwrapped(records)):
             if reader := self._reader_for(scanned):
-                is_log = True
+                is_log = self._left_out.has_seen_log = True
                 content = digest(scanned.value)
                 occurrences[content] += 1
                 record_id = digest([content, occurrences[content]])

@@ -123,7 +123,9 @@ class Scanner:
         head = self._text[self._at + 1 : self._at + _LOOKAHEAD].lstrip()
         try:
             first = _DECODER.raw_decode(head)[0]
-        except (ValueError, RecursionError):
+        except RecursionError:
+            return False
+        except ValueError:
             return head.startswith(("{", "[", "]"))
         return isinstance(first, list) or (isinstance(first, dict) and "role" not in first)
 

@@ -7,6 +7,7 @@ from sidecar.capture.files.base import (
     LoggedConversation,
     Record,
     as_time,
+    end_with,
     pick,
     whole_records,
 )
@@ -17,6 +18,8 @@ from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import Finish
 
 _ROLES = {"system": Role.SYSTEM, "user": Role.USER, "agent": Role.ASSISTANT}
+_OWN_FINISHES = ("finish", "mark_task_complete")
+"""How Harbor's agents end a task. Such a call is read as `final_answer`."""
 
 
 def _read(record: Record) -> LoggedConversation:
@@ -29,8 +32,7 @@ def _read(record: Record) -> LoggedConversation:
         steps += _read_entry(entry)
         start = len(steps) if entry.get("is_copied_context") else start
     if run.get("continued_trajectory_ref"):
-        for reply in [step for step in steps if step.role is Role.ASSISTANT][-1:]:
-            reply.finish = Finish.PAUSED
+        end_with(steps, Finish.PAUSED)
     origin = record.origin(
         agent=as_name(agent.get("name")),
         release=as_name(agent.get("version")),
@@ -57,12 +59,15 @@ def _read_entry(entry: dict[str, Any]) -> list[Step]:
     step.tool_calls = [_read_call(call) for call in as_dicts(entry.get("tool_calls"))]
     results = as_dicts(as_dict(entry.get("observation")).get("results"))
     if results and not step.tool_calls:  # The agent wrote its commands as plain text.
-        step.tool_calls = [ToolCall("action", tool_arguments(step.text))]
+        action = tool_arguments(step.text)
+        name = "final_answer" if action.get("task_complete") is True else "action"
+        step.tool_calls = [ToolCall(name, action)]
     return [step, *(_read_result(result, step) for result in results)]
 
 
 def _read_call(call: dict[str, Any]) -> ToolCall:
     name = as_name(call.get("function_name")) or ""
+    name = "final_answer" if name in _OWN_FINISHES else name
     return ToolCall(name, tool_arguments(call.get("arguments")), as_name(call.get("tool_call_id")))
 
 

@@ -26,7 +26,7 @@ from sidecar.vocabulary import Finish
 MAX_OPEN_CONVERSATIONS = 5000
 _REQUEST_KEYS = ("request", "request_body", "input")
 _RESPONSE_KEYS = ("response", "response_body", "output", "completion")
-_FAILURES = (Finish.ERROR, Finish.INTERRUPTED)
+_FAILURES = (Finish.ERROR, Finish.OVERFLOW, Finish.INTERRUPTED)
 
 
 @dataclass(slots=True)
@@ -62,7 +62,7 @@ class _Calls(Reader):
         transcript.steps = kept + steps[fresh:]
         transcript.tools = request.tools
         joined.conversation.origin.requested_model = request.model
-        joined.call_ids[len(transcript.steps) - 1] = record.id
+        joined.call_ids.setdefault(len(transcript.steps) - 1, record.id)
 
         # A failed call is continued by its retry, which brings the same history.
         self._open.setdefault(histories[len(_without_failure(steps)) - 1], []).append(joined)
@@ -71,7 +71,8 @@ class _Calls(Reader):
             yield self._take(next(iter(self._open))).conversation
 
     def _take_continued(self, histories: list[int]) -> _Joined | None:
-        return next((self._take(key) for key in reversed(histories) if key in self._open), None)
+        continued = (key for key in reversed(histories) if key and key in self._open)
+        return next(map(self._take, continued), None)
 
     def _take(self, history: int) -> _Joined:
         self._count -= 1
@@ -157,8 +158,16 @@ def _request_body(fields: dict[str, Any]) -> dict[str, Any]:
         body = as_dict(_body(fields.get(key)))
         if "messages" in body or "contents" in body or has_keys(body, "model", "input"):
             return body
-    answered = any(has_keys(_body(fields.get(key)), "choices") for key in _RESPONSE_KEYS)
-    return fields if answered and "messages" in fields else {}
+    # A flat record has the request's fields beside the response. Its messages await a reply.
+    messages = as_dicts(fields.get("messages"))
+    awaits_reply = messages and messages[-1].get("role") in ("user", "tool", "function")
+    responses = (_body(fields.get(key)) for key in _RESPONSE_KEYS)
+    return fields if awaits_reply and any(map(_is_reply, responses)) else {}
+
+
+def _is_reply(value: object) -> bool:
+    is_text = isinstance(value, str) and bool(value)
+    return is_text or any(has_keys(value, key) for key in ("choices", "role", "error"))
 
 
 FORMAT = Format(lambda value: bool(_request_body(as_dict(value))), _Calls)

@@ -41,11 +41,15 @@ class _Thread:
     line_ids: list[str] = field(default_factory=list)
     reply_id: str | None = None
     reply: Step | None = None
+    summary: Step | None = None
+    """A compaction between tasks. It waits for the next reply, or it would join the two."""
 
     def add(self, line: dict[str, Any], line_id: str) -> None:
         message = line["message"] | {"role": line["type"]}
         if line["type"] == "assistant":
             steps = self._reply_steps(line, message)
+            if steps and self.summary:
+                steps, self.summary = [self.summary, *steps], None
         else:
             steps = self._user_steps(line, message)
         for step in steps:
@@ -78,11 +82,21 @@ class _Thread:
                 continue
             elif step.text.startswith(_INTERRUPTION):
                 # It ends the task, and the user's next words start another.
+                if self._has_stopped() and not steps:
+                    self.steps[-1].finish = Finish.INTERRUPTED
+                    continue
                 step = Step(Role.ASSISTANT, finish=Finish.INTERRUPTED)
             elif line.get("isCompactSummary"):
                 step.compaction = True
+                if self._has_stopped():
+                    self.summary = step
+                    continue
             steps.append(step)
         return steps
+
+    def _has_stopped(self) -> bool:
+        last = self.steps[-1] if self.steps else None
+        return last is not None and last.role is Role.ASSISTANT and not last.tool_calls
 
     def _drop_local_command(self) -> None:
         """A command such as /cost or /model runs in the terminal and asks nothing of the agent."""

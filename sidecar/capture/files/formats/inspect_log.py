@@ -10,6 +10,7 @@ from sidecar.capture.files.base import (
     Record,
     as_time,
     digest,
+    end_with,
     has_keys,
     pick,
 )
@@ -46,7 +47,7 @@ class _Samples(Reader):
         if error := sample.get("error"):
             steps.append(Step(Role.ASSISTANT, finish=error_finish({"error": error})))
         elif sample.get("limit") or any(event.get("event") == "sample_limit" for event in events):
-            steps.append(Step(Role.ASSISTANT, finish=Finish.TRUNCATED))
+            end_with(steps, Finish.TRUNCATED)
 
         offered = {"tools": own_calls[-1].get("tools")} if own_calls else {}
         model = as_name(run.get("model"))

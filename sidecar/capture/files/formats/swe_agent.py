@@ -6,6 +6,7 @@ from sidecar.capture.files.base import (
     Format,
     LoggedConversation,
     Record,
+    end_with,
     file_stem,
     has_keys,
     pick,
@@ -43,7 +44,7 @@ def _read(record: Record) -> LoggedConversation:
     # The harness submits whatever there is when it cuts a run off: "submitted (exit_cost)".
     status = str(info.get("exit_status"))
     if cut_off := next((finish for word, finish in _CUT_OFFS.items() if word in status), None):
-        steps.append(Step(Role.ASSISTANT, finish=cut_off))
+        end_with(steps, cut_off)
     model = as_dict(as_dict(tool_arguments(run.get("replay_config")).get("agent")).get("model"))
     return LoggedConversation(
         record.id,
