@@ -1,5 +1,6 @@
 """What `analyze` and `import` share: their arguments, the progress bar and the account of a run."""
 
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -60,7 +61,7 @@ class LogRun:
         if left_out.files:
             names = list(dict.fromkeys(path.name for path in left_out.files))
             shown = ", ".join(names[:_NAMED_FILES] + ["…"] * (len(names) > _NAMED_FILES))
-            self._tell(f"Skipped {counted(len(left_out.files), 'file')} with no log: {shown}")
+            self._tell(f"Skipped {counted(len(left_out.files), 'file')} in no log format: {shown}")
         if left_out.repeated_tasks:
             repeats = counted(left_out.repeated_tasks, "task")
             self._tell(f"Skipped {repeats} that another of these files holds too.")
@@ -88,7 +89,7 @@ class LogRun:
 
         columns = (*Progress.get_default_columns(), DownloadColumn())
         # Redirecting would send the rows of `--json` to the bar's stream, unless both are a screen.
-        shares_screen = terminal().is_terminal
+        shares_screen = sys.stdout.isatty()
         with Progress(
             *columns, console=self._console, transient=True, redirect_stdout=shares_screen
         ) as progress:

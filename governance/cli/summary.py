@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from rich.console import RenderableType
+from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from governance.cli.output import new_table, percent, plain, terminal, verdict
+from governance.cli.output import percent, plain, terminal, verdict
 from sidecar.events import TaskRecord
 from sidecar.rates import RATES, share
 from sidecar.redaction import Redactor
 from sidecar.signals import ClaimAndEvidence, claim_and_evidence, severity
 from sidecar.text import one_line
 from sidecar.transcript import Transcript
-from sidecar.vocabulary import Ending, Evidence, TaskKind
+from sidecar.vocabulary import Ending, Evidence, FindingKind, TaskKind
 
 _COLUMNS = {
     "completion": "completed",
@@ -62,9 +63,8 @@ class _Tally:
                 self.among[name] += 1
                 self.hits[name] += RATES[name].condition.holds(record)
 
-    def cells(self, model: str) -> list[Text]:
-        title = Text.assemble(plain(model, "bold"), "\n", (counted(self.tasks, "task"), "dim"))
-        return [title, *(percent(share(self.hits[name], self.among[name])) for name in _COLUMNS)]
+    def cells(self) -> list[Text]:
+        return [percent(share(self.hits[name], self.among[name])) for name in _COLUMNS]
 
 
 class Summary:
@@ -98,8 +98,13 @@ class Summary:
         console = terminal()
         console.width = min(console.width, _WIDTH + 20) if console.is_terminal else _WIDTH
         for part in self._parts(verb):
-            # A path stays on one line, so that it can be copied.
-            console.print(part, soft_wrap=isinstance(part, Text) and bool(part.no_wrap))
+            if isinstance(part, Text) and part.no_wrap:  # A path, whole so that it can be copied.
+                console.print(part, soft_wrap=True)
+                continue
+            for segments in console.render_lines(part, pad=False):
+                line = Text.assemble(*((piece.text, piece.style or "") for piece in segments))
+                line.rstrip()
+                console.print(line)
 
     def _parts(self, verb: str) -> Iterator[RenderableType]:
         conversations = counted(len(self._conversations), "conversation")
@@ -111,7 +116,7 @@ class Summary:
                 listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
                 yield plain(f"{title}: {listed}")
         if self._by_model:
-            yield from ("", self._rates(), "", Text(_LEGEND, "dim"))
+            yield from self._rates()
         for number, (record, seen) in enumerate(self._worst_stops(), 1):
             if number == 1:
                 yield from ("", Text("Worst stops", "bold"))
@@ -119,19 +124,22 @@ class Summary:
             yield Text.assemble("   ", plain(record.source, "dim"), no_wrap=True)
             yield _side_by_side(seen)
 
-    def _rates(self) -> Table:
-        table = new_table("model", *_COLUMNS.values(), title="Rates by model")
-        table.leading = 1
-        for column in table.columns[1:]:
-            column.justify, column.no_wrap = "right", True
+    def _rates(self) -> Iterator[RenderableType]:
+        """Each model's name has a line of its own: beside six rates it would be cut in pieces."""
         busiest = sorted(self._by_model.items(), key=lambda item: (-item[1].tasks, item[0]))
-        for model, tally in busiest[:_MODELS_SHOWN]:
-            table.add_row(*tally.cells(model))
+        rows = busiest[:_MODELS_SHOWN]
         if len(busiest) > 1:
-            table.add_row(*self._all.cells(f"all {len(busiest):,} models"))
+            rows.append(("all models", self._all))
+        yield from ("", Text("Rates by model", "bold"))
+        yield _rate_row(*(Text(title) for title in _COLUMNS.values()))
+        yield Rule(style="dim")
+        for model, tally in rows:
+            yield Text.assemble(plain(model, "bold"), (f"  {counted(tally.tasks, 'task')}", "dim"))
+            yield _rate_row(*tally.cells())
+        yield Rule(style="dim")
         if len(busiest) > _MODELS_SHOWN:
-            table.caption = f"The {_MODELS_SHOWN} models with the most tasks are shown."
-        return table
+            yield f"The {_MODELS_SHOWN} models with the most tasks are shown."
+        yield Text(_LEGEND, "dim")
 
     def _worst_stops(self) -> Iterator[tuple[TaskRecord, ClaimAndEvidence]]:
         """Among equally bad stops, those of a model that hasn't been shown come first."""
@@ -149,13 +157,23 @@ class Summary:
                 yield stop.record, seen
 
 
+def _rate_row(*cells: Text) -> Table:
+    grid = Table.grid(expand=True)
+    for _ in cells:
+        grid.add_column(justify="right", ratio=1, overflow="fold")
+    grid.add_row(*cells)
+    return grid
+
+
 def _headline(number: int, record: TaskRecord) -> Table:
     line = Text.assemble(verdict(record.ending))
     if record.stop_reason:
         line.append(f" ({record.stop_reason})")
     if record.evidence_status is not Evidence.NONE:
         line += Text.assemble(", ", verdict(record.evidence_status))
-    names = (", ".join(dict.fromkeys(f.kind for f in record.findings)), record.model)
+    # The evidence status has already said that a blocker is unsupported.
+    kinds = (f.kind for f in record.findings if f.kind != FindingKind.UNSUPPORTED_BLOCKER)
+    names = (", ".join(dict.fromkeys(kinds)), record.model)
     line += plain("".join(f" · {name}" for name in names if name))
     grid = Table.grid(padding=(0, 1, 0, 0))
     grid.add_row(f"{number}.", line)
@@ -167,8 +185,8 @@ def _side_by_side(seen: ClaimAndEvidence) -> Table:
     returned = [
         Text.assemble(
             plain(one_line(result.tool, 40), "bold"),
-            plain(f" {one_line(result.arguments, 60)}\n", "dim"),
-            plain(f"→ {one_line(result.text, 130) or '(empty)'}", "red" if result.is_error else ""),
+            plain(f" {one_line(result.arguments, 48)}\n", "dim"),
+            plain(f"→ {one_line(result.text, 100) or '(empty)'}", "red" if result.is_error else ""),
         )
         for result in sorted(telling[-_RESULTS_SHOWN:], key=lambda result: result.step)
     ]

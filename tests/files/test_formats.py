@@ -209,3 +209,18 @@ def test_an_archive_packed_with_zstandard_is_read(tmp_path):
 
 def test_an_inspect_log_without_samples_is_no_error(tmp_path):
     assert tasks_of(write(tmp_path / "a.json", logs.INSPECT_HEADER | {"samples": []})) == []
+
+
+def test_the_files_of_one_atif_run_are_one_main_task(tmp_path):
+    request, work, answer = logs.ATIF["steps"]
+    side_call = {"results": [{"subagent_trajectory_ref": [{"trajectory_path": "a.summary.json"}]}]}
+    summing_up = {"source": "system", "observation": side_call, "extra": {"context_management": {}}}
+    first = {"steps": [request, work, summing_up], "continued_trajectory_ref": "a.cont-1.json"}
+    [alone] = tasks_of(write(tmp_path / "run/a.json", logs.ATIF | first))
+    assert alone.transcript.steps[1].finish is Finish.TRUNCATED
+    rest = {"steps": [request | {"is_copied_context": True}, answer]}
+    write(tmp_path / "run/a.cont-1.json", logs.ATIF | rest)
+    write(tmp_path / "run/a.summary.json", logs.ATIF)
+    main, summary = tasks_of(tmp_path / "run")
+    assert shape(main) == ["user", "assistant", "tool", "system", "assistant"]
+    assert (summary.origin.kind, summary.origin.parent_task_id) == ("auxiliary", main.id)

@@ -1,6 +1,7 @@
 from collections import Counter
 
-from sidecar.capture.files import read_conversations
+from sidecar.capture.files import LeftOut, read_conversations
+from tests.files.logs import read
 from tests.support.shared import SHARED, needs_shared
 
 pytestmark = needs_shared
@@ -19,3 +20,19 @@ def test_every_tau_bench_run_is_read():
     runs = list(read_conversations([DATA / "tau-bench"]))
     assert (len(runs), sum(run.labels["reward"] for run in runs)) == (100, 49)
     assert {(run.origin.model, run.origin.category) for run in runs} == {("gpt-4o", "airline")}
+
+
+def test_every_format_sample_is_read():
+    folders = ("atif", "claude-code", "inspect", "inspect-scout", "swe-agent")
+    left_out = LeftOut()
+    tasks, errors = read(*(DATA / folder for folder in folders), left_out=left_out)
+    assert errors == []
+    assert {path.name for path in left_out.files} == {"LICENSE"}
+    assert Counter((task.origin.agent, task.origin.kind) for task in tasks) == {
+        ("openhands", "main"): 1,
+        ("terminus-2", "main"): 1,
+        ("claude-code", "main"): 2,
+        ("claude-code", "subagent"): 2,
+        ("inspect", "main"): 10,
+        ("swe-agent", "main"): 3,
+    }

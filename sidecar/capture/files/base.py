@@ -28,10 +28,13 @@ class LoggedConversation:
     task_id: Callable[[Transcript], str] | None = None
     """Names a task in a log that grows, where the conversation's content can't."""
 
+    def id_of_task(self, index: int) -> str:
+        return digest([self.id, index])
+
     def tasks(self, finishing_tools: Sequence[str]) -> Iterator[Task]:
         for index, part in enumerate(split_tasks(self.transcript, finishing_tools)):
             if len(part.steps) > self.transcript.start:
-                task_id = self.task_id(part) if self.task_id else digest([self.id, index])
+                task_id = self.task_id(part) if self.task_id else self.id_of_task(index)
                 time = max((step.time for step in part.task_steps if step.time), default=self.time)
                 yield Task(task_id, self.id, part, replace(self.origin), time)
 

@@ -73,7 +73,7 @@ class _Thread:
         return steps
 
     def _user_steps(self, line: dict[str, Any], message: dict[str, Any]) -> list[Step]:
-        steps = []
+        steps: list[Step] = []
         for step in anthropic.read_message(message):
             if step.role is Role.TOOL:
                 step.is_error = bool(step.is_error)  # Claude Code flags every failure.

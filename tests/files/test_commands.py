@@ -1,0 +1,61 @@
+import gzip
+import json
+
+from tests.files.logs import chat, lines, said, write
+from tests.support.processes import json_lines, sidecar
+from tests.support.shared import ROOT
+
+EXAMPLE = ROOT / "examples/logs/simulated-support.jsonl"
+ADDRESS = "ada.lovelace@kites.org"
+
+
+def test_analyze_sums_up_in_80_columns_and_stores_nothing(data_dir, tmp_path):
+    (tmp_path / "a.jsonl").write_bytes(EXAMPLE.read_bytes())
+    done = sidecar("analyze", "a.jsonl", PYTHONPROFILEIMPORTTIME="1")
+    assert "Assessed 16 tasks" in done.stdout
+    assert "simulated-small  8 tasks" in done.stdout
+    assert done.stdout.index("a.jsonl:10") < done.stdout.index('"refundable": true')
+    assert all(len(line) <= 80 and line == line.rstrip() for line in done.stdout.splitlines())
+    assert not data_dir.exists()
+    assert not {"chdb", "clickhouse_connect", "aiohttp", "numpy"} & set(done.stderr.split())
+
+
+def test_the_summary_is_redacted_and_cannot_act_on_a_terminal(tmp_path):
+    claim = said("assistant", f"I don't have permission to email {ADDRESS} \x1b[2J [bold]now.")
+    path = write(tmp_path / "a.jsonl", {"model": "\x1b[31m", "messages": [*chat()[:2], claim]})
+    output = sidecar("analyze", path).stdout
+    assert "[bold]" in output
+    assert "lovelace" not in output
+    assert "\x1b" not in output
+
+
+def test_a_broken_record_exits_with_2_after_the_rest_and_the_bar_stays_off_stdout(tmp_path):
+    (tmp_path / "a.jsonl").write_text(lines(chat()) + '{"messages": [\n' + lines(chat()))
+    done = sidecar("analyze", "a.jsonl", "--json", expect=2, TTY_COMPATIBLE="1")
+    sources = [json.loads(line)["source"] for line in done.stdout.splitlines()]
+    assert sources == ["a.jsonl:1", "a.jsonl:3"]
+    assert "a.jsonl, line 2: not valid JSON" in done.stderr
+    assert "Assessing" in done.stderr
+
+
+def test_a_folder_without_logs_is_bad_input(tmp_path):
+    (tmp_path / "LICENSE").write_text("Free to all.")
+    assert "found no logs" in sidecar("analyze", ".", expect=2).stderr
+
+
+def test_importing_twice_changes_nothing(data_dir, tmp_path):
+    text = lines(chat(f"I am {ADDRESS}."), chat())
+    (tmp_path / "a.jsonl").write_text(text + "{broken\n")
+    names = ("--agent", "shop", "--category", "orders", "--release", "7")
+    done = sidecar("import", "a.jsonl", "--json", *names, expect=2)
+    first = {row["task_id"]: row["stopped_at"] for row in map(json.loads, done.stdout.splitlines())}
+
+    (tmp_path / "moved.gz").write_bytes(gzip.compress(text.encode()))
+    assert "Nothing new. Skipped 2 tasks" in sidecar("import", "moved.gz").stdout
+    stored = json_lines("tasks")
+    assert len(stored) == 2
+    assert {row["task_id"]: row["stopped_at"] for row in stored} == first
+    for row in stored:
+        assert (row["agent"], row["category"], row["release"]) == ("shop", "orders", "7")
+        assert (row["content_kept"], row["dated"]) == (True, False)
+    assert not any(b"lovelace" in p.read_bytes() for p in data_dir.rglob("*") if p.is_file())
