@@ -1,7 +1,7 @@
 """How commands and the console reach the store, whoever owns it."""
 
-import getpass
 import json
+import ssl
 import sys
 import time
 import urllib.error
@@ -9,17 +9,16 @@ import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from string import Formatter
+from http.client import HTTPException
+from pathlib import Path
 from typing import Any, TypeVar
 from urllib.parse import quote, urlencode
 
 from filelock import Timeout
 
-from governance.api.address import announced_url, local_token, withdraw
+from governance.api.address import announced_url, local_caller, local_token, withdraw
 from governance.api.operation import (
-    Access,
     AnswerT,
-    Caller,
     ConflictError,
     ForbiddenError,
     NotFoundError,
@@ -29,9 +28,11 @@ from governance.api.operation import (
     RequestT,
     RowT,
 )
+from governance.api.settings import ApiSettings
 from governance.service import Service, open_service
 from governance.store import StoreError
 from governance.store.embedded import ownership_lock
+from governance.store.settings import ClickHouseSettings
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 
@@ -60,23 +61,36 @@ class Client(ABC):
 class LocalClient(Client):
     def __init__(self, service: Service) -> None:
         self.service = service
-        self._caller = Caller(getpass.getuser(), Access.ADMIN)
+        self._caller = local_caller()
 
     def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
-        self.service.drain()
-        return operation.run(self.service, self._caller, request)
+        return self.service.perform(operation, self._caller, request)
+
+
+class _NoRedirects(urllib.request.HTTPRedirectHandler):
+    """A redirect would carry the token to another host."""
+
+    def redirect_request(self, *arguments: Any, **named: Any) -> None:
+        return None
 
 
 class RemoteClient(Client):
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(self, url: str, token: str, ca_file: Path | None = None) -> None:
         self.url = url.rstrip("/")
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
         # HTTP_PROXY is for the outside world, and must never see the token.
-        self._opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        handlers: list[Any] = [urllib.request.ProxyHandler({}), _NoRedirects()]
+        if ca_file:
+            try:
+                trust = ssl.create_default_context(cafile=ca_file)
+            except OSError:
+                raise InputError("holds no certificate in PEM format", ca_file) from None
+            handlers.append(urllib.request.HTTPSHandler(context=trust))
+        self._opener = urllib.request.build_opener(*handlers)
 
     def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
         fields = request.model_dump(mode="json", exclude_none=operation.method == "GET")
-        in_path = [name for _, name, _, _ in Formatter().parse(operation.path) if name]
+        in_path = operation.path_fields
         path = operation.path.format(**{n: quote(str(fields.pop(n)), safe="") for n in in_path})
         if operation.method == "GET":
             answer = self._send(f"{path}?{urlencode(fields, doseq=True)}", None, 600)
@@ -96,7 +110,7 @@ class RemoteClient(Client):
                 return bytes(response.read())
         except urllib.error.HTTPError as error:
             raise _failure(error) from None
-        except OSError as error:
+        except (OSError, HTTPException) as error:
             cause = getattr(error, "reason", error)
             raise StoreError(f"{self.url} doesn't answer: {cause}") from None
 
@@ -105,6 +119,8 @@ def _failure(response: urllib.error.HTTPError) -> Exception:
     message: Any = f"HTTP {response.code} from {response.url}"
     with response, suppress(ValueError, KeyError, TypeError):
         message = json.load(response)["error"]
+    if response.code == 401:
+        return ForbiddenError("the API doesn't accept the token in SIDECAR_API_TOKEN")
     if response.code >= 500:
         return StoreError(message)
     return _ERRORS.get(response.code, InputError)(str(message))
@@ -118,6 +134,20 @@ def live_owner(settings: Settings) -> RemoteClient | None:
 
 @contextmanager
 def connect(settings: Settings) -> Iterator[Client]:
+    """Use the API that the settings name, or else this machine's, or else the store itself."""
+    api = ApiSettings.load()
+    if api.url and api.token:
+        yield RemoteClient(api.url, api.token.get_secret_value(), api.ca_file)
+    elif not ClickHouseSettings.load().url:
+        yield from _connect_embedded(settings)
+    elif server := live_owner(settings):
+        yield server
+    else:
+        with open_service(settings) as service:
+            yield LocalClient(service)
+
+
+def _connect_embedded(settings: Settings) -> Iterator[Client]:
     """Go through the API of the store's owner, or become the owner where there is none."""
     lock = ownership_lock(settings)
     complain_at: float | None = time.monotonic() + _PATIENCE_SECONDS

@@ -25,6 +25,8 @@ class Job:
     name: str
     every_seconds: Callable[[Service], float]
     run: Callable[[Service], object]
+    decides: bool = True
+    """It runs only on the active writer, and never on a read-only instance."""
 
 
 def operations() -> list[Operation[Any, Any]]:

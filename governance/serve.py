@@ -1,11 +1,9 @@
 """The `serve` role: own the store, answer the API and run the jobs."""
 
 import asyncio
-import logging
-import threading
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, contextmanager, suppress
+from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 
 from filelock import FileLock, Timeout
 
@@ -14,9 +12,11 @@ from governance.api.address import announce, withdraw
 from governance.api.server import api_app
 from governance.api.settings import ApiSettings
 from governance.client import live_owner
+from governance.scheduler import running_jobs
 from governance.service import Service, open_service
 from governance.store import StoreError
 from governance.store.embedded import ownership_lock
+from governance.store.settings import ClickHouseSettings
 from sidecar.errors import InputError
 from sidecar.serving import listening
 from sidecar.settings import Settings
@@ -24,29 +24,42 @@ from sidecar.settings import Settings
 _API_THREADS = 4
 _SHUTDOWN_SECONDS = 10
 
-log = logging.getLogger(__name__)
-
 
 @asynccontextmanager
 async def serving(settings: Settings, api: ApiSettings, stop: asyncio.Event) -> AsyncIterator[str]:
     """Yield the API's URL. The store's work stays on threads, off the loop that relays calls."""
     async with AsyncExitStack() as stack:
-        lock = await _own_the_store(settings, stop)
-        stack.callback(lock.release)
-        withdraw(settings)
+        if lock := await _own_the_folder(settings, api, stop):
+            stack.callback(lock.release)
+            withdraw(settings)
         blocking = ExitStack()
         stack.push_async_callback(asyncio.to_thread, blocking.close)
-        service = await asyncio.to_thread(blocking.enter_context, open_service(settings))
+        opening = open_service(settings, read_only=api.read_only, owns_folder=lock is not None)
+        service = await asyncio.to_thread(blocking.enter_context, opening)
         service.is_serving = True
         blocking.callback(_drain_what_is_left, service)
-        await asyncio.to_thread(blocking.enter_context, _running_jobs(service))
+        await asyncio.to_thread(blocking.enter_context, running_jobs(service, features.jobs()))
         threads = blocking.enter_context(ThreadPoolExecutor(_API_THREADS, "api"))
         app = await asyncio.to_thread(api_app, service, threads)
         url = await stack.enter_async_context(
             listening(app, api.host, api.port, _SHUTDOWN_SECONDS, flag="--api-port")
         )
-        stack.enter_context(announce(settings, url))
+        if lock:
+            stack.enter_context(announce(settings, url))
         yield url
+
+
+async def _own_the_folder(
+    settings: Settings, api: ApiSettings, stop: asyncio.Event
+) -> FileLock | None:
+    """Its owner answers this machine's commands. With a remote store, others can run beside it."""
+    if not ClickHouseSettings.load().url:
+        return await _own_the_store(settings, stop)
+    lock = ownership_lock(settings)
+    if not api.read_only:
+        with suppress(Timeout):
+            lock.acquire(blocking=False)
+    return lock if lock.is_locked else None
 
 
 async def _own_the_store(settings: Settings, stop: asyncio.Event) -> FileLock:
@@ -69,31 +82,3 @@ async def _own_the_store(settings: Settings, stop: asyncio.Event) -> FileLock:
 def _drain_what_is_left(service: Service) -> None:
     with suppress(StoreError):  # It stays in the spool.
         service.drain()
-
-
-@contextmanager
-def _running_jobs(service: Service) -> Iterator[None]:
-    stop = threading.Event()
-
-    def repeat(job: features.Job, seconds: float) -> None:
-        while not stop.is_set():
-            try:
-                job.run(service)
-            except (StoreError, InputError) as error:
-                log.warning("The %s job failed, and will run again: %s", job.name, error)
-            except Exception:
-                log.exception("The %s job failed, and will run again", job.name)
-            stop.wait(seconds)
-
-    threads = [
-        threading.Thread(target=repeat, args=(job, job.every_seconds(service)), name=job.name)
-        for job in features.jobs()
-    ]
-    for thread in threads:
-        thread.start()
-    try:
-        yield
-    finally:
-        stop.set()
-        for thread in threads:
-            thread.join()

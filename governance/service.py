@@ -1,18 +1,26 @@
 """What an operation or a job works with: the settings, the store and the decision log."""
 
+import secrets
+import socket
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
 from typing import Any, TypeVar
 
+from governance.api.operation import AnswerT, Caller, Operation, RequestT
+from governance.api.settings import ApiSettings
+from governance.api.writer import SoleWriterLog, Writer, audit_key
 from governance.consumer.abandonment import Sweeper
 from governance.consumer.drain import drain
 from governance.decisions import DecisionLog
-from governance.store import Store
+from governance.store import Store, StoreError
 from governance.store.embedded import open_embedded
+from governance.store.lease import Lease
+from governance.store.remote import remote_store
+from governance.store.settings import ClickHouseSettings
 from sidecar.delivery.spool import Spool
+from sidecar.events import stable_id
 from sidecar.keys import stored_secret
 from sidecar.settings import Settings
 
@@ -20,10 +28,13 @@ Part = TypeVar("Part")
 
 
 class Service:
-    def __init__(self, settings: Settings, store: Store, spool: Spool) -> None:
+    def __init__(
+        self, settings: Settings, store: Store, spool: Spool, writer: Writer | None = None
+    ) -> None:
         self.settings = settings
         self.store = store
         self.spool = spool
+        self.writer = writer or Writer()
         self.is_serving = False
         """False while a command has opened the store for itself, when no job runs."""
         self._sweeper = Sweeper(store, timedelta(seconds=settings.abandon_after_seconds))
@@ -31,7 +42,7 @@ class Service:
         self._parts: dict[object, Any] = {}
         self._making = threading.RLock()
 
-    @cached_property
+    @property
     def decisions(self) -> DecisionLog:
         return self.part(_decision_log)
 
@@ -42,6 +53,14 @@ class Service:
                 self._parts[make] = make(self)
             part: Part = self._parts[make]
         return part
+
+    def perform(
+        self, operation: Operation[RequestT, AnswerT], caller: Caller, request: RequestT
+    ) -> AnswerT:
+        if operation.writes:
+            self.writer.confirm()
+        self.drain()
+        return operation.run(self, caller, request)
 
     def drain(self) -> None:
         """Bring in what the spool holds, so that a read sees it."""
@@ -56,12 +75,38 @@ class Service:
 
 
 def _decision_log(service: Service) -> DecisionLog:
-    # Not the hash key: agents that use the SDK hold that one.
-    return DecisionLog(service.store, stored_secret(service.settings, "audit.key").encode())
+    key = audit_key(service.settings, ApiSettings.load())
+    # A command on somebody's laptop must not sign a shared chain with a key of its own.
+    is_guest = service.writer.lease is not None and not service.is_serving
+    return SoleWriterLog(service.store, key, service.writer, checks_key=is_guest)
 
 
 @contextmanager
-def open_service(settings: Settings) -> Iterator[Service]:
-    """The caller holds the embedded store's ownership lock."""
-    with closing(Spool(settings.spool_dir)) as spool, open_embedded(settings) as store:
-        yield Service(settings, store, spool)
+def open_service(
+    settings: Settings, *, read_only: bool = False, owns_folder: bool = False
+) -> Iterator[Service]:
+    """For the embedded store, the caller holds the ownership lock."""
+    clickhouse = ClickHouseSettings.load()
+    with ExitStack() as stack:
+        spool = stack.enter_context(closing(Spool(settings.spool_dir)))
+        lease = None
+        if clickhouse.url:
+            store = stack.enter_context(closing(remote_store(clickhouse)))
+            lease = Lease(store, _writer_id(settings, owns_folder), socket.gethostname())
+            stack.callback(_release, lease)
+        else:
+            store = stack.enter_context(open_embedded(settings))
+        yield Service(settings, store, spool, Writer(lease, read_only=read_only))
+
+
+def _writer_id(settings: Settings, owns_folder: bool) -> str:
+    """A folder has one owner at a time, so after a crash the next one takes over at once."""
+    if not owns_folder:
+        return secrets.token_hex(12)
+    folder = settings.private_dir.resolve()
+    return stable_id(socket.gethostname(), folder, stored_secret(settings, "writer.id"))
+
+
+def _release(lease: Lease) -> None:
+    with suppress(StoreError):  # It lapses by itself.
+        lease.release()

@@ -20,6 +20,11 @@ async def healthy(request: web.Request) -> web.Response:
     return web.json_response({"status": "ok"})
 
 
+def bearer_token(request: web.Request) -> str:
+    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
+    return token.strip() if scheme.lower() == "bearer" else ""
+
+
 @asynccontextmanager
 async def listening(
     app: web.Application, host: str, port: int, shutdown_seconds: float, *, flag: str

@@ -1,8 +1,11 @@
 """How commands find the process that owns the embedded store."""
 
+import getpass
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from governance.api.operation import Access, Caller
 from sidecar.keys import stored_secret
 from sidecar.settings import Settings
 
@@ -10,6 +13,13 @@ from sidecar.settings import Settings
 def local_token(settings: Settings) -> str:
     """The admin's token, for whoever can read the private folder."""
     return stored_secret(settings, "api.token")
+
+
+def local_caller() -> Caller:
+    try:
+        return Caller(getpass.getuser(), Access.ADMIN)
+    except (KeyError, OSError):  # A container's user often has no name.
+        return Caller(f"uid-{os.getuid()}", Access.ADMIN)
 
 
 def announced_url(settings: Settings) -> str | None:

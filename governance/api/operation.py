@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
+from string import Formatter
 from typing import TYPE_CHECKING, ClassVar, Generic, Literal, TypeVar, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field
@@ -25,12 +26,21 @@ class ForbiddenError(InputError):
     status: ClassVar[int] = 403
 
 
-class Access(IntEnum):
-    """Each role can do what those below it can."""
+class ReadOnlyError(ForbiddenError):
+    """A change was sent to a process that isn't the active writer."""
 
+
+class Access(IntEnum):
+    """Each role can do what those below it can. The guard's stands apart from that order."""
+
+    GUARD = 0
     VIEWER = 1
     REVIEWER = 2
     ADMIN = 3
+
+    def allows(self, needed: "Access") -> bool:
+        # A guard runs beside the agent, so it reads nothing; and a reviewer spends no approval.
+        return self in (Access.GUARD, Access.ADMIN) if needed is Access.GUARD else self >= needed
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,17 +82,28 @@ class Operation(Generic[RequestT, AnswerT]):
     request_type: type[RequestT]
     answer_type: type[AnswerT]
     run: Callable[["Service", Caller, RequestT], AnswerT]
+    writes: bool = False
+
+    @property
+    def path_fields(self) -> list[str]:
+        return [name for _, name, _, _ in Formatter().parse(self.path) if name]
 
 
 def operation(
-    method: Literal["GET", "POST"], path: str, access: Access
+    method: Literal["GET", "POST"], path: str, access: Access, *, writes: bool | None = None
 ) -> Callable[[Callable[["Service", Caller, RequestT], AnswerT]], Operation[RequestT, AnswerT]]:
-    """Declare `def name(service, caller, request: R) -> A` in a feature's `operations.py`."""
+    """Declare `def name(service, caller, request: R) -> A` in a feature's `operations.py`.
+
+    A read-only instance refuses what `writes`: by default, a POST that a viewer may not send.
+    """
+    if writes is None:
+        writes = method == "POST" and access is not Access.VIEWER
 
     def declare(
         run: Callable[["Service", Caller, RequestT], AnswerT],
     ) -> Operation[RequestT, AnswerT]:
         hints = get_type_hints(run)
-        return Operation(method, f"/api/v1{path}", access, hints["request"], hints["return"], run)
+        types = hints["request"], hints["return"]
+        return Operation(method, f"/api/v1{path}", access, *types, run, writes)
 
     return declare

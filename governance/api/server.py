@@ -1,56 +1,86 @@
 """Serves the operations over HTTP. Every one needs a token, on loopback too."""
 
 import asyncio
-import getpass
 import hmac
+import json
+from collections.abc import Callable
 from concurrent.futures import Executor
-from functools import partial
-from typing import Any, get_origin
+from functools import cache, partial
+from typing import Any, TypeVar, get_origin
 
 from aiohttp import web
+from aiohttp.typedefs import Handler
 from pydantic import ValidationError
 
-from governance.api.address import local_token
-from governance.api.operation import Access, Caller, ForbiddenError, Operation, Request
+from governance.api.address import local_caller, local_token
+from governance.api.openapi import openapi_document
+from governance.api.operation import Caller, ForbiddenError, Operation, Request
+from governance.api.tokens import Tokens
 from governance.features import operations
 from governance.service import Service
 from governance.store import StoreError
 from sidecar.errors import InputError, describe_invalid
 from sidecar.parsing import parse_json
-from sidecar.serving import healthy
+from sidecar.serving import bearer_token, healthy
 
 MAX_REQUEST_BYTES = 16 << 20
 
+Result = TypeVar("Result")
+
 
 def api_app(service: Service, threads: Executor) -> web.Application:
-    token = local_token(service.settings).encode()
+    own_token = local_token(service.settings).encode()
+    declared = operations()
+    document = cache(lambda: json.dumps(openapi_document(declared)))
+
+    async def off_the_loop(work: Callable[..., Result], *arguments: Any) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
+
+    async def identify(request: web.Request) -> Caller | None:
+        if not (offered := bearer_token(request)):
+            return None
+        if hmac.compare_digest(offered.encode(errors="replace"), own_token):
+            return local_caller()
+        return await off_the_loop(lambda: service.part(Tokens).caller(offered))
 
     async def handle(operation: Operation[Any, Any], request: web.Request) -> web.Response:
-        offered = request.headers.get("Authorization", "").removeprefix("Bearer ")
-        if not hmac.compare_digest(offered.encode(errors="replace"), token):
-            return _error(401, "send a valid token as `Authorization: Bearer TOKEN`")
-        caller = Caller(getpass.getuser(), Access.ADMIN)
         try:
-            if caller.access < operation.access:
-                raise ForbiddenError(f"this needs the {operation.access.name.lower()} role")
-            work = partial(_run, service, caller, operation, await _read(operation, request))
-            body = await asyncio.get_running_loop().run_in_executor(threads, work)
+            if not (caller := await identify(request)):
+                return _error(401, "send a valid token as `Authorization: Bearer TOKEN`")
+            if not caller.access.allows(operation.access):
+                raise ForbiddenError(
+                    f"this needs the {operation.access.name.lower()} role,"
+                    f" and {caller.name} has the {caller.access.name.lower()} role"
+                )
+            fields = await _read(operation, request)
+            body = await off_the_loop(_run, service, caller, operation, fields)
         except InputError as error:
             return _error(getattr(error, "status", 400), str(error))
         except StoreError as error:
             return _error(503, str(error))
         return web.Response(text=body, content_type="application/json")
 
-    app = web.Application(client_max_size=MAX_REQUEST_BYTES)
+    async def describe(request: web.Request) -> web.Response:
+        return web.Response(text=await off_the_loop(document), content_type="application/json")
+
+    app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[_errors_as_json])
     app.router.add_get("/healthz", healthy)
-    for operation in operations():
+    app.router.add_get("/openapi.json", describe)
+    for operation in declared:
         app.router.add_route(operation.method, operation.path, partial(handle, operation))
     return app
 
 
+@web.middleware
+async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except web.HTTPError as error:
+        return _error(error.status, f"{error.reason}. /openapi.json describes the API.")
+
+
 def _run(service: Service, caller: Caller, operation: Operation[Any, Any], request: Request) -> str:
-    service.drain()
-    return str(operation.run(service, caller, request).model_dump_json())
+    return str(service.perform(operation, caller, request).model_dump_json())
 
 
 async def _read(operation: Operation[Any, Any], request: web.Request) -> Request:
@@ -73,4 +103,5 @@ async def _read(operation: Operation[Any, Any], request: web.Request) -> Request
 
 
 def _error(status: int, message: str) -> web.Response:
-    return web.json_response({"error": message}, status=status)
+    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
+    return web.json_response({"error": message}, status=status, headers=headers)

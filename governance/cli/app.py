@@ -41,13 +41,17 @@ def _shared_flags(
         str | None,
         _shared_flag("--config", "SIDECAR_CONFIG", "FILE", "Replaces ./sidecar.toml."),
     ] = None,
+    api_url: Annotated[
+        str | None,
+        _shared_flag("--api-url", "SIDECAR_API_URL", "URL", "A remote API. See `tokens`."),
+    ] = None,
 ) -> None:
     """The flags that every command takes."""
 
 
 def _command_files() -> dict[str, Path]:
     files = (path for path in _COMMANDS.glob("*.py") if not path.stem.startswith("_"))
-    return dict(sorted((_NAMES.get(path.stem, path.stem), path) for path in files))
+    return dict(sorted((_NAMES.get(p.stem, p.stem.replace("_", "-")), p) for p in files))
 
 
 def _add_shared_flags(command: Any) -> None:

@@ -3,7 +3,7 @@
 from governance.features import Job
 
 # Reads drain the spool first, so this only bounds the backlog. Each insert leaves a part to merge.
-DRAIN = Job("drain", lambda service: 2, lambda service: service.drain())
+DRAIN = Job("drain", lambda service: 2, lambda service: service.drain(), decides=False)
 
 SWEEP = Job(
     "abandonment",

@@ -1,6 +1,7 @@
 """Queries and inserts, with a client for each thread."""
 
 import json
+import re
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -24,6 +25,12 @@ _SLICE = 2000
 
 class StoreError(Exception):
     """The store is unreachable, or it refused a statement."""
+
+    @property
+    def code(self) -> int | None:
+        """ClickHouse's own error code, where the server answered."""
+        found = re.search(r"\b[Cc]ode:? (\d+)", str(self))
+        return int(found[1]) if found else None
 
 
 class Store:
@@ -76,13 +83,14 @@ class Store:
     @contextmanager
     def _client(self) -> Iterator["Client"]:
         from clickhouse_connect.driver.exceptions import ClickHouseError
+        from urllib3.exceptions import HTTPError
 
         thread = threading.get_ident()
         try:
             if thread not in self._clients:
                 self._clients[thread] = self._connect()
             yield self._clients[thread]
-        except (ClickHouseError, OSError) as error:
+        except (ClickHouseError, HTTPError, OSError) as error:
             raise StoreError(str(error)) from error
 
 

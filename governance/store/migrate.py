@@ -3,9 +3,11 @@
 Every statement can run twice, so a migration that was cut short is simply run again.
 """
 
+import re
+import time
 from importlib.resources import files
 
-from governance.store.connection import Store
+from governance.store.connection import Store, StoreError
 from sidecar.errors import InputError
 
 _LEDGER = """
@@ -13,6 +15,17 @@ CREATE TABLE IF NOT EXISTS migrations (
     version UInt32, name String, applied_at DateTime('UTC') DEFAULT now()
 ) ENGINE = ReplacingMergeTree ORDER BY version
 """
+_LEASES = """
+CREATE TABLE IF NOT EXISTS writer_leases (
+    writer String, place String, written_at DateTime64(6, 'UTC'), expires_at DateTime64(6, 'UTC')
+) ENGINE = ReplacingMergeTree(written_at) ORDER BY writer
+TTL toDateTime(written_at) + INTERVAL 1 DAY
+SETTINGS old_parts_lifetime = 10
+"""
+# What a statement meets while another instance runs the same one: a table or replica that exists
+# already, and a replica whose metadata is a step behind.
+_RACES = {57, 253, 517}
+_ATTEMPTS = 5
 
 
 def migrations() -> dict[int, tuple[str, list[str]]]:
@@ -25,8 +38,24 @@ def migrations() -> dict[int, tuple[str, list[str]]]:
     return found
 
 
-def migrate(store: Store) -> None:
-    store.command(_LEDGER)
+def with_replicated_engine(statement: str) -> str:
+    return re.sub(r"(ENGINE\s*=\s*)(?!Replicated)(\w*MergeTree)\b", r"\1Replicated\2", statement)
+
+
+def migrate(store: Store, *, replicated: bool = False) -> None:
+    """Several instances can migrate at once: each runs whatever it doesn't find recorded."""
+
+    def apply(statement: str) -> None:
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                store.command(with_replicated_engine(statement) if replicated else statement)
+                break
+            except StoreError as error:
+                if error.code not in _RACES or attempt == _ATTEMPTS:
+                    raise
+                time.sleep(0.2 * attempt)
+
+    apply(_LEDGER)
     applied = {row["version"] for row in store.rows("SELECT version FROM migrations")}
     known = migrations()
     if newer := applied - known.keys():
@@ -34,8 +63,10 @@ def migrate(store: Store) -> None:
             f"the store has schema version {max(newer)}, and this program knows up to"
             f" {max(known)}. Upgrade agent-sidecar to open it."
         )
+    if not applied:
+        apply(_LEASES)
     for version, (name, statements) in known.items():
         if version not in applied:
             for statement in statements:
-                store.command(statement)
+                apply(statement)
             store.insert_rows("migrations", [{"version": version, "name": name}])
