@@ -34,7 +34,7 @@ _KEYS = [
 _REST = [
     r"data:[\w.+/-]*(?:;[\w=.-]+)*;base64,(?P<media1>[A-Za-z0-9+/=\\_-]{16,})",
     r"(?P<media2>(?:iVBORw0KGg|/9j/4|R0lGOD|UklGR|JVBERi0|SUQz|T2dnUw)[A-Za-z0-9+/=\\_-]{60,})",
-    r"(?i:(?:authorization" + _ASSIGNED + r"""(?:\\?["'])?(?:basic|token)|\bbearer)) +"""
+    r"(?i:(?:authorization" + _ASSIGNED + r"""(?:\\?["'])?(?:basic|bearer|token)|\bbearer)) +"""
     r"(?P<namedword1>[\w.~+/=-]{8,})",
     rf"""(?i:{SECRET_NAME}(?:{_ASSIGNED}|{_SAID}))\\?["'`](?P<namedsecret>[^"'`\\\n]{{4,200}})""",
     rf"(?i:(?:{SECRET_NAME}|[?&](?:key|sig|signature))(?:{_ASSIGNED}|{_SAID})|--{SECRET_NAME} +)"

@@ -15,6 +15,7 @@ from sidecar.capture.proxy import routing
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import Supervisor
+from sidecar.capture.proxy.websocket import relay_websocket, wants_websocket
 
 _CREDENTIALS = ("Authorization", "x-api-key", "api-key", "x-goog-api-key")
 _ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
@@ -99,20 +100,20 @@ class Relay:
     async def _relay(
         self, request: web.Request, route: routing.Route, capture: Capture, sent: _Copy, got: _Copy
     ) -> web.StreamResponse:
+        url, headers = URL(route.url, encoded=True), routing.for_upstream(request.headers)
         body = await self._body(request, sent)
         try:
+            if wants_websocket(request):
+                self._supervisor.counters["unassessed_websocket"] += 1
+                return await relay_websocket(request, self._session, url, headers)
             upstream = await self._session.request(
-                request.method,
-                URL(route.url, encoded=True),
-                headers=routing.for_upstream(request.headers),
-                data=body,
-                allow_redirects=False,
+                request.method, url, headers=headers, data=body, allow_redirects=False
             )
         except _UPSTREAM_FAULTS as error:
             capture.status = 502
             # Only the error's class: its text can quote a URL with a key in it.
-            host = URL(route.url, encoded=True).host
-            return _own_error(502, f"the sidecar got no answer from {host}: {type(error).__name__}")
+            cause = type(error).__name__
+            return _own_error(502, f"the sidecar got no answer from {url.host}: {cause}")
         async with upstream:
             capture.status = upstream.status
             capture.reply_type = upstream.headers.get("Content-Type", "")
