@@ -66,7 +66,7 @@ def percent(estimate: Estimate) -> Text:
     low, high = estimate.interval
     return Text.assemble(
         f"{estimate.rate:.1%}\n",
-        (f"{low * 100:.0f}–{high:.0%}\n{estimate.hits:,}/{estimate.count:,}", "dim"),
+        (f"{low * 100:.1f}–{high * 100:.1f}\n{estimate.hits:,}/{estimate.count:,}", "dim"),
     )
 
 

@@ -15,6 +15,9 @@ from sidecar.vocabulary import TaskKind
 
 MAX_GROUPS = 50_000
 
+_SPAN = "dateDiff('second', min(stopped_at), max(stopped_at))"
+_INTERVALS = ("1m", "5m", "15m", "30m", "1h", "3h", "6h", "12h", "1d", "3d", "1w", "4w", "52w")
+
 Dimension = Literal["agent", "model", "release", "category", "context_bucket", "kind", "time"]
 
 
@@ -22,7 +25,9 @@ class RatesRequest(TaskFilter):
     """Covers main tasks, unless `kind` says otherwise or is grouped by."""
 
     by: list[Dimension] = []
-    interval: str = Field("1h", description="The width of a `time` group.")
+    interval: str = Field(
+        "auto", description="The width of a `time` group, such as `1h`. `auto` makes up to 48."
+    )
     per: Literal["task", "conversation"] = Field(
         "task", description="A conversation hits a rate when any of its tasks does."
     )
@@ -40,6 +45,9 @@ def rate_rows(store: Store, settings: Settings, request: RatesRequest) -> list[R
     where, parameters = request.where(settings)
     if "time" in request.by:
         where += " AND dated"
+        if request.interval == "auto":
+            span = store.value(f"SELECT {_SPAN} FROM tasks WHERE {where}", **parameters)
+            request = request.model_copy(update={"interval": fitting_interval(span)})
     groups = {f"by_{name}": _group_sql(name, request, settings) for name in request.by}
     rows = store.rows(_query(groups, where, request.per), **parameters)
     if len(rows) > MAX_GROUPS:
@@ -53,6 +61,11 @@ def rate_rows(store: Store, settings: Settings, request: RatesRequest) -> list[R
         ]
 
     return [_rate_row(row, request.by) for row in sorted(rows, key=order) if row["units"]]
+
+
+def fitting_interval(span_seconds: float) -> str:
+    fits = (each for each in _INTERVALS if span_seconds / parse_duration(each).total_seconds() < 47)
+    return next(fits, _INTERVALS[-1])
 
 
 def _group_sql(name: Dimension, request: RatesRequest, settings: Settings) -> str:

@@ -7,6 +7,7 @@ import typer
 from governance.cli import filters
 from governance.cli.output import AsJson, print_json_lines, terminal
 from governance.cli.rate_views import DEFAULT_RATES, rate_table
+from governance.cli.trend import MAX_TREND_GROUPS, TREND_RATES, trend_table
 from governance.client import connect
 from governance.tasks.filters import check_names
 from governance.tasks.operations import list_rates
@@ -31,7 +32,7 @@ def rates(
         list[str] | None,
         typer.Option(metavar="NAME", help=f"Show these rates: {', '.join([*RATES, *RATIOS])}."),
     ] = None,
-    interval: Annotated[str, typer.Option(help="The width of a time group.")] = "1h",
+    interval: Annotated[str, typer.Option(help="The width of a time group, such as 1h.")] = "auto",
     per: Annotated[str, typer.Option(help="Count by task or by conversation.")] = "task",
     since: filters.Since = None,
     until: filters.Until = None,
@@ -63,6 +64,12 @@ def rates(
     )
     with connect(Settings.load()) as client:
         rows = client.call(list_rates, request).rows
+        over_time = rows
+        if not as_json and "time" not in request.by:
+            by_time = {"by": list(dict.fromkeys([*request.by, "time"]))}
+            is_few = len(rows) <= MAX_TREND_GROUPS
+            by_time_request = request.model_copy(update=by_time)
+            over_time = client.call(list_rates, by_time_request).rows if is_few else []
     console = terminal()
     if as_json:
         unit = f"{request.per}s"
@@ -79,6 +86,9 @@ def rates(
             "\nUnder each rate: its 95% interval, and hits over count. --rate shows others.",
             style="dim",
         )
+        if trend := trend_table(over_time, _listed(rate) or TREND_RATES):
+            console.print()
+            console.print(trend)
 
 
 _ALIASES = {"context": "context_bucket"}

@@ -1,0 +1,70 @@
+"""See the whole loop on a simulated fleet."""
+
+import shlex
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from rich.console import Console
+
+from governance.cli.output import terminal
+from governance.cli.rate_views import DEFAULT_RATES, rate_table
+from governance.cli.task_views import print_task, task_table
+from governance.cli.trend import trend_table
+from governance.client import Client, connect
+from governance.demo.history import DAYS, simulated_history
+from governance.demo.isolation import demo_settings
+from governance.demo.live import send_live_traffic
+from governance.demo.scripts import UPGRADED_AGENT
+from governance.tasks.operations import TaskRequest, TasksRequest, list_rates, list_tasks, show_task
+from governance.tasks.rates import RatesRequest
+from sidecar.delivery.spool import Spool
+from sidecar.recording import Recorder
+from sidecar.serving import run
+from sidecar.signals import severity
+
+app = typer.Typer()
+
+
+@app.command(help=__doc__)
+def demo(
+    folder: Annotated[
+        Path | None,
+        typer.Option("--dir", help="A new folder for the demo's data, else a temporary one."),
+    ] = None,
+) -> None:
+    settings, console, started = demo_settings(folder), terminal(), datetime.now(UTC)
+    console.print("Everything here is simulated: three scripted agents and their model.\n")
+    with console.status("Sending the agents' calls through the proxy"):
+        run(send_live_traffic(settings))
+    with console.status(f"Simulating {DAYS} days"), closing(Spool(settings.spool_dir)) as spool:
+        spool.append(list(simulated_history(Recorder.load(settings), started)))
+    with connect(settings) as client:
+        _show_live_tasks(console, client, started)
+        _show_history(console, client)
+    where = f"--data-dir {shlex.quote(str(settings.data_dir))}"
+    console.rule("Look further", align="left")
+    for command in ("tasks --review", "rates --by context_bucket"):
+        console.print(f"sidecar {command} {where}", soft_wrap=True)
+
+
+def _show_live_tasks(console: Console, client: Client, since: datetime) -> None:
+    records = client.call(list_tasks, TasksRequest(since=since)).rows
+    records.sort(key=severity, reverse=True)
+    console.rule(
+        f"{len(records)} simulated tasks, sent as real HTTP through the proxy", align="left"
+    )
+    console.print(task_table(records, console.width))
+    console.rule("The worst of them", align="left")
+    print_task(console, client.call(show_task, TaskRequest(task_id=records[0].task_id)), full=False)
+
+
+def _show_history(console: Console, client: Client) -> None:
+    console.rule(f"{DAYS} simulated days, ending in a model upgrade", align="left")
+    by_model = client.call(list_rates, RatesRequest(by=["agent", "model"])).rows
+    console.print(rate_table(by_model, DEFAULT_RATES))
+    console.print(f"\nThe {UPGRADED_AGENT} agent, by context length:")
+    over_time = RatesRequest(by=["context_bucket", "time"], agent=[UPGRADED_AGENT])
+    console.print(trend_table(client.call(list_rates, over_time).rows, ["stop"]))

@@ -1,0 +1,1 @@
+"""A simulated fleet that shows the whole loop. No real model or agent takes part."""

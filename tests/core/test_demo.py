@@ -1,0 +1,13 @@
+from tests.support.processes import json_lines, sidecar
+
+
+def test_the_demo_prints_and_exits_and_keeps_to_its_own_folder(data_dir, tmp_path):
+    folder = tmp_path / "demo"
+    shown = sidecar("demo", "--dir", folder, SIDECAR_KAFKA_BROKERS="127.0.0.1:1").stdout
+    assert "simulated" in shown
+    assert "█" in shown
+    assert not data_dir.exists()
+    tasks = json_lines("tasks", "--since", "1d", "--data-dir", folder)
+    live = [task for task in tasks if task["source"] is None]
+    assert {"completed", "blocked", "refused"} <= {task["ending"] for task in live}
+    assert {"verified", "unverified"} <= {task["evidence_status"] for task in live}
