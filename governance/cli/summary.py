@@ -1,6 +1,8 @@
 """The summary that ends `analyze` and `import`: plain text that survives being pasted."""
 
 import heapq
+import io
+import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -72,6 +74,7 @@ class Summary:
 
     def __init__(self, redactor: Redactor) -> None:
         self.task_count = 0
+        self.undated_count = 0
         self._redactor = redactor
         self._conversations: set[str] = set()
         self._by_model: defaultdict[str, _Tally] = defaultdict(_Tally)
@@ -82,6 +85,7 @@ class Summary:
 
     def add(self, record: TaskRecord, transcript: Transcript) -> None:
         self.task_count += 1
+        self.undated_count += not record.dated
         self._conversations.add(record.conversation_id)
         if record.kind is TaskKind.MAIN:
             self._by_model[record.model or "(not logged)"].add(record)
@@ -95,6 +99,8 @@ class Summary:
             keep(self._worst, _Stop(rank, record, transcript))
 
     def print(self, verb: str) -> None:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has an agent's letters.
+            sys.stdout.reconfigure(errors="replace")
         console = terminal()
         console.width = min(console.width, _WIDTH + 20) if console.is_terminal else _WIDTH
         for part in self._parts(verb):

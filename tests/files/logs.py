@@ -188,7 +188,25 @@ CLAUDE_CODE = [
     session_line("5", "assistant", [text("I couldn't find that order.")], "r2"),
 ]
 
+ITEMS = [
+    said("user", "Where is my kite?"),
+    {"type": "function_call", "call_id": "c1", "name": "find", "arguments": '{"q": "kite"}'},
+    {"type": "function_call_output", "call_id": "c1", "output": "Error: no such order"},
+    said("assistant", [{"type": "output_text", "text": "I couldn't find that order."}]),
+]
+
 SAME_TASK = {
+    "responses items": [ITEMS],
+    "responses calls": [
+        {
+            "request": {"model": "m", "input": ITEMS[:1]},
+            "response": {"id": "r1", "output": ITEMS[1:2]},
+        },
+        {
+            "request": {"model": "m", "input": ITEMS[2:3], "previous_response_id": "r1"},
+            "response": {"id": "r2", "output": ITEMS[3:]},
+        },
+    ],
     "bare list": [chat()],
     "messages": [{"messages": chat()}],
     "messages as text": [{"messages": json.dumps(chat())}],

@@ -2,7 +2,8 @@ import json
 
 import pytest
 
-from sidecar.capture.providers.anthropic import ANTHROPIC, read_message, read_turn
+from sidecar.capture.providers.anthropic import ANTHROPIC, read_message
+from sidecar.capture.providers.base import reply_steps
 from sidecar.transcript import Role, ToolCall
 from sidecar.vocabulary import Finish
 from tests.files import logs
@@ -108,7 +109,7 @@ def test_results_come_before_the_users_words_and_carry_their_status():
     ]
 
 
-def test_the_providers_own_tools_await_nothing_and_are_evidence_in_a_turn():
+def test_the_providers_own_tools_await_nothing_and_are_evidence():
     failure = {"type": "web_search_tool_result_error", "error_code": "unavailable"}
     message = reply(
         use("s", "web_search", query="kite") | {"type": "server_tool_use"},
@@ -118,7 +119,8 @@ def test_the_providers_own_tools_await_nothing_and_are_evidence_in_a_turn():
     )
     step = ANTHROPIC.read_reply(message)
     assert (step.text, step.tool_calls) == ("Search is down.", [])
-    call, outcome, last = read_turn(message)
+    call, outcome, last = reply_steps(step)
+    assert read_message(message)[:2] == [call, outcome]
     assert (call.tool_calls[0].name, last.text) == ("web_search", "Search is down.")
     assert (outcome.role, outcome.text, outcome.is_error) == (Role.TOOL, "unavailable", True)
 

@@ -224,3 +224,27 @@ def test_the_files_of_one_atif_run_are_one_main_task(tmp_path):
     main, summary = tasks_of(tmp_path / "run")
     assert shape(main) == ["user", "assistant", "tool", "system", "assistant"]
     assert (summary.origin.kind, summary.origin.parent_task_id) == ("auxiliary", main.id)
+
+
+def test_calls_are_joined_although_the_agent_shortens_its_history(tmp_path):
+    first, second = pairs(chat())
+    second["request"]["messages"][1] = said("user", "(shortened)")
+    [task] = tasks_of(write(tmp_path / "log", first, second))
+    assert [step.text for step in task.transcript.task_steps][::2] == [
+        "Where is my kite?",
+        "Error: no such order",
+    ]
+
+
+def test_a_failed_link_of_a_responses_chain_is_replaced_by_its_retry(tmp_path):
+    first, second = logs.SAME_TASK["responses calls"]
+    failed = second | {"response": {"error": {"message": "overloaded"}}}
+    [task] = tasks_of(write(tmp_path / "log", first, failed, second))
+    assert shape(task) == ["user", "assistant", "tool", "assistant"]
+
+
+def test_counts_written_as_text_and_roles_in_capitals_are_read(tmp_path):
+    messages = [message | {"role": f" {message['role'].upper()}"} for message in chat()]
+    record = {"messages": messages, "usage": {"prompt_tokens": "70"}, "time": "2026/01/02 12:00"}
+    [task] = tasks_of(write(tmp_path / "log", record))
+    assert (task.transcript.steps[-1].context_tokens, task.stopped_at) == (70, NOON)

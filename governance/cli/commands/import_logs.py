@@ -63,6 +63,9 @@ def import_logs(
     if summary.task_count and not as_json:
         summary.print("Imported")
         console.print("\nSee them with `sidecar tasks`, `sidecar rates` or `sidecar console`.")
+    if summary.undated_count:
+        undated = counted(summary.undated_count, "task")
+        console.print(f"No readable time in {undated}: dated now, and kept out of drift.")
     if known_count:
         news = "" if summary.task_count else "Nothing new. "
         console.print(f"{news}Skipped {counted(known_count, 'task')} that the store already holds.")

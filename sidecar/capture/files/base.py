@@ -9,7 +9,7 @@ from email.utils import parsedate_to_datetime
 from pathlib import Path
 from typing import Any
 
-from sidecar.parsing import as_dict, as_name
+from sidecar.parsing import as_count, as_dict, as_name
 from sidecar.task import Origin, Task, split_tasks
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, Via
@@ -106,6 +106,17 @@ def digest(value: object) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:32]
 
 
+def word(value: object) -> str:
+    """A role or a type, whatever its case and the blanks around it."""
+    return str(value).strip().lower()
+
+
+def token_count(value: object) -> int | None:
+    """Exports from tables write numbers as text."""
+    is_written = isinstance(value, str) and value.isdecimal() and len(value) < 11
+    return as_count(int(str(value)) if is_written else value)
+
+
 def pick(fields: dict[str, Any], *keys: str) -> dict[str, Any]:
     return {key: fields[key] for key in keys if key in fields}
 
@@ -163,6 +174,6 @@ def as_time(value: object) -> datetime | None:
 
 def _written_time(text: str) -> datetime:
     try:
-        return datetime.fromisoformat(text.upper().removesuffix(" UTC"))
+        return datetime.fromisoformat(text.upper().removesuffix(" UTC").replace("/", "-"))
     except ValueError:
         return parsedate_to_datetime(text)

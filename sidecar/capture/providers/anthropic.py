@@ -5,12 +5,14 @@ from typing import Any
 
 from sidecar.capture.providers.base import (
     Provider,
+    Reply,
     Request,
     content_text,
     error_finish,
+    json_events,
     tool_arguments,
 )
-from sidecar.parsing import as_count, as_dict, as_dicts, as_name, parse_json
+from sidecar.parsing import as_count, as_dict, as_dicts, as_name
 from sidecar.transcript import Role, Step, ToolCall, ToolSpec
 from sidecar.vocabulary import Finish
 
@@ -40,10 +42,10 @@ def has_own_blocks(message: dict[str, Any]) -> bool:
 
 
 def read_message(message: dict[str, Any]) -> list[Step]:
-    """A user's message is its tool results and then its words. An assistant's is one step."""
+    """A user's message is its tool results and then its words. An assistant's is a turn."""
     role, content = str(message.get("role")).lower(), message.get("content")
     if role == "assistant":
-        return [_assistant_step(_blocks(content))]
+        return _turn(content)
     if role == "system":
         return [Step(Role.SYSTEM, content_text(content))]
     if role != "user":
@@ -56,13 +58,11 @@ def read_message(message: dict[str, Any]) -> list[Step]:
     return [*steps, Step(Role.USER, text)] if text or not results else steps
 
 
-def read_turn(message: dict[str, Any]) -> list[Step]:
-    """Like `read_message`, but tools that the provider ran get steps of their own."""
-    if str(message.get("role")).lower() != "assistant":
-        return read_message(message)
+def _turn(content: object) -> list[Step]:
+    """One step, after those of any tools that the provider ran itself."""
     steps: list[Step] = []
     said: list[Block] = []
-    for block in _blocks(message.get("content")):
+    for block in _blocks(content):
         if str(block.get("type")).endswith("_tool_result"):
             steps += [_assistant_step(said)] if said else []
             steps.append(_result_step(block))
@@ -70,9 +70,7 @@ def read_turn(message: dict[str, Any]) -> list[Step]:
         else:
             is_call = block.get("type") in _SERVER_CALLS
             said.append(block | {"type": "tool_use"} if is_call else block)
-    steps.append(_assistant_step(said))
-    note_reply(steps[-1], message)
-    return steps
+    return [*steps, _assistant_step(said)]
 
 
 def _blocks(content: object) -> list[Block]:
@@ -179,19 +177,16 @@ def read_reply(body: Any) -> Step:
         return Step(Role.ASSISTANT, finish=error_finish(body))
     if "content" not in body:
         raise ValueError("the reply has no content")
-    step = _assistant_step(_blocks(body["content"]))
-    note_reply(step, body)
-    return step
+    reply = Reply.of(_turn(body["content"]))
+    reply.id = as_name(body.get("id"))
+    note_reply(reply, body)
+    return reply
 
 
 def read_stream(events: Iterable[bytes]) -> Step:
     message = _StreamedMessage()
     fault: Finish | None = Finish.INTERRUPTED
-    for data in events:
-        try:
-            event = as_dict(parse_json(data))
-        except ValueError:
-            continue  # The stump of a cut stream.
+    for event in json_events(events):
         if event.get("type") == "error" or event.get("error"):
             fault = error_finish(event)
             break
@@ -240,7 +235,7 @@ class _StreamedMessage:
             pieces.append(content_text(delta.get(piece_field)))
 
     def _note(self, facts: dict[str, Any], usage: object) -> None:
-        self._facts |= {key: facts[key] for key in ("model", "stop_reason") if facts.get(key)}
+        self._facts |= {key: facts[key] for key in ("id", "model", "stop_reason") if facts.get(key)}
         # Usage is cumulative, so a later figure replaces an earlier one.
         self._usage |= {key: count for key, count in as_dict(usage).items() if count is not None}
 

@@ -13,7 +13,7 @@ from sidecar.capture.files.base import (
     real_model,
     whole_records,
 )
-from sidecar.capture.providers import chat
+from sidecar.capture.files.formats.messages import read_bare_message
 from sidecar.capture.providers.base import content_text, error_finish, tool_arguments
 from sidecar.parsing import as_dict, as_dicts, as_name
 from sidecar.transcript import Role, Step, ToolCall, Transcript
@@ -48,7 +48,7 @@ def _model_from_path(record: Record, suite: str | None) -> str:
 
 
 def _read_step(message: dict[str, Any]) -> Step:
-    step = chat.read_message(pick(message, "role", "content", "tool_call_id"))
+    step = read_bare_message(message)
     if step.role is Role.ASSISTANT:
         step.tool_calls = [_read_call(call) for call in as_dicts(message.get("tool_calls"))]
     elif step.role is Role.TOOL:

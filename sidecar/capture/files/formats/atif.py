@@ -13,10 +13,12 @@ from sidecar.capture.files.base import (
     as_time,
     end_with,
     pick,
+    token_count,
+    word,
 )
 from sidecar.capture.files.formats.messages import read_tools
 from sidecar.capture.providers.base import content_text, tool_arguments
-from sidecar.parsing import as_count, as_dict, as_dicts, as_name
+from sidecar.parsing import as_dict, as_dicts, as_name
 from sidecar.task import task_starts
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import Finish, TaskKind
@@ -114,7 +116,7 @@ def _file_name(reference: object) -> str | None:
 
 
 def _read_entry(entry: dict[str, Any]) -> list[Step]:
-    role = _ROLES.get(str(entry.get("source")).lower())
+    role = _ROLES.get(word(entry.get("source")))
     if role is None:
         raise ValueError(f"a step's source must be one of {', '.join(_ROLES)}")
     step = Step(role, content_text(entry.get("message")), as_time(entry.get("timestamp")))
@@ -125,8 +127,8 @@ def _read_entry(entry: dict[str, Any]) -> list[Step]:
     metrics = as_dict(entry.get("metrics"))
     step.model = as_name(entry.get("model_name"))
     step.reasoning = content_text(entry.get("reasoning_content"))
-    step.context_tokens = as_count(metrics.get("prompt_tokens")) or None
-    step.output_tokens = as_count(metrics.get("completion_tokens"))
+    step.context_tokens = token_count(metrics.get("prompt_tokens")) or None
+    step.output_tokens = token_count(metrics.get("completion_tokens"))
     step.tool_calls = [_read_call(call) for call in as_dicts(entry.get("tool_calls"))]
     results = as_dicts(as_dict(entry.get("observation")).get("results"))
     if results and not step.tool_calls:  # The agent wrote its commands as plain text.

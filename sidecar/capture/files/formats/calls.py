@@ -3,8 +3,9 @@
 Each request repeats the history, so a call is joined to the conversation that it continues.
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import deque
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from typing import Any
 
 from sidecar.capture.files.base import (
@@ -18,7 +19,7 @@ from sidecar.capture.files.base import (
 )
 from sidecar.capture.files.formats.messages import read_logged_message, read_origin
 from sidecar.capture.providers import PROVIDERS, anthropic
-from sidecar.capture.providers.base import Request, error_finish
+from sidecar.capture.providers.base import Reference, Reply, Request, error_finish, reply_steps
 from sidecar.parsing import as_dict, as_dicts, parse_json
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish
@@ -29,7 +30,11 @@ _RESPONSE_KEYS = ("response", "response_body", "output", "completion")
 _FAILURES = (Finish.ERROR, Finish.OVERFLOW, Finish.INTERRUPTED)
 
 
-@dataclass(slots=True)
+Link = tuple[str, object]
+"""Something that a later request may show to continue a conversation: its kind and its value."""
+
+
+@dataclass(slots=True, eq=False)
 class _Joined:
     conversation: LoggedConversation
     call_ids: dict[int, str]
@@ -38,9 +43,9 @@ class _Joined:
 
 class _Calls(Reader):
     def __init__(self) -> None:
-        self._open: dict[int, list[_Joined]] = {}
-        """Conversations by the history that a call must bring to continue them, oldest first."""
-        self._count = 0
+        self._open: dict[_Joined, set[Link]] = {}
+        """Conversations and their links, the longest idle first."""
+        self._linked: dict[Link, deque[_Joined]] = {}
         self._seen: set[str] = set()
 
     def add(self, record: Record) -> Iterable[LoggedConversation]:
@@ -52,70 +57,93 @@ class _Calls(Reader):
         reply.time = logged_time(fields) or logged_time(as_dict(response))
         self._seen.add(record.id)
 
-        steps = [*request.steps, reply]
-        histories = _histories(steps)
-        joined = self._take_continued(histories[:-1]) or _begin(record, body, len(request.steps))
+        offers = ((link, known) for link, known in _offers(request) if link in self._linked)
+        link, known = next(offers, (None, 0))
+        joined = self._close(self._linked[link][0]) if link else _begin(record, body)
         transcript = joined.conversation.transcript
-        kept = _without_failure(transcript.steps)
-        known = sum(step.role is not Role.SYSTEM for step in kept)
-        fresh = _nth_spoken(steps, known) + 1 if known else 0
-        transcript.steps = kept + steps[fresh:]
+        if link and link[0] == "history" and transcript.steps[-1].finish in _FAILURES:
+            transcript.steps.pop()
+        new = [step for step in request.steps[known:] if not isinstance(step, Reference)]
+        transcript.steps += [step for step in new if not link or step.role is not Role.SYSTEM]
+        transcript.start = transcript.start if link else len(transcript.steps)
+        transcript.steps += reply_steps(reply)
         transcript.tools = request.tools
         joined.conversation.origin.requested_model = request.model
         joined.call_ids.setdefault(len(transcript.steps) - 1, record.id)
 
-        # A failed call is continued by its retry, which brings the same history.
-        self._open.setdefault(histories[len(_without_failure(steps)) - 1], []).append(joined)
-        self._count += 1
-        if self._count > MAX_OPEN_CONVERSATIONS:
-            yield self._take(next(iter(self._open))).conversation
+        self._open[joined] = _links(request, reply)
+        for link in self._open[joined]:
+            self._linked.setdefault(link, deque()).append(joined)
+        if len(self._open) > MAX_OPEN_CONVERSATIONS:
+            yield self._close(next(iter(self._open))).conversation
 
-    def _take_continued(self, histories: list[int]) -> _Joined | None:
-        continued = (key for key in reversed(histories) if key and key in self._open)
-        return next(map(self._take, continued), None)
-
-    def _take(self, history: int) -> _Joined:
-        self._count -= 1
-        joined = self._open[history].pop(0)
-        if not self._open[history]:
-            del self._open[history]
+    def _close(self, joined: _Joined) -> _Joined:
+        for link in self._open.pop(joined):
+            self._linked[link].remove(joined)
+            if not self._linked[link]:
+                del self._linked[link]
         return joined
 
     def end(self) -> Iterable[LoggedConversation]:
-        return [joined.conversation for waiting in self._open.values() for joined in waiting]
+        return [joined.conversation for joined in self._open]
 
 
-def _begin(record: Record, body: dict[str, Any], history_length: int) -> _Joined:
+def _links(request: Request, reply: Step) -> set[Link]:
+    """What the next call of this conversation may show."""
+    links: set[Link] = {("thread", request.thread)}
+    if reply.finish in _FAILURES:  # Its retry brings the same request.
+        links.add(("history", _histories(request)[-1]))
+    else:
+        whole = replace(request, steps=[*request.steps, *reply_steps(reply)])
+        links |= {("history", _histories(whole)[-1]), ("calls", _named_calls(reply))}
+    if isinstance(reply, Reply):
+        links |= {("stored", name) for name in (reply.id, *reply.item_ids)}
+    return {link for link in links if link[1]}
+
+
+def _offers(request: Request) -> Iterator[tuple[Link, int]]:
+    """The links that a request shows, surest first, each with how many of its steps are known."""
+    steps = request.steps
+    for known, history in reversed(list(enumerate(_histories(request)))):
+        yield ("history", history), known
+    yield ("stored", request.follows), 0
+    yield ("thread", request.thread), 0
+    # An agent that shortens its history still repeats its last reply.
+    for index in [i for i, step in enumerate(steps) if step.role is Role.ASSISTANT][-1:]:
+        yield ("stored", getattr(steps[index], "item_id", None)), index + 1
+        yield ("calls", _named_calls(steps[index])), index + 1
+
+
+def _named_calls(reply: Step) -> str | None:
+    calls = [(call.id, call.name, call.arguments) for call in reply.tool_calls if call.id]
+    return digest(calls) if calls else None
+
+
+def _histories(request: Request) -> list[int]:
+    """A hash of each length of history, from none. System prompts hold clocks, so are left out."""
+    history = 0
+    histories = [history]
+    for step in request.steps:
+        if step.role is not Role.SYSTEM:
+            calls = [(call.name, digest(call.arguments)) for call in step.tool_calls]
+            said = "" if calls else step.text.strip()
+            history = hash((history, request.follows, request.thread, step.role, said, *calls))
+        histories.append(history)
+    return histories
+
+
+def _begin(record: Record, body: dict[str, Any]) -> _Joined:
     call_ids: dict[int, str] = {}
+    conversation_id = digest([record.id])
 
     def task_id(task: Transcript) -> str:
         steps = range(task.start, len(task.steps))
         first_call = next((call_ids[step] for step in steps if step in call_ids), None)
-        return first_call or digest([record.id, task.start])
+        return first_call or digest([conversation_id, task.start])
 
     origin = read_origin(record, body | record.value)
-    transcript = Transcript([], start=history_length)
-    conversation = LoggedConversation(digest([record.id]), transcript, origin, task_id=task_id)
+    conversation = LoggedConversation(conversation_id, Transcript([]), origin, task_id=task_id)
     return _Joined(conversation, call_ids)
-
-
-def _without_failure(steps: list[Step]) -> list[Step]:
-    return steps[:-1] if steps and steps[-1].finish in _FAILURES else steps
-
-
-def _nth_spoken(steps: list[Step], count: int) -> int:
-    return [index for index, step in enumerate(steps) if step.role is not Role.SYSTEM][count - 1]
-
-
-def _histories(steps: list[Step]) -> list[int]:
-    """A hash of the history up to each step. System prompts are left out: they carry clocks."""
-    histories, history = [], 0
-    for step in steps:
-        if step.role is not Role.SYSTEM:
-            calls = [(call.name, digest(call.arguments)) for call in step.tool_calls]
-            history = hash((history, step.role, "" if calls else step.text.strip(), *calls))
-        histories.append(history)
-    return histories
 
 
 def _read_call(body: dict[str, Any], response: Any, error: object) -> tuple[Request, Step]:

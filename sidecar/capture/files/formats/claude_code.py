@@ -17,10 +17,11 @@ from sidecar.capture.files.base import (
     as_time,
     digest,
     has_keys,
+    word,
 )
 from sidecar.capture.providers import anthropic
 from sidecar.capture.providers.base import content_text, error_finish
-from sidecar.parsing import as_dict, as_name
+from sidecar.parsing import as_name
 from sidecar.task import Origin, task_starts
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, TaskKind
@@ -58,8 +59,9 @@ class _Thread:
         self.line_ids += [line_id] * len(steps)
 
     def _reply_steps(self, line: dict[str, Any], message: dict[str, Any]) -> list[Step]:
-        steps = anthropic.read_turn(message)
+        steps = anthropic.read_message(message)
         fragment = steps[-1]
+        anthropic.note_reply(fragment, message)
         if line.get("isApiErrorMessage"):
             return [Step(Role.ASSISTANT, finish=error_finish({"message": fragment.text}))]
         if fragment.model == "<synthetic>":
@@ -139,7 +141,7 @@ class _Sessions(Reader):
         self._orphans: list[_Thread] = []
 
     def add(self, record: Record) -> Iterable[LoggedConversation]:
-        line = record.value
+        line = record.value | {"type": word(record.value["type"])}
         line_id = as_name(line.get("uuid")) or record.id
         if line_id in self._chain_of_line:
             return ()
@@ -157,6 +159,8 @@ class _Sessions(Reader):
                 )
                 self._threads[key] = _Thread(key[0], origin)
             self._threads[key].add(line, line_id)
+        elif has_keys(line.get("message"), "role"):
+            raise ValueError("the type of a message's line must be user or assistant")
         return ()
 
     def _chain(self, line: dict[str, Any], line_id: str) -> str | None:
@@ -203,11 +207,9 @@ class _Sessions(Reader):
 def _matches(line: Any) -> bool:
     if not has_keys(line, "type"):
         return False
-    if line["type"] in ("user", "assistant"):
-        return has_keys(line, "sessionId", "uuid")
-    return "role" not in as_dict(line.get("message")) | line and any(
-        key in line for key in _BOOKKEEPING_KEYS
-    )
+    is_message = "role" in line or has_keys(line.get("message"), "role")
+    is_bookkeeping = not is_message and any(key in line for key in _BOOKKEEPING_KEYS)
+    return is_bookkeeping or has_keys(line, "sessionId", "uuid")
 
 
 FORMAT = Format(_matches, _Sessions)

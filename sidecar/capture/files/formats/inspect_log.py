@@ -13,11 +13,11 @@ from sidecar.capture.files.base import (
     end_with,
     has_keys,
     pick,
+    token_count,
 )
-from sidecar.capture.files.formats.messages import read_tools
-from sidecar.capture.providers import chat
+from sidecar.capture.files.formats.messages import read_bare_message, read_tools
 from sidecar.capture.providers.base import content_text, error_finish, tool_arguments
-from sidecar.parsing import as_count, as_dict, as_dicts, as_name
+from sidecar.parsing import as_dict, as_dicts, as_name
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import Finish
 
@@ -74,7 +74,7 @@ def _resolved(value: Any, attachments: dict[str, Any]) -> Any:
 
 
 def _read_message(message: dict[str, Any]) -> Step:
-    step = chat.read_message(pick(message, "role", "content", "tool_call_id"))
+    step = read_bare_message(message)
     if step.role is Role.ASSISTANT:
         parts = as_dicts(message.get("content"))
         step.model = as_name(message.get("model"))
@@ -125,12 +125,14 @@ def _message(output: object) -> dict[str, Any]:
 
 def _note_output(step: Step, output: dict[str, Any]) -> None:
     usage = as_dict(output.get("usage"))
-    total, written = as_count(usage.get("total_tokens")), as_count(usage.get("output_tokens"))
+    total, written = token_count(usage.get("total_tokens")), token_count(usage.get("output_tokens"))
     step.model = as_name(output.get("model")) or step.model
     step.finish = _FINISHES.get(str(_choice(output).get("stop_reason")))
     step.output_tokens = written
     # Whether `input_tokens` includes cached ones depends on the provider. The total always does.
-    prompt = as_count(total - (written or 0)) if total else as_count(usage.get("input_tokens"))
+    prompt = (
+        token_count(total - (written or 0)) if total else token_count(usage.get("input_tokens"))
+    )
     step.context_tokens = prompt or None
 
 

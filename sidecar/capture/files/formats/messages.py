@@ -9,16 +9,19 @@ from sidecar.capture.files.base import (
     first_name,
     has_keys,
     logged_time,
+    pick,
+    token_count,
     whole_records,
+    word,
 )
-from sidecar.capture.providers import anthropic, chat
+from sidecar.capture.providers import anthropic, chat, responses
 from sidecar.capture.providers.base import content_text
-from sidecar.parsing import as_count, as_dict, parse_json
+from sidecar.parsing import as_dict, as_dicts, parse_json
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step, ToolSpec, Transcript
 
 _ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "ipython": "tool"}
-_LIST_KEYS = ("messages", "conversation", "history", "chat")
+_LIST_KEYS = ("messages", "conversation", "history", "chat", "items")
 _SHAPE_KEYS = {*_LIST_KEYS, "tools", "functions", "system"}
 
 
@@ -30,6 +33,8 @@ def read_steps(messages: object) -> list[Step]:
             messages = None
     if not isinstance(messages, list):
         raise ValueError("the messages must be a list")
+    if any(map(_is_responses_item, messages)):
+        return responses.read_items(item for item in as_dicts(messages) if not _is_reference(item))
     steps = []
     for number, message in enumerate(messages, 1):
         try:
@@ -39,14 +44,29 @@ def read_steps(messages: object) -> list[Step]:
     return steps
 
 
+def _is_responses_item(item: object) -> bool:
+    kind = str(as_dict(item).get("type"))
+    return not has_keys(item, "role") and (kind.endswith("_call") or kind == "reasoning")
+
+
+def _is_reference(item: dict[str, Any]) -> bool:
+    return item.get("type") == "item_reference" or not ("type" in item or "role" in item)
+
+
+def read_bare_message(message: dict[str, Any]) -> Step:
+    """The role and text of a message whose tool calls have a shape of their own."""
+    fields = pick(message, "content", "tool_call_id")
+    return chat.read_message(fields | {"role": word(message.get("role"))})
+
+
 def read_logged_message(message: object) -> list[Step]:
     """A message of either API, with the time, model and usage that loggers add to it."""
     if not isinstance(message, dict):
         raise ValueError("a message must be an object")
-    role = str(message.get("role")).strip().lower()
+    role = word(message.get("role"))
     message = message | {"role": _ROLE_ALIASES.get(role, role)}
     if anthropic.has_own_blocks(message) and role != "tool" and not message.get("tool_calls"):
-        steps = anthropic.read_turn(message)
+        steps = anthropic.read_message(message)
     else:
         steps = [chat.read_message(message)]
     for step in steps:
@@ -63,7 +83,10 @@ def note_reply(step: Step, fields: dict[str, Any]) -> None:
     usage = as_dict(fields.get("usage"))
     stated = Step(Role.ASSISTANT, finish=chat.read_finish(fields.get("finish_reason")))
     anthropic.note_reply(stated, fields)
-    prompt, written = as_count(usage.get("prompt_tokens")), as_count(usage.get("completion_tokens"))
+    prompt, written = (
+        token_count(usage.get("prompt_tokens")),
+        token_count(usage.get("completion_tokens")),
+    )
     step.model = step.model or stated.model
     step.finish = step.finish or stated.finish
     step.context_tokens = step.context_tokens or prompt or stated.context_tokens
