@@ -36,6 +36,7 @@ class LogRun:
     release: str | None
     _task_count: int = 0
     _error_count: int = 0
+    _first_error: InputError | None = None
     _left_out: LeftOut = field(default_factory=LeftOut)
 
     def __post_init__(self) -> None:
@@ -47,6 +48,7 @@ class LogRun:
             for task in read_tasks(self.paths, finishing_tools, advance, self._left_out):
                 if isinstance(task, InputError):
                     self._error_count += 1
+                    self._first_error = self._first_error or task
                     self._tell(f"error: {task}", "red")
                     continue
                 self._task_count += 1
@@ -73,6 +75,8 @@ class LogRun:
         if self._error_count:
             rest = " The rest was read." if self._task_count else ""
             self._tell(f"{counted(self._error_count, 'error')} above.{rest}", "red")
+            if self._task_count and self._console.is_terminal:  # It has scrolled away by now.
+                self._tell(f"The first: {self._first_error}", "red")
             raise typer.Exit(2)
         if not left_out.has_seen_log:
             raise InputError("found no logs in a known format (docs/logs.md lists them)")
