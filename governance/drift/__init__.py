@@ -1,0 +1,1 @@
+"""The drift detector: pure functions over counts, and the two places that counts come from."""

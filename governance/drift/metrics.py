@@ -1,0 +1,28 @@
+"""Every rate as the detector sees it: a share of tasks."""
+
+from sidecar.rates import RATES, RATIOS
+
+METRICS = [*RATES, *RATIOS]
+
+
+def watched_tasks(where: str) -> str:
+    """The FROM clause for the tasks that count, with their rubric results."""
+    return f"tasks LEFT JOIN task_reports USING task_id WHERE kind = 'main' AND dated AND {where}"
+
+
+def signals_of(metric: str) -> tuple[str, ...]:
+    return RATES[metric].signals if metric in RATES else RATIOS[metric].signals
+
+
+def percent_sql(metric: str) -> str:
+    """A task's own value of a ratio, in whole percent, or -1 where it has none."""
+    part, whole = (f"ifNull({name}, 0)" for name in (RATIOS[metric].part, RATIOS[metric].whole))
+    return f"if({whole} > 0, toInt64(least(intDiv(100 * {part}, greatest({whole}, 1)), 100)), -1)"
+
+
+def share_sql(metric: str, median: int | None) -> tuple[str, str]:
+    """Whether a task is a hit, and whether it counts. A ratio hits below the baseline's median."""
+    if metric in RATES:
+        return RATES[metric].hit.sql, RATES[metric].among.sql
+    percent = percent_sql(metric)
+    return f"({percent} >= 0 AND {percent} < {median or 0})", f"({percent} >= 0)"

@@ -1,0 +1,170 @@
+"""The three questions asked of a stream: has it changed, where and when, and has it come back."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from governance.drift.baseline import Baseline, History
+from governance.drift.clock import WEEK
+from governance.drift.settings import FALSE_ALARMS_PER_WEEK, TOLERANCE
+from governance.drift.stream import Floats, Slice
+
+_SIZES = np.log([1.35, 1.8, 3, 8, 24])
+"""The changes of odds that are tried, in each direction."""
+_FINE_SIZES = np.log([1.25, 1.5, 1.8, 2.3, 3, 4.5, 7, 12, 24, 60])
+_SIGNS = np.array([1, -1])
+_SLACK = 1.0
+"""The bound behind the threshold ignores tolerance and overshoot. Simulation gives this back."""
+_BUCKET_CAP = 0.36
+"""One bucket's evidence counts for at most this part of the threshold."""
+_WANDER_WEIGHT = 1.0
+_TOLERANCE_PART = 1.0
+_ERROR_WEIGHT = 1.0
+_RECOVERY_EVIDENCE = 12.0
+_RECOVERY_SIZE = math.log(1.43)
+_CHUNK = 48
+
+
+@dataclass(frozen=True)
+class Sensitivity:
+    false_alarms_per_week: float = FALSE_ALARMS_PER_WEEK
+    """For one stream."""
+    tolerance: float = TOLERANCE
+
+
+def first_alarm(history: History, start: int, sensitivity: Sensitivity) -> tuple[int, int] | None:
+    """The first bucket from `start` at which a slice has changed, and the direction.
+
+    Each slice and direction has a Shiryaev-Roberts statistic, averaged over sizes of change.
+    """
+    stream = history.stream
+    if start >= stream.end:
+        return None
+    budget = sensitivity.false_alarms_per_week * stream.layout.shares / 2
+    threshold = np.maximum(np.log(WEEK / stream.width / budget) - _SLACK, 6).astype(np.float32)
+    length = stream.end - start
+    scores = np.zeros((-(-length // _CHUNK) * _CHUNK, len(_SIZES), 2, len(threshold)), np.float32)
+    flat = scores.reshape(len(scores), -1)
+    for day, baseline, counts in _days(history, start, stream.end):
+        terms = _score_terms(baseline, stream.layout.members, sensitivity.tolerance)
+        np.matmul(counts, terms, out=flat[day.start - start : day.stop - start])
+    cap = np.tile(_BUCKET_CAP * threshold, 2 * len(_SIZES))
+    # The floor keeps clear of subnormal numbers, which are slow.
+    np.maximum(np.minimum(flat, cap, out=flat), np.full_like(cap, -60), out=flat)
+    statistic = _accumulate(flat).reshape(scores.shape)[:length]
+    with np.errstate(over="ignore", invalid="ignore"):
+        ratio = statistic.sum(axis=1) / (len(_SIZES) * np.exp(threshold))
+    for side, sign in enumerate(_SIGNS):
+        ratio[max(stream.complete_until(sign) - start, 0) :, side] = 0
+    crossed = (ratio >= 1).ravel()
+    if not crossed.any():
+        return None
+    bucket, side, _ = np.unravel_index(crossed.argmax(), ratio.shape)
+    return start + int(bucket), int(_SIGNS[side])
+
+
+def locate(history: History, start: int, alarm: int, end: int, sign: int) -> tuple[Slice, int]:
+    """The likeliest slice and first bucket of a change that began by `alarm`."""
+    stream, layout = history.stream, history.stream.layout
+    sizes = sign * _FINE_SIZES
+    scores = []
+    for _, baseline, counts in _days(history, start, end):
+        cost = _cumulant(baseline.rate[:, None], sizes)
+        terms = np.concatenate([np.broadcast_to(sizes, cost.shape), -cost])
+        by_slice = terms[:, :, None] * np.tile(layout.members, (2, 1))[:, None, :]
+        # One dispersion for all, or the slices' likelihoods couldn't be compared.
+        scores.append(counts @ by_slice.reshape(len(terms), -1) / baseline.dispersion[0])
+    since = np.concatenate(scores)[::-1].cumsum(axis=0)[::-1][: alarm + 1 - start]
+    since = since.reshape(len(since), len(sizes), -1)
+    weights = np.exp(np.maximum(since - since.max(), -60)).sum(axis=1) * layout.shares
+    if stream.previous and start == stream.first:
+        weights[0] *= stream.per_day  # A new model most often differs from its first task.
+    chosen = int(weights.sum(axis=0).argmax())
+    by_time = weights[:, chosen].cumsum()
+    return layout.slices[chosen], start + int(np.searchsorted(by_time, by_time[-1] / 2))
+
+
+def recovery(
+    history: History, baseline: Baseline, chosen: Slice, changed: int, opened: int, sign: int
+) -> int | None:
+    """The end of the bucket by which the slice is back at its frozen baseline."""
+    layout = history.stream.layout
+    cells = layout.members_of(chosen) & (baseline.tasks > 0)
+    span = slice(changed, history.stream.complete_until(-sign))
+    tasks, hits = history.tasks[span, cells], history.hits[span, cells].sum(axis=1, dtype=float)
+    rate, seen = baseline.rate[cells], max(opened - changed, 1)
+    if len(tasks) <= seen or not cells.any():
+        return None
+    count = tasks.sum(axis=1, dtype=float).cumsum()
+    size = _log_odds(hits.cumsum(), count) - _log_odds((tasks @ rate).cumsum(), count)
+    half = sign * np.maximum(sign * size[seen - 1 : -1] / 2, _RECOVERY_SIZE)
+    cost = (tasks[seen:] * _cumulant(rate, half[:, None])).sum(axis=1)
+    dispersion = baseline.dispersion[layout.slices.index(chosen) if chosen in layout.slices else 0]
+    walk = np.minimum((cost - hits[seen:] * half) / dispersion, _RECOVERY_EVIDENCE / 3).cumsum()
+    back = walk - np.minimum(np.minimum.accumulate(walk), 0) >= _RECOVERY_EVIDENCE - 1e-6
+    return changed + seen + int(back.argmax()) + 1 if back.any() else None
+
+
+def _days(history: History, start: int, end: int) -> list[tuple[slice, Baseline, Floats]]:
+    """Each day's buckets, its baseline, and its weighted hits beside its weighted tasks."""
+    per_day = history.stream.per_day
+    days = []
+    while start < end:
+        midnight = start // per_day * per_day
+        day = slice(start, min(midnight + per_day, end))
+        baseline = history.baseline(start)
+        # A cell's traffic mustn't outrun a thin baseline, whose error it would take for a change.
+        so_far = history.tasks[midnight : day.stop].cumsum(axis=0)[start - midnight :]
+        yesterday = history.tasks[max(midnight - per_day, 0) : midnight].sum(axis=0)
+        known = baseline.tasks.astype(np.float32)
+        weight = known / np.maximum(so_far, np.maximum(yesterday, np.maximum(known, 1)))
+        counts = np.hstack([history.hits[day] * weight, history.tasks[day] * weight])
+        days.append((day, baseline, counts))
+        start = day.stop
+    return days
+
+
+def _score_terms(baseline: Baseline, members: Floats, tolerance: float) -> Floats:
+    """What a hit and a task of each cell add to each log likelihood ratio."""
+    error = np.sqrt(baseline.dispersion / np.maximum(baseline.information @ members, 0.25))
+    ignorable = _TOLERANCE_PART * math.log(tolerance) + _WANDER_WEIGHT * baseline.wander
+    null = _SIGNS[:, None] * (ignorable + _ERROR_WEIGHT * np.minimum(error, 2))
+    size = _SIZES[:, None, None] * _SIGNS[:, None]
+    rate = baseline.rate[:, None, None, None]
+    scale = (members / baseline.dispersion)[:, None, None, :]
+    cost = _cumulant(rate, null + size) - _cumulant(rate, null)
+    terms = np.concatenate([size * scale, -cost * scale])
+    return terms.reshape(len(terms), -1).astype(np.float32)
+
+
+def _accumulate(scores: Floats) -> Floats:
+    """R = (R + 1) * exp(score) down the rows, with all the chunks of rows advancing together.
+
+    One pass finds what each chunk makes of zero, which gives each its true start for the next.
+    Only rows after an alarm can overflow.
+    """
+    chunks = scores.reshape(-1, _CHUNK, scores.shape[1])
+    with np.errstate(over="ignore", invalid="ignore"):
+        growth = np.exp(np.maximum(chunks.sum(axis=1), -60))
+        factors = np.exp(chunks, out=chunks)
+        from_zero = np.zeros_like(growth)
+        for step in range(_CHUNK):
+            from_zero += 1
+            from_zero *= factors[:, step]
+        value = np.zeros_like(growth)
+        for chunk in range(1, len(chunks)):
+            value[chunk] = value[chunk - 1] * growth[chunk - 1] + from_zero[chunk - 1]
+        for step in range(_CHUNK):
+            value += 1
+            value *= factors[:, step]
+            factors[:, step] = value
+    return factors.reshape(scores.shape)
+
+
+def _cumulant(rate: Floats, log_odds_ratio: Floats) -> Floats:
+    return np.log1p(rate * np.expm1(log_odds_ratio))
+
+
+def _log_odds(hits: Floats, tasks: Floats) -> Floats:
+    return np.log((hits + 0.5) / (np.maximum(tasks - hits, 0) + 0.5))

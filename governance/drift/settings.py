@@ -1,0 +1,49 @@
+"""What is watched, how often it may cry wolf, and who hears of it."""
+
+from datetime import timedelta
+from typing import Annotated
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from sidecar.rates import RATES, RATIOS
+from sidecar.settings import Names, Section
+from sidecar.times import parse_duration
+
+FALSE_ALARMS_PER_WEEK = 0.1
+TOLERANCE = 1.05
+
+Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
+
+
+class DriftSettings(Section):
+    table = "drift"
+
+    false_alarms_per_week: float = Field(FALSE_ALARMS_PER_WEEK, gt=0, le=100)
+    """For the whole fleet."""
+    tolerance: float = Field(TOLERANCE, ge=1, le=10)
+    """Odds that move by less than this factor haven't changed."""
+    page: Names = ("stop", "refusal", "unsupported_blocker", "unsafe_completion", "silence", "lag")
+    limits: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
+    """Upper limits by rate, which apply while a stream is learning."""
+    silence_after: Duration = timedelta(minutes=30)
+    lag_after: Duration = timedelta(minutes=15)
+    owners: dict[str, Annotated[str, Field(max_length=200)]] = {}
+    """By agent name or pattern, such as `support-*`. The first match applies."""
+
+    @field_validator("page")
+    @classmethod
+    def _known_alerts(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        _check(names, [*RATES, *RATIOS, "silence", "lag"])
+        return names
+
+    @field_validator("limits")
+    @classmethod
+    def _known_rates(cls, limits: dict[str, float]) -> dict[str, float]:
+        _check(tuple(limits), list(RATES))
+        return limits
+
+
+def _check(names: tuple[str, ...], known: list[str]) -> None:
+    for name in names:
+        if name not in known:
+            raise ValueError(f"unknown name {name!r}. Choose from: {', '.join(known)}")
