@@ -8,7 +8,7 @@ import urllib.error
 import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from http.client import HTTPException
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,6 +33,8 @@ from governance.service import Service, open_service
 from governance.store import StoreError
 from governance.store.embedded import ownership_lock
 from governance.store.settings import ClickHouseSettings
+from sidecar.delivery.kafka.settings import KafkaSettings
+from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 
@@ -138,6 +140,8 @@ def connect(settings: Settings) -> Iterator[Client]:
     api = ApiSettings.load()
     if api.url and api.token:
         yield RemoteClient(api.url, api.token.get_secret_value(), api.ca_file)
+        if not KafkaSettings.load().brokers and not live_owner(settings):
+            _mention_backlog(settings, "can't reach that API's store. Set SIDECAR_KAFKA_BROKERS")
     elif not ClickHouseSettings.load().url:
         yield from _connect_embedded(settings)
     elif server := live_owner(settings):
@@ -145,6 +149,13 @@ def connect(settings: Settings) -> Iterator[Client]:
     else:
         with open_service(settings) as service:
             yield LocalClient(service)
+
+
+def _mention_backlog(settings: Settings, predicament: str) -> None:
+    if settings.spool_dir.is_dir():
+        with closing(Spool(settings.spool_dir)) as spool:
+            if count := spool.backlog():
+                print(f"{count:,} records in {settings.spool_dir} {predicament}.", file=sys.stderr)
 
 
 def _connect_embedded(settings: Settings) -> Iterator[Client]:
@@ -166,6 +177,10 @@ def _connect_embedded(settings: Settings) -> Iterator[Client]:
         withdraw(settings)
         with open_service(settings) as service:
             service.sweep()
+            if service.spool.is_bound_for_kafka and not service.spool.kafka.brokers:
+                _mention_backlog(
+                    settings, "wait for Kafka. Set SIDECAR_KAFKA_BROKERS, or store them with `up`"
+                )
             yield LocalClient(service)
     finally:
         lock.release()

@@ -19,10 +19,6 @@ log = logging.getLogger(__name__)
 @contextmanager
 def running_jobs(service: Service, jobs: Sequence[Job]) -> Iterator[None]:
     stop = threading.Event()
-    if service.writer.lease and not service.writer.read_only:
-        # Uneven, so that two instances that withdrew together don't claim together again.
-        seconds = RENEW_SECONDS * random.uniform(0.6, 1)
-        jobs = [Job("lease", lambda _: seconds, _LeaseKeeper().renew, decides=False), *jobs]
     threads = [
         threading.Thread(
             target=_repeat, args=(service, job, job.every_seconds(service), stop), name=job.name
@@ -59,6 +55,14 @@ def _repeat(service: Service, job: Job, seconds: float, stop: threading.Event) -
                 log.info("The %s job works again", job.name)
             is_failing = False
         stop.wait(seconds)
+
+
+def lease_jobs(service: Service) -> list[Job]:
+    if service.writer.lease is None or service.writer.read_only:
+        return []
+    # Uneven, so that two instances that withdrew together don't claim together again.
+    seconds = RENEW_SECONDS * random.uniform(0.6, 1)
+    return [Job("lease", lambda _: seconds, _LeaseKeeper().renew, decides=False)]
 
 
 class _LeaseKeeper:

@@ -1,10 +1,17 @@
-"""The `serve` role: own the store, answer the API and run the jobs."""
+"""The roles on the store's side: `serve` answers the API and runs the jobs; `consume` fills it."""
 
 import asyncio
 from collections.abc import AsyncIterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    suppress,
+)
+from importlib import import_module
 
+from aiohttp import web
 from filelock import FileLock, Timeout
 
 from governance import features
@@ -12,13 +19,16 @@ from governance.api.address import announce, withdraw
 from governance.api.server import api_app
 from governance.api.settings import ApiSettings
 from governance.client import live_owner
-from governance.scheduler import running_jobs
+from governance.consumer.jobs import DRAIN, SWEEP
+from governance.health.monitor import service_monitor
+from governance.scheduler import lease_jobs, running_jobs
 from governance.service import Service, open_service
 from governance.store import StoreError
 from governance.store.embedded import ownership_lock
 from governance.store.settings import ClickHouseSettings
 from sidecar.errors import InputError
-from sidecar.serving import listening
+from sidecar.monitoring import Monitor
+from sidecar.serving import listening, on_a_thread
 from sidecar.settings import Settings
 
 _API_THREADS = 4
@@ -26,27 +36,65 @@ _SHUTDOWN_SECONDS = 10
 
 
 @asynccontextmanager
-async def serving(settings: Settings, api: ApiSettings, stop: asyncio.Event) -> AsyncIterator[str]:
+async def serving(
+    settings: Settings,
+    api: ApiSettings,
+    stop: asyncio.Event,
+    *,
+    consumes: bool = True,
+    ships: bool = True,
+) -> AsyncIterator[str]:
     """Yield the API's URL. The store's work stays on threads, off the loop that relays calls."""
     async with AsyncExitStack() as stack:
         if lock := await _own_the_folder(settings, api, stop):
             stack.callback(lock.release)
             withdraw(settings)
-        blocking = ExitStack()
-        stack.push_async_callback(asyncio.to_thread, blocking.close)
         opening = open_service(settings, read_only=api.read_only, owns_folder=lock is not None)
-        service = await asyncio.to_thread(blocking.enter_context, opening)
-        service.is_serving = True
-        blocking.callback(_drain_what_is_left, service)
-        await asyncio.to_thread(blocking.enter_context, running_jobs(service, features.jobs()))
-        threads = blocking.enter_context(ThreadPoolExecutor(_API_THREADS, "api"))
-        app = await asyncio.to_thread(api_app, service, threads)
-        url = await stack.enter_async_context(
-            listening(app, api.host, api.port, _SHUTDOWN_SECONDS, flag="--api-port")
+        service = await stack.enter_async_context(on_a_thread(opening))
+        jobs = lease_jobs(service) + await asyncio.to_thread(features.jobs)
+        monitor = await stack.enter_async_context(_working(service, jobs, consumes, ships))
+        threads = await stack.enter_async_context(
+            on_a_thread(ThreadPoolExecutor(_API_THREADS, "api"))
         )
+        app = await asyncio.to_thread(api_app, service, threads, monitor)
+        url = await stack.enter_async_context(_listening(app, api))
         if lock:
             stack.enter_context(announce(settings, url))
         yield url
+
+
+@asynccontextmanager
+async def consuming(settings: Settings, api: ApiSettings) -> AsyncIterator[str]:
+    """Fill a ClickHouse server, and decide nothing. Yield the URL of the health checks."""
+    async with (
+        on_a_thread(open_service(settings, read_only=True)) as service,
+        _working(service, [DRAIN, SWEEP], consumes=True, ships=True) as monitor,
+    ):
+        app = web.Application()
+        monitor.add_routes(app)
+        async with _listening(app, api) as url:
+            yield url
+
+
+@asynccontextmanager
+async def _working(
+    service: Service, jobs: list[features.Job], consumes: bool, ships: bool
+) -> AsyncIterator[Monitor]:
+    service.is_serving = True
+    monitor = service_monitor(service)
+    async with AsyncExitStack() as stack:
+        stack.push_async_callback(asyncio.to_thread, _drain_what_is_left, service)
+        if service.spool.kafka.brokers:
+            role = await asyncio.to_thread(import_module, "governance.consumer.role")
+            await stack.enter_async_context(role.attending_kafka(service, monitor, consumes))
+        if ships:
+            service.spool.start_shipping()
+        await stack.enter_async_context(on_a_thread(running_jobs(service, jobs)))
+        yield monitor
+
+
+def _listening(app: web.Application, api: ApiSettings) -> AbstractAsyncContextManager[str]:
+    return listening(app, api.host, api.port, _SHUTDOWN_SECONDS, flag="--api-port")
 
 
 async def _own_the_folder(

@@ -63,15 +63,27 @@ class Service:
         return operation.run(self, caller, request)
 
     def drain(self) -> None:
-        """Bring in what the spool holds, so that a read sees it."""
+        """Bring in what the spool holds, so that a read sees it. What is Kafka's stays."""
         with self._consuming:
-            drain(self.spool, self.store)
+            # Only starting a role without Kafka says that it is gone. A command may lack a setting.
+            if self.is_serving and not self.spool.kafka.brokers and self.spool.is_bound_for_kafka:
+                self.spool.leave_kafka()
+            if not self.spool.is_bound_for_kafka:
+                drain(self.spool, self.store, keep_content=self.settings.keep_content)
 
     def sweep(self) -> None:
+        """With Kafka this does nothing: only a consumer knows how far the store has come."""
         with self._consuming:
+            now = datetime.now(UTC)
             # A backlog may hold the very calls that continue an open one.
             self.drain()
-            self._sweeper.run(datetime.now(UTC))
+            if not self.spool.is_bound_for_kafka:
+                self.sweep_through(now)
+
+    def sweep_through(self, horizon: datetime) -> None:
+        """Derive `abandoned`, given that the store holds every call made before `horizon`."""
+        with self._consuming:
+            self._sweeper.run(horizon)
 
 
 def _decision_log(service: Service) -> DecisionLog:
@@ -89,6 +101,8 @@ def open_service(
     clickhouse = ClickHouseSettings.load()
     with ExitStack() as stack:
         spool = stack.enter_context(closing(Spool(settings.spool_dir)))
+        if spool.kafka.brokers and spool.last_position():
+            spool.start_shipping()
         lease = None
         if clickhouse.url:
             store = stack.enter_context(closing(remote_store(clickhouse)))

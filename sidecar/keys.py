@@ -6,6 +6,7 @@ import tempfile
 from contextlib import suppress
 from pathlib import Path
 
+from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 
@@ -44,4 +45,10 @@ def hash_key(settings: Settings) -> bytes:
     """The key behind placeholders and subjects."""
     if settings.hash_key:
         return settings.hash_key.get_secret_value().encode()
+    if KafkaSettings.load().brokers:
+        raise InputError(
+            "with Kafka, every sidecar needs the same SIDECAR_HASH_KEY. Make one with"
+            f" `openssl rand -hex 32`, or keep the one in {settings.private_dir / 'hash.key'}"
+            " if this installation has one."
+        )
     return stored_secret(settings, "hash.key").encode()

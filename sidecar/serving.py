@@ -5,7 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import AsyncIterator, Coroutine
-from contextlib import asynccontextmanager
+from contextlib import AbstractContextManager, ExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
 from aiohttp import web
@@ -52,6 +52,16 @@ async def listening(
         yield str(URL.build(scheme="http", host=reachable, port=runner.addresses[0][1]))
     finally:
         await runner.cleanup()
+
+
+@asynccontextmanager
+async def on_a_thread(context: AbstractContextManager[Result]) -> AsyncIterator[Result]:
+    """Enter and leave a context that blocks, off the loop that relays calls."""
+    stack = ExitStack()
+    try:
+        yield await asyncio.to_thread(lambda: stack.enter_context(context))
+    finally:
+        await asyncio.to_thread(stack.close)
 
 
 def stop_signal() -> asyncio.Event:

@@ -20,15 +20,16 @@ from governance.features import operations
 from governance.service import Service
 from governance.store import StoreError
 from sidecar.errors import InputError, describe_invalid
+from sidecar.monitoring import Monitor
 from sidecar.parsing import parse_json
-from sidecar.serving import bearer_token, healthy
+from sidecar.serving import bearer_token
 
 MAX_REQUEST_BYTES = 16 << 20
 
 Result = TypeVar("Result")
 
 
-def api_app(service: Service, threads: Executor) -> web.Application:
+def api_app(service: Service, threads: Executor, monitor: Monitor | None = None) -> web.Application:
     own_token = local_token(service.settings).encode()
     declared = operations()
     document = cache(lambda: json.dumps(openapi_document(declared)))
@@ -64,7 +65,7 @@ def api_app(service: Service, threads: Executor) -> web.Application:
         return web.Response(text=await off_the_loop(document), content_type="application/json")
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[_errors_as_json])
-    app.router.add_get("/healthz", healthy)
+    (monitor or Monitor()).add_routes(app)
     app.router.add_get("/openapi.json", describe)
     for operation in declared:
         app.router.add_route(operation.method, operation.path, partial(handle, operation))

@@ -2,6 +2,7 @@
 
 import ast
 import os
+import sqlite3
 import sys
 from importlib import import_module
 from pathlib import Path
@@ -112,8 +113,10 @@ def main() -> None:
         from sidecar.errors import InputError, describe_invalid
         from sidecar.text import printable
 
-        if not isinstance(error, InputError | StoreError | ValidationError):
+        if not isinstance(
+            error, InputError | StoreError | ValidationError | sqlite3.OperationalError
+        ):
             raise
         message = describe_invalid(error) if isinstance(error, ValidationError) else str(error)
         print(f"error: {printable(message)}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, StoreError) else 2)
+        sys.exit(1 if isinstance(error, StoreError | sqlite3.OperationalError) else 2)

@@ -19,72 +19,147 @@ LOOKBACK = timedelta(days=1)
 
 _BEGINNING = datetime(1970, 1, 1, tzinfo=UTC)
 _MARK_EVERY = timedelta(minutes=10)
+# `ingested_at` is when an insert began, and another consumer's may end after a later one.
+_SLOWEST_INSERT = timedelta(minutes=1)
+_REQUESTS_AT_ONCE = 2000
 
-# Each task's last call, where that awaits a tool. Also each call that took a task up from another
-# replica or from before a restart, since such a call has a task id of its own.
+_ARRIVALS = """
+SELECT count() AS count, maxOrNull(ingested_at) AS newest, maxOrNull(time) AS latest_call,
+    minOrNullIf(time, awaits IS NOT NULL) AS oldest_request
+FROM call_rows WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')}
+"""
+
+# The tool requests that came due, less the plain case: one task waits, and a later call answers.
+_UNANSWERED = """
+SELECT awaited AS request FROM (
+    SELECT awaited, count() AS waiting, min(last_time) AS asked_at FROM (
+        SELECT max(time) AS last_time, argMax(ifNull(awaits, ''), (time, step)) AS awaited
+        FROM call_rows WHERE time >= {recent:DateTime64(6, 'UTC')}
+        GROUP BY task_id HAVING awaited != ''
+    ) GROUP BY awaited HAVING asked_at <= {due:DateTime64(6, 'UTC')}
+) AS asked LEFT JOIN (
+    SELECT assumeNotNull(continues) AS awaited, max(time) AS answered_at FROM call_rows
+    WHERE time >= {recent:DateTime64(6, 'UTC')} AND continues IS NOT NULL GROUP BY awaited
+) AS answered USING awaited
+WHERE waiting > 1 OR answered_at < asked_at
+"""
+
+# The overdue requests that a new call takes up after all, on another replica.
+_ANSWERED_LATE = """
+SELECT DISTINCT continues AS request FROM call_rows
+WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')} AND continues IS NOT NULL
+    AND (time <= {due:DateTime64(6, 'UTC')} OR continues NOT IN (
+        SELECT awaits FROM call_rows
+        WHERE time > {due:DateTime64(6, 'UTC')} AND awaits IS NOT NULL))
+"""
+
+# The abandoned tasks that a new call takes up after all, on their own replica.
+_RESUMED = """
+SELECT DISTINCT task_id FROM call_rows
+WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')} AND task_id IN (
+    SELECT task_id FROM task_rows
+    WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND revision = 0 AND ending = 'abandoned')
+"""
+
+_REQUESTS_OF = """
+SELECT DISTINCT awaits AS request FROM call_rows
+WHERE time >= {since:DateTime64(6, 'UTC')} AND task_id IN {among:Array(String)}
+    AND awaits IS NOT NULL
+"""
+
+# The last call of each task that made one of these requests. Also each call that took one up on
+# another replica or after a restart, since such a call has a task id of its own.
 _LOOSE_ENDS = """
 SELECT task_id, max(time) AS last_time, argMax(id, (time, step)) AS last_id,
     argMax(ifNull(awaits, ''), (time, step)) AS awaited,
-    min(time) AS first_time, ifNull(any(continues), '') AS taken_up
+    min(time) AS first_time, ifNull(any(continues), '') AS taken_up,
+    groupArrayIf(time, awaits IN {requests:Array(String)}) AS asked_at
 FROM call_rows
-WHERE time >= {since:DateTime64(6, 'UTC')}
+WHERE time >= {since:DateTime64(6, 'UTC')} AND task_id IN (
+    SELECT task_id FROM call_rows WHERE time >= {since:DateTime64(6, 'UTC')}
+        AND (awaits IN {requests:Array(String)} OR continues IN {requests:Array(String)}))
 GROUP BY task_id
-HAVING awaited != '' OR taken_up != ''
 """
 
-_STANDING = """
-SELECT task_id, stopped_at FROM tasks
-WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND ending = 'abandoned' AND revision = 0
-"""
-
-_RETRACTED = """
-SELECT task_id, stopped_at FROM task_rows
-WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND retracted
+_DERIVED = """
+SELECT task_id, stopped_at, max(retracted) AS is_retracted, max(revision) AS latest FROM task_rows
+WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND task_id IN {among:Array(String)}
+GROUP BY task_id, stopped_at
 """
 
 Stop = tuple[str, datetime]
 
 
 class Sweeper:
-    """Sweeps only when calls have arrived or one has timed out, so an idle store stays idle."""
+    """Looks only at what arrived or came due since the last sweep.
+
+    The engine narrows that down to the few tool requests in doubt, and only those are paired off
+    here, against a day of calls.
+    """
 
     def __init__(self, store: Store, timeout: timedelta) -> None:
         self._store = store
         self._timeout = timeout
-        self._newest_arrival: str | None = None
-        self._next_timeout: datetime | None = None
+        self._marked_at: datetime | None = None
+        self._arrived = self._due = self._latest_call = _BEGINNING
+        self._arrivals: dict[str, Any] | None = None
 
     def run(self, now: datetime) -> None:
-        newest = self._store.value("SELECT maxOrNull(ingested_at) FROM call_rows")
-        has_timeout = self._next_timeout is not None and self._next_timeout <= now
-        if newest is None or (newest == self._newest_arrival and not has_timeout):
+        store = self._store
+        if self._marked_at is None:
+            # The mark covers time spent stopped, however long that was.
+            mark = store.value("SELECT maxOrNull(swept_at) FROM sweeps")
+            self._marked_at = datetime.fromisoformat(mark) if mark else _BEGINNING
+            self._due = max(_BEGINNING, self._marked_at - self._timeout)
+            self._arrived = max(_BEGINNING, self._due - _SLOWEST_INSERT)
+        arrivals = store.rows(_ARRIVALS, arrived=self._arrived)[0]
+        is_idle = arrivals == self._arrivals and self._due > self._latest_call
+        if is_idle or not arrivals["count"]:
             return
-        # The mark covers time spent stopped, however long that was.
-        mark = self._store.value("SELECT maxOrNull(swept_at) FROM sweeps")
-        swept_at = datetime.fromisoformat(mark) if mark else None
-        since = (swept_at or _BEGINNING + self._timeout + LOOKBACK) - self._timeout - LOOKBACK
-        self._next_timeout = sweep(self._store, self._timeout, now, since)
-        self._newest_arrival = newest
-        if swept_at is None or now - swept_at > _MARK_EVERY:
-            self._store.insert_rows("sweeps", [{"swept_at": now}])
+        due = now - self._timeout
+        recent = min(due, self._due, _time(arrivals["oldest_request"]) or due)
+        since = max(_BEGINNING, recent - LOOKBACK)
+        requests = self._in_doubt(since=since, recent=recent, due=due, arrived=self._arrived)
+        for start in range(0, len(requests), _REQUESTS_AT_ONCE):
+            _judge(store, requests[start : start + _REQUESTS_AT_ONCE], since, due)
+        self._due, self._arrivals = due, arrivals
+        self._latest_call = max(self._latest_call, datetime.fromisoformat(arrivals["latest_call"]))
+        self._arrived = datetime.fromisoformat(arrivals["newest"]) - _SLOWEST_INSERT
+        if now - self._marked_at > _MARK_EVERY:
+            store.insert_rows("sweeps", [{"swept_at": now}])
+            self._marked_at = now
+
+    def _in_doubt(self, **times: datetime) -> list[str]:
+        store = self._store
+        resumed = [row["task_id"] for row in store.rows(_RESUMED, **times)]
+        rows = store.rows(_UNANSWERED, **times) + store.rows(_ANSWERED_LATE, **times)
+        rows += store.rows_among(_REQUESTS_OF, resumed, **times)
+        return sorted({row["request"] for row in rows})
 
 
-def sweep(store: Store, timeout: timedelta, now: datetime, since: datetime) -> datetime | None:
-    """Judge the calls since `since`, and return when the next open one will time out."""
-    open_calls = _open_calls(store.rows(_LOOSE_ENDS, since=since))
-    overdue = {stop: call for stop, call in open_calls.items() if stop[1] + timeout <= now}
-    standing = _stops(store.rows(_STANDING, since=since))
-    settled = standing | _stops(store.rows(_RETRACTED, since=since))
-    fresh = [call_id for stop, call_id in overdue.items() if stop not in settled]
+def _judge(store: Store, requests: list[str], since: datetime, due: datetime) -> None:
+    """Abandon the tasks that still wait on these requests, and retract those that went on."""
+    tasks = store.rows(_LOOSE_ENDS, requests=requests, since=since)
+    asked = {(task["task_id"], _time(time)) for task in tasks for time in task["asked_at"]}
+    open_calls = {stop: call for stop, call in _open_calls(tasks).items() if stop in asked}
+    derived = store.rows_among(_DERIVED, {task_id for task_id, _ in asked}, since=since)
+    standing = _stops([row for row in derived if row["latest"] == 0]) & asked
+    settled = standing | _stops([row for row in derived if row["is_retracted"]])
+    fresh = {stop: call for stop, call in open_calls.items() if stop[1] <= due}
+    fresh = {stop: call for stop, call in fresh.items() if stop not in settled}
     calls = store.rows_among(
-        "SELECT DISTINCT raw, time FROM events"
-        " WHERE time >= {since:DateTime64(6, 'UTC')} AND id IN {among:Array(String)}",
-        fresh,
-        since=since,
+        "SELECT DISTINCT raw, time FROM events WHERE id IN {among:Array(String)}"
+        " AND time BETWEEN {first:DateTime64(6, 'UTC')} AND {due:DateTime64(6, 'UTC')}",
+        fresh.values(),
+        first=min((time for _, time in fresh), default=due),
+        due=due,
     )
     retractions = [_retraction(*stop) for stop in standing - open_calls.keys()]
     insert_events(store, [*map(_abandonment, calls), *retractions])
-    return min((stop[1] + timeout for stop in open_calls.keys() - overdue.keys()), default=None)
+
+
+def _time(text: str | None) -> datetime | None:
+    return datetime.fromisoformat(text) if text else None
 
 
 def _open_calls(loose_ends: list[dict[str, Any]]) -> dict[Stop, str]:

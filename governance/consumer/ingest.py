@@ -1,6 +1,8 @@
 """Validates a batch and inserts it. The spool and Kafka both deliver through here."""
 
+import re
 from base64 import b64encode
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -11,13 +13,17 @@ from pydantic import ValidationError
 
 from governance.decisions import DECISION_PREFIX
 from governance.lifecycle.erased import erasures
-from governance.store import Store
+from governance.store import Store, StoreError
 from sidecar.delivery.spool import Topic
 from sidecar.errors import describe_invalid
 from sidecar.events import OBSERVATIONS, Content, Event, stable_id
 
 # What the store's monthly partitions and DateTime64 can hold.
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
+# ClickHouse's codes for a value that can't be parsed or doesn't fit. No outage gives one of them.
+_UNREADABLE_VALUE = {6, 38, 41, 69, 72, 321, 407}
+# Anchored and bounded, so it takes constant time whatever an agent wrote.
+_HEAD = re.compile(rb'\{"id":"[^"]{1,64}","type":"([a-z_]{1,32})","version":(\d{1,4}),')
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,24 +34,63 @@ class Delivery:
     """Where it came from, for whoever reads the dead letters."""
 
 
-def ingest(store: Store, deliveries: Iterable[Delivery]) -> None:
-    """Insert the batch, or raise StoreError. A bad record becomes a dead letter."""
-    accepted: dict[str, list[bytes]] = {Topic.CONTENT: [], Topic.EVENTS: []}
-    dead_letters = []
+def ingest(
+    store: Store, deliveries: Iterable[Delivery], *, keep_content: bool = True
+) -> Counter[str]:
+    """Insert the batch and count the outcomes, or raise StoreError. A bad record is set aside."""
+    refused, outcomes = insert_valid(store, deliveries, keep_content)
+    store.insert_rows("dead_letters", [_dead_letter(*each) for each in refused.items()])
+    return outcomes + Counter(dead_letter=len(refused))
+
+
+def insert_valid(
+    store: Store, deliveries: Iterable[Delivery], keep_content: bool
+) -> tuple[dict[Delivery, str], Counter[str]]:
+    """Return the bad records with their reasons, and what became of the others."""
+    accepted: dict[str, list[Delivery]] = {Topic.CONTENT: [], Topic.EVENTS: []}
+    refused: dict[Delivery, str] = {}
+    outcomes: Counter[str] = Counter()
     forgotten = cache(lambda: erasures(store))
     for delivery in deliveries:
+        if not keep_content and delivery.topic == Topic.CONTENT:
+            outcomes["content_not_kept"] += 1
+            continue
         try:
             subject, time = _check(delivery)
         except ValueError as error:
-            dead_letters.append(_dead_letter(delivery, error))
+            is_content = delivery.topic != Topic.EVENTS
+            if is_content and any(each.encode() in delivery.payload for each in forgotten()):
+                outcomes["forgotten"] += 1
+            elif isinstance(error, ValidationError):
+                refused[delivery] = describe_invalid(error)
+            else:
+                refused[delivery] = str(error)
             continue
-        if not (subject and subject in forgotten() and time <= forgotten()[subject]):
-            # In valid JSON a newline can only be white space.
-            accepted[delivery.topic].append(delivery.payload.replace(b"\n", b" "))
-    store.insert_rows("dead_letters", dead_letters)
+        if subject and subject in forgotten() and time <= forgotten()[subject]:
+            outcomes["forgotten"] += 1
+        else:
+            accepted[delivery.topic].append(delivery)
     # Content goes first, so that a task never shows without the transcript that it promises.
-    store.insert_raw("content", accepted[Topic.CONTENT])
-    store.insert_raw("events", accepted[Topic.EVENTS])
+    for table, records in accepted.items():
+        unreadable = _insert(store, table, records)
+        outcomes["stored"] += len(records) - len(unreadable)
+        refused |= unreadable
+    return refused, outcomes
+
+
+def _insert(store: Store, table: str, records: list[Delivery]) -> dict[Delivery, str]:
+    """One row that the engine can't read fails the insert. Halving the batch finds it."""
+    try:
+        # In valid JSON a newline can only be white space.
+        store.insert_raw(str(table), [each.payload.replace(b"\n", b" ") for each in records])
+    except StoreError as error:
+        if error.code not in _UNREADABLE_VALUE:
+            raise
+        if len(records) == 1:
+            return {records[0]: f"the store can't read one of its values (code {error.code})"}
+        half = len(records) // 2
+        return _insert(store, table, records[:half]) | _insert(store, table, records[half:])
+    return {}
 
 
 def insert_events(store: Store, events: Sequence[Event[Any]]) -> None:
@@ -69,15 +114,26 @@ def _check(delivery: Delivery) -> tuple[str | None, datetime]:
 
 
 def _check_event(payload: bytes) -> datetime:
+    # Our own producers write the type first, which saves parsing the record twice to learn it.
+    if (head := _HEAD.match(payload)) and (
+        guess := _event_models().get(kind := (head[1].decode(), int(head[2])))
+    ):
+        event = guess.model_validate_json(payload, strict=True)
+        if (event.type, event.version) == kind:
+            return _time_of(event)
     envelope = Event[dict[str, Any]].model_validate_json(payload, strict=True)
     if envelope.type.startswith(DECISION_PREFIX):
         raise ValueError("a decision can only be made through the API")
     # A type or version that we don't know is kept as it is, for a later version to read.
     if model := _event_models().get((envelope.type, envelope.version)):
-        body = model.model_validate_json(payload, strict=True).body
-        if getattr(body, "stopped_at", envelope.time) != envelope.time:
-            raise ValueError("body.stopped_at: must equal the event's time")
+        return _time_of(model.model_validate_json(payload, strict=True))
     return envelope.time
+
+
+def _time_of(event: Event[Any]) -> datetime:
+    if vars(event.body).get("stopped_at", event.time) != event.time:
+        raise ValueError("body.stopped_at: must equal the event's time")
+    return event.time
 
 
 @cache
@@ -85,12 +141,12 @@ def _event_models() -> dict[tuple[str, int], type[Event[Any]]]:
     return {(body.type, body.version): Event[body] for body in OBSERVATIONS}  # type: ignore[valid-type]
 
 
-def _dead_letter(delivery: Delivery, error: ValueError) -> dict[str, str]:
+def _dead_letter(delivery: Delivery, reason: str) -> dict[str, str]:
     payload = b64encode(delivery.payload).decode()
     return {
         "id": stable_id(delivery.topic, payload),
         "topic": delivery.topic,
         "origin": delivery.origin,
-        "reason": describe_invalid(error) if isinstance(error, ValidationError) else str(error),
+        "reason": reason,
         "payload_base64": payload,
     }

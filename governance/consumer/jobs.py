@@ -1,4 +1,4 @@
-"""What keeps the embedded store current while `up` runs."""
+"""What keeps the store current where there is no Kafka."""
 
 from governance.features import Job
 
@@ -9,4 +9,5 @@ SWEEP = Job(
     "abandonment",
     lambda service: min(max(service.settings.abandon_after_seconds / 4, 0.5), 15),
     lambda service: service.sweep(),
+    decides=False,
 )

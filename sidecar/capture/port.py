@@ -1,22 +1,28 @@
 """The agent's port: the one address of ours that an agent needs, and may reach."""
 
 import asyncio
+import hmac
 import logging
 import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator
-from contextlib import AsyncExitStack, asynccontextmanager, closing
+from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 
 from sidecar.capture.proxy.relay import Relay, drop_default_headers
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import Supervisor
+from sidecar.delivery.kafka.process import shipping_process
 from sidecar.delivery.spool import Spool
-from sidecar.serving import healthy, listening
+from sidecar.monitoring import PATHS, Monitor, spool_readings
+from sidecar.serving import bearer_token, listening
 from sidecar.settings import Settings
 
 _SAVE_COUNTERS_SECONDS = 0.5
+_TOKEN_HEADER = "x-sidecar-token"
+_RELAY = "relay"
 
 log = logging.getLogger(__name__)
 
@@ -26,25 +32,53 @@ async def agent_port(settings: Settings, proxy: ProxySettings) -> AsyncIterator[
     """Serve, and yield the URL. On leaving, finish the calls in flight and flush them."""
     async with AsyncExitStack() as stack:
         spool = stack.enter_context(closing(Spool(settings.spool_dir)))
+        if spool.kafka.brokers:
+            await stack.enter_async_context(shipping_process(settings.spool_dir))
         counters: Counter[str] = Counter()
-        await stack.enter_async_context(_saving(counters, spool))
+        saved = await stack.enter_async_context(_saving(counters, spool))
         supervisor = Supervisor(settings, proxy, counters)
         stack.push_async_callback(supervisor.close)
         relay = Relay(proxy, supervisor)
         stack.push_async_callback(relay.close)
 
-        app = web.Application()
+        token = proxy.token.get_secret_value().strip() if proxy.token else None
+        app = web.Application(middlewares=[_demanding(token)] if token else [])
         app.on_response_prepare.append(drop_default_headers)
-        app.router.add_get("/healthz", healthy)
-        app.router.add_route("*", "/{path:.*}", relay.handle)
+        # Ready whatever Kafka and the store do: the agent's calls depend on neither.
+        Monitor(sources=[lambda: spool_readings(spool, counters.copy() - saved)]).add_routes(app)
+        app.router.add_route("*", "/{path:.*}", relay.handle, name=_RELAY)
         yield await stack.enter_async_context(
             listening(app, proxy.host, proxy.port, proxy.shutdown_seconds, flag="--port")
         )
 
 
+def _demanding(token: str) -> Middleware:
+    @web.middleware
+    async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
+        is_relayed = request.match_info.route.name == _RELAY
+        if request.path in PATHS and not is_relayed:
+            return await handler(request)
+        # On a relayed call, Authorization is the provider's key, and goes on to the provider.
+        offered = request.headers.get(_TOKEN_HEADER) or (
+            "" if is_relayed else bearer_token(request)
+        )
+        if not hmac.compare_digest(offered.encode(errors="replace"), token.encode()):
+            message = f"send the sidecar's token as the header {_TOKEN_HEADER}"
+            error = {"type": "sidecar_error", "message": message}
+            return web.json_response({"error": error}, status=401)
+        if is_relayed:  # The relay would take it for a label.
+            headers = request.headers.copy()
+            del headers[_TOKEN_HEADER]
+            with suppress(UnicodeError):
+                request = request.clone(headers=headers)
+        return await handler(request)
+
+    return check
+
+
 @asynccontextmanager
-async def _saving(counters: Counter[str], spool: Spool) -> AsyncIterator[None]:
-    """Keep adding the counters' growth to the spool's, where `status` finds it."""
+async def _saving(counters: Counter[str], spool: Spool) -> AsyncIterator[Counter[str]]:
+    """Keep adding the counters' growth to the spool's, where `status` finds it. Yield the saved."""
     saved: Counter[str] = Counter()
     is_leaving = asyncio.Event()
 
@@ -63,7 +97,7 @@ async def _saving(counters: Counter[str], spool: Spool) -> AsyncIterator[None]:
 
     saving = asyncio.create_task(keep_saving())
     try:
-        yield
+        yield saved
     finally:
         is_leaving.set()
         await saving

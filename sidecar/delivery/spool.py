@@ -1,21 +1,38 @@
 """The spool: a SQLite queue that every producer appends to and one reader trims."""
 
+import shutil
 import sqlite3
+import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import time
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
+from pydantic import ByteSize, Field
 
+from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.errors import InputError
 from sidecar.events import Content, Event
 from sidecar.keys import unusable_folder
+from sidecar.settings import Section
+
+if TYPE_CHECKING:
+    from sidecar.delivery.kafka.shipper import Shipper
 
 FORMAT_VERSION = 1
+
+_DISK_RESERVE = 64 << 20
+_ROW_OVERHEAD = 64
+_EVERYTHING = 2**63 - 1
+_COUNT = (
+    "INSERT INTO counters VALUES (?, ?)"
+    " ON CONFLICT (name) DO UPDATE SET value = value + excluded.value"
+)
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -26,9 +43,24 @@ CREATE TABLE IF NOT EXISTS records (
     key TEXT NOT NULL,
     payload BLOB NOT NULL
 );
+CREATE INDEX IF NOT EXISTS content_first ON records (position) WHERE topic = 'content';
 CREATE TABLE IF NOT EXISTS counters (name TEXT PRIMARY KEY, value INTEGER NOT NULL);
 PRAGMA user_version = {FORMAT_VERSION};
 """
+
+
+Row = tuple[str, str, bytes]
+
+
+class SpoolSettings(Section):
+    table = "spool"
+
+    max_bytes: ByteSize = Field(ByteSize(1 << 30), ge=64 << 10)
+    """A number of bytes, or a size such as `500MB`."""
+
+
+class SpoolFullError(sqlite3.OperationalError):
+    """The events don't fit, even with all content gone. Whoever appended them counts the loss."""
 
 
 class Topic(StrEnum):
@@ -46,11 +78,19 @@ class Spooled:
 
 
 class Spool:
-    """Safe across threads and processes. An append can wait on other writers for seconds."""
+    """Safe across threads and processes. An append can wait on other writers for seconds.
+
+    Where Kafka is configured, whoever appends also ships, so that no way in can strand a record.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.path = folder / "spool.db"
-        self._lock = threading.Lock()
+        self.kafka = KafkaSettings.load()
+        self._max_bytes = int(SpoolSettings.load().max_bytes)
+        self._kafka_mark = folder / "bound-for-kafka"
+        self._shipper: Shipper | None = None
+        self._appended_through = 0
+        self._lock = threading.RLock()
         try:
             folder.mkdir(mode=0o770, parents=True, exist_ok=True)
             # SQLite doesn't wait for a lock while it switches to WAL.
@@ -75,19 +115,50 @@ class Spool:
         return db
 
     def append(self, items: Sequence[Event[Any] | Content]) -> None:
-        """Store all the items or none."""
-        rows = [_row(item) for item in items]
+        """Store all the events or none. Content makes way, oldest first, and is counted."""
+        if not (rows := [_row(item) for item in items]):
+            return
+        self.start_shipping()
         with self._transaction() as db:
+            if (excess := self.used_bytes() + _size(rows) - self.limit_bytes()) > 0:
+                rows = self._make_room(rows, excess)
             db.executemany("INSERT INTO records (topic, key, payload) VALUES (?, ?, ?)", rows)
+            self._appended_through = self.last_position()
 
-    def read(self, *, max_records: int = 20_000, max_bytes: int = 32 << 20) -> list[Spooled]:
+    def _make_room(self, rows: list[Row], excess: int) -> list[Row]:
+        """Delete content, and return those of the new rows that may go in."""
+        oldest = "SELECT position, length(payload) FROM records WHERE topic = 'content' ORDER BY 1"
+        # What could never fit takes nothing else with it.
+        kept = [r for r in rows if r[0] != Topic.CONTENT or _size([r]) <= self.limit_bytes() // 2]
+        excess -= _size(rows) - _size(kept)
+        evicted = []
+        with closing(self._db.execute(oldest)) as cursor:
+            while excess > 0 and (found := cursor.fetchone()):
+                evicted.append(found[:1])
+                excess -= found[1] + _ROW_OVERHEAD
+        fitting = []
+        for row in kept:
+            if excess > 0 and row[0] == Topic.CONTENT:
+                excess -= _size([row])
+            else:
+                fitting.append(row)
+        if excess > 0:
+            raise SpoolFullError(f"the spool is full, at {self.used_bytes():,} bytes")
+        self._db.executemany("DELETE FROM records WHERE position = ?", evicted)
+        dropped = len(evicted) + len(rows) - len(fitting)
+        self._db.execute(_COUNT, ["dropped_content_spool_full", dropped])
+        return fitting
+
+    def read(
+        self, *, max_records: int = 20_000, max_bytes: int = 32 << 20, after: int = 0
+    ) -> list[Spooled]:
         """The oldest records. They stay until they are trimmed."""
         batch, size = [], 0
         with self._lock:
             cursor = self._db.execute(
                 "SELECT position, topic, key, CAST(payload AS BLOB) FROM records"
-                " ORDER BY position LIMIT ?",
-                [max_records],
+                " WHERE position > ? ORDER BY position LIMIT ?",
+                [after, max_records],
             )
             for row in cursor:
                 batch.append(Spooled(*row))
@@ -97,47 +168,125 @@ class Spool:
             cursor.close()
         return batch
 
-    def trim(self, through_position: int) -> None:
+    def trim(self, through_position: int, keeping: Collection[int] = ()) -> None:
         with self._transaction() as db:
-            db.execute("DELETE FROM records WHERE position <= ?", [through_position])
-        with self._lock:
+            db.execute(
+                "DELETE FROM records WHERE position <= ?"
+                " AND position NOT IN (SELECT value FROM json_each(?))",
+                [through_position, str(list(keeping))],
+            )
+        with self._lock, suppress(sqlite3.OperationalError):  # It only gives room back.
             self._db.executescript("PRAGMA incremental_vacuum")
+
+    def erase(self, subject: str) -> int:
+        """Remove the content that names a subject's hash, from the file and its log; say how much.
+
+        Raises sqlite3.OperationalError where a reader keeps the log from being emptied.
+        """
+        if not subject:
+            raise ValueError("an empty subject would match everything")
+        with self._transaction() as db:
+            removed = db.execute(
+                "DELETE FROM records WHERE topic = 'content' AND instr(CAST(payload AS BLOB), ?)",
+                [subject.encode()],
+            ).rowcount
+        # Another process's checkpoint makes ours give up at once, without waiting.
+        for _ in range(20):
+            if not self._select("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                return removed
+            time.sleep(0.1)
+        raise sqlite3.OperationalError("the spool's log is in use, and may still hold content")
+
+    def start_shipping(self) -> None:
+        """Ship in the background until `close`, where Kafka is configured."""
+        with self._lock:
+            if self.kafka.brokers and self._shipper is None:
+                from sidecar.delivery.kafka.shipper import Shipper
+
+                with suppress(OSError):
+                    self._kafka_mark.touch()
+                self._shipper = Shipper(self, self.kafka)
+
+    def shipper_lock(self) -> FileLock:
+        return FileLock(self.path.with_name("shipper.lock"), thread_local=False, mode=0o660)
+
+    @property
+    def is_bound_for_kafka(self) -> bool:
+        """True also in a process that lacks the setting, which must leave the records alone."""
+        return bool(self.kafka.brokers) or self._kafka_mark.exists()
+
+    def leave_kafka(self) -> None:
+        """Hand the records back to the drain, unless a shipper is at work."""
+        with suppress(Timeout), self.shipper_lock().acquire(blocking=False):
+            self._kafka_mark.unlink(missing_ok=True)
+
+    def used_bytes(self) -> int:
+        [(pages,)], [(free,)] = (self._select(f"PRAGMA {n}_count") for n in ("page", "freelist"))
+        return int((pages - free) * self._select("PRAGMA page_size")[0][0])
+
+    def limit_bytes(self) -> int:
+        """The cap, or less: even deleting needs room, so a spool that fills its disk is stuck."""
+        on_disk = self.path.stat().st_size + shutil.disk_usage(self.path).free - _DISK_RESERVE
+        return max(0, min(self._max_bytes, on_disk, _file_size_limit() // 2))
+
+    def accepted(self) -> int:
+        """How many records were ever appended."""
+        return int(self._select("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")[0][0])
 
     def last_position(self) -> int:
         """Zero when the spool is empty."""
         return int(self._select("SELECT coalesce(max(position), 0) FROM records")[0][0])
 
-    def backlog(self) -> int:
-        return int(self._select("SELECT count(*) FROM records")[0][0])
+    def backlog(self, *, after: int = 0, through: int = _EVERYTHING) -> int:
+        query = "SELECT count(*) FROM records WHERE position > ? AND position <= ?"
+        return int(self._select(query, after, through)[0][0])
 
     def count(self, increments: Mapping[str, int]) -> None:
         """Add to the counters that `status` shows."""
         with self._transaction() as db:
-            db.executemany(
-                "INSERT INTO counters VALUES (?, ?)"
-                " ON CONFLICT (name) DO UPDATE SET value = value + excluded.value",
-                increments.items(),
-            )
+            db.executemany(_COUNT, increments.items())
 
     def counters(self) -> dict[str, int]:
         return dict(self._select("SELECT name, value FROM counters ORDER BY name"))
 
     def close(self) -> None:
+        if self._shipper:
+            self._shipper.close(self._appended_through)
         with self._lock:
             self._db.close()
 
-    def _select(self, sql: str) -> list[Any]:
+    def _select(self, sql: str, *parameters: object) -> list[Any]:
         with self._lock:
-            return self._db.execute(sql).fetchall()
+            return self._db.execute(sql, parameters).fetchall()
 
     @contextmanager
     def _transaction(self) -> Iterator[sqlite3.Connection]:
-        with self._lock, self._db:
-            self._db.execute("BEGIN IMMEDIATE")
-            yield self._db
+        try:
+            with self._lock, self._db:
+                self._db.execute("BEGIN IMMEDIATE")
+                yield self._db
+        except sqlite3.OperationalError as error:
+            if getattr(error, "sqlite_errorname", "").startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+                # Where it is the log that ran out of room, it can start over once it is copied.
+                with suppress(sqlite3.Error):
+                    self._select("PRAGMA wal_checkpoint(TRUNCATE)")
+            raise
 
 
-def _row(item: Event[Any] | Content) -> tuple[str, str, bytes]:
+def _file_size_limit() -> int:
+    if sys.platform == "win32":
+        return _EVERYTHING
+    import resource
+
+    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
+    return _EVERYTHING if limit == resource.RLIM_INFINITY else limit
+
+
+def _size(rows: Sequence[Row]) -> int:
+    return sum(len(payload) + _ROW_OVERHEAD for _, _, payload in rows)
+
+
+def _row(item: Event[Any] | Content) -> Row:
     payload = item.model_dump_json().encode()
     if isinstance(item, Content):
         return Topic.CONTENT, item.owner_id, payload

@@ -1,0 +1,100 @@
+"""`/healthz`, `/readyz` and `/metrics`, which every port of ours answers without a token."""
+
+import asyncio
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+from aiohttp import web
+
+from sidecar.delivery.spool import Spool
+from sidecar.serving import healthy
+
+if TYPE_CHECKING:
+    from prometheus_client import Metric
+
+PATHS = ("/healthz", "/readyz", "/metrics")
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    name: str
+    kind: Literal["counter", "gauge"]
+    description: str
+    values: float | Mapping[str, float]
+    """One number, or one for each value of the label."""
+    label: str = ""
+
+
+@dataclass
+class Monitor:
+    """Checks and sources run on a thread, so they may wait."""
+
+    checks: dict[str, Callable[[], bool]] = field(default_factory=dict)
+    sources: list[Callable[[], list[Reading]]] = field(default_factory=list)
+
+    def add_routes(self, app: web.Application) -> None:
+        for path, handler in zip(PATHS, (healthy, self._ready, self._metrics), strict=True):
+            app.router.add_get(path, handler)
+
+    def collect(self) -> Iterator["Metric"]:
+        from prometheus_client import ProcessCollector
+        from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+        yield from ProcessCollector(registry=None).collect()
+        for reading in (reading for source in self.sources for reading in source()):
+            family = CounterMetricFamily if reading.kind == "counter" else GaugeMetricFamily
+            labels = [reading.label] if reading.label else []
+            metric = family(f"sidecar_{reading.name}", reading.description, labels=labels)
+            if isinstance(reading.values, Mapping):
+                for label, value in sorted(reading.values.items()):
+                    metric.add_metric([label], value)
+            else:
+                metric.add_metric([], reading.values)
+            yield metric
+
+    async def _ready(self, request: web.Request) -> web.Response:
+        checks = {name: await asyncio.to_thread(check) for name, check in self.checks.items()}
+        is_ready = all(checks.values())
+        return web.json_response(
+            {"status": "ready" if is_ready else "not ready", "checks": checks},
+            status=200 if is_ready else 503,
+        )
+
+    async def _metrics(self, request: web.Request) -> web.Response:
+        def render() -> bytes:
+            from prometheus_client import generate_latest
+
+            return generate_latest(self)
+
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=await asyncio.to_thread(render), headers=headers)
+
+
+def spool_readings(spool: Spool, unsaved: Mapping[str, int] | None = None) -> list[Reading]:
+    """The counters live in the spool, so they cover every process on it and outlast restarts."""
+    counters = Counter(spool.counters()) + Counter(unsaved)
+    # Present from the start, so that an alert on their increase sees the first one.
+    losses = {
+        "dropped": {"spool_error": 0, "content_spool_full": 0},
+        "unassessed": {"queue_full": 0, "too_large": 0, "worker_died": 0},
+    }
+    others = {}
+    for name, value in counters.items():
+        first, _, reason = name.partition("_")
+        if first in losses:
+            losses[first][reason] = value
+        else:
+            others[name] = value
+    return [
+        Reading("accepted_records", "counter", "Records that the spool took.", spool.accepted()),
+        Reading("dropped_records", "counter", "Records given up.", losses["dropped"], "reason"),
+        Reading(
+            "unassessed_calls", "counter", "Calls only relayed.", losses["unassessed"], "reason"
+        ),
+        Reading("activity", "counter", "The other counts that `status` shows.", others, "what"),
+        Reading("spool_backlog_records", "gauge", "Records that wait.", spool.backlog()),
+        Reading("spool_bytes", "gauge", "The room that they take.", spool.used_bytes()),
+        Reading("spool_limit_bytes", "gauge", "The room that they may take.", spool.limit_bytes()),
+    ]
