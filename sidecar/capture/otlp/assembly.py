@@ -1,0 +1,168 @@
+"""Assembles pieces into tasks. The result depends on which pieces there are, not on their order."""
+
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+
+from sidecar.capture.otlp.links import LooseEnd, link
+from sidecar.capture.otlp.pieces import Kind, Piece
+from sidecar.capture.otlp.tree import Call, Tree, runner
+from sidecar.events import stable_id
+from sidecar.task import Origin
+from sidecar.vocabulary import TaskKind, Via
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_RECENT_CALLS = 64
+
+
+@dataclass(slots=True, eq=False)
+class Draft:
+    """The calls of one task, which may still be running."""
+
+    calls: list[Call]
+    conversation_id: str
+    labels: dict[str, str] = field(default_factory=dict)
+    is_subagent: bool = False
+    parent: "Draft | None" = None
+
+    @property
+    def last(self) -> Call:
+        return self.calls[-1]
+
+    @property
+    def id(self) -> str:
+        """Named for the call that stopped it, which no late span before it can change."""
+        return stable_id("otlp", self.last.piece.trace, self.last.piece.id)
+
+    def pieces(self) -> list[Piece]:
+        return [p for call in self.calls for p in (*call.sources, *call.twins, *call.tools)]
+
+    def origin(self, via: Via, parent_task_id: str | None) -> Origin:
+        labels = self.labels
+        names = ("agent_name", "service") if self.is_subagent else ("service", "agent_name")
+        return Origin(
+            via,
+            agent=next((labels[name] for name in ("agent", *names) if name in labels), None),
+            category=labels.get("category"),
+            release=labels.get("release"),
+            subject=labels.get("subject"),
+            kind=TaskKind.SUBAGENT if self.is_subagent else TaskKind.MAIN,
+            parent_task_id=parent_task_id,
+            model=labels.get("model"),
+            requested_model=labels.get("requested_model"),
+            trace_id=self.last.piece.trace,
+            span_id=self.last.piece.id[:16],
+        )
+
+
+@dataclass(slots=True)
+class Assembly:
+    drafts: list[Draft]
+    loose_ends: list[LooseEnd]
+
+
+def assemble(pieces: Iterable[Piece]) -> Assembly:
+    tree = Tree(pieces)
+    calls = tree.calls()
+    tools = [span for span in tree.spans.values() if span.kind is Kind.TOOL]
+    tools.sort(key=lambda tool: (tool.start, tool.id))
+    loose_ends = link(calls, {tool.trace for tool in tools})
+    loose_ends += _give_tools_to_calls(tools, calls, tree)
+    drafts = _drafts(calls)
+    _find_subagents(drafts)
+    return Assembly(drafts, loose_ends)
+
+
+def as_time(nanoseconds: int) -> datetime | None:
+    """None for a clock that was never set."""
+    return _EPOCH + timedelta(milliseconds=nanoseconds // 10**6) if nanoseconds > 10**17 else None
+
+
+def _drafts(calls: list[Call]) -> list[Draft]:
+    drafts: list[Draft] = []
+    draft_of: dict[Call, Draft] = {}
+    for call in calls:
+        earlier = draft_of[call.previous] if call.previous else None
+        if earlier and not call.opens_task:
+            draft = earlier
+            draft.calls.append(call)
+        else:
+            own_id = stable_id("conversation", call.piece.trace, call.piece.id)
+            drafts.append(draft := Draft([call], earlier.conversation_id if earlier else own_id))
+        draft_of[call] = draft
+        draft.labels |= call.labels()
+    for draft in drafts:
+        if session := draft.labels.get("session"):
+            draft.conversation_id = stable_id("conversation", session)
+    return drafts
+
+
+def _give_tools_to_calls(tools: list[Piece], calls: list[Call], tree: Tree) -> list[LooseEnd]:
+    """A tool answers the call that has its id, or else the last one beside it that wanted tools."""
+    by_id: dict[str, Call] = {}
+    by_trace: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        by_trace[call.piece.trace].append(call)
+        for call_id in call.piece.reply.ids if call.piece.reply else ():
+            by_id[call_id] = by_id[call.piece.trace + call_id] = call
+    ends = []
+    for tool in tools:
+        ancestors = tree.ancestors(tool)
+        asker = by_id.get(tool.trace + tool.call_id)
+        if not asker and tool.trace not in by_trace:
+            asker = by_id.get(tool.call_id)
+        if asker := asker or _last_asker(tool, runner(ancestors), by_trace.get(tool.trace, [])):
+            asker.tools.append(tool)
+        elif tool.call_id and not tool.parent:
+            ends.append(LooseEnd([f"tool {tool.call_id}"], False, tool.trace, tool.start))
+    for call in calls:
+        piece = call.piece
+        if piece.reply and not piece.parent:
+            open_ids = set(piece.reply.ids) - {tool.call_id for tool in call.tools}
+            ends += [LooseEnd([f"tool {i}"], True, piece.trace, piece.start) for i in open_ids]
+    return ends
+
+
+def _last_asker(tool: Piece, tool_runner: str, calls: list[Call]) -> Call | None:
+    end = bisect_right(calls, tool.start, key=lambda call: call.piece.start)
+    for call in reversed(calls[max(0, end - _RECENT_CALLS) : end]):
+        is_answered = call.next is not None and call.next.piece.start < tool.start
+        may_have_asked = call.piece.reply.goes_on if call.piece.reply else True
+        if call.runner == tool_runner and may_have_asked and not is_answered:
+            return call
+    return None
+
+
+def _find_subagents(drafts: list[Draft]) -> None:
+    """A task is a subagent's where it ran within a tool, or within an agent that has a task."""
+    owners: dict[tuple[str, str], list[Draft]] = defaultdict(list)
+    tools: dict[str, list[tuple[Piece, Draft]]] = defaultdict(list)
+    for draft in drafts:
+        for key in dict.fromkeys((call.piece.trace, call.runner) for call in draft.calls):
+            owners[key].append(draft)
+        for tool in (tool for call in draft.calls for tool in call.tools):
+            tools[tool.trace].append((tool, draft))
+    for draft in drafts:
+        first = draft.calls[0]
+        around = [each for each in first.ancestors if each.kind in (Kind.AGENT, Kind.TOOL)]
+        if not around:
+            continue
+        # Some frameworks put an agent that a tool runs beside that tool, not under it.
+        callers = [
+            (tool.start, owner)
+            for tool, owner in tools[first.piece.trace]
+            if tool in around or tool.start <= around[0].start <= around[0].end <= tool.end
+        ]
+        outer = [
+            owner
+            for agent in around[1:]
+            for owner in reversed(owners.get((agent.trace, agent.id), ()))
+        ]
+        before = [owner for owner in outer if owner.calls[0].piece.start <= first.piece.start]
+        nearest = [owner for _, owner in sorted(callers, key=lambda pair: -pair[0])]
+        draft.parent = next((d for d in (*nearest, *before, *outer) if d is not draft), None)
+        draft.is_subagent = bool(draft.parent) or any(each.kind is Kind.TOOL for each in around)
+        if draft.parent and "session" not in draft.labels:
+            draft.conversation_id = draft.parent.conversation_id

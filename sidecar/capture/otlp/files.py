@@ -1,0 +1,124 @@
+"""Reads saved OTLP: protobuf, JSON, Tempo's batches and flat lists of spans."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import re2
+
+from sidecar.capture.files.base import LoggedConversation
+from sidecar.capture.files.opening import decoded
+from sidecar.capture.files.scanning import Scanner
+from sidecar.capture.otlp.assembly import as_time, assemble
+from sidecar.capture.otlp.conventions import Text
+from sidecar.capture.otlp.pieces import Piece, read_pieces
+from sidecar.capture.otlp.transcripts import write
+from sidecar.capture.otlp.wire import Record, Signal, Span, decode_protobuf
+from sidecar.capture.otlp.wire_json import decode_saved
+from sidecar.errors import InputError
+from sidecar.events import stable_id
+from sidecar.task import FINISHING_TOOLS
+from sidecar.transcript import Transcript
+from sidecar.vocabulary import Via
+
+_PROTOBUF_ENDINGS = (".pb", ".binpb", ".protobuf", ".otlp")
+_HEAD_BYTES = 1 << 16
+# Protobuf starts with a newline and a length, which can be the code of a bracket.
+_JSON_START = re2.compile(r'[\s\x{feff}]*(?:\[\s*)*(?:\{\s*["}]|\]\s*$)')
+_REQUEST = re2.compile(
+    r'"(?:resource_?(?i:spans|logs))"\s*:\s*\[|"batches"\s*:\s*\[\s*\{\s*"(?:resource|scope|instr)'
+)
+_SPAN_ID = re2.compile(r'"span_?(?i:id)"\s*:')
+_SPAN_FIELD = re2.compile(r'"(?:attributes|parent_?(?i:span_?id)|startTimeUnixNano)"\s*:')
+_MESSAGES = re2.compile(r'"(?:messages|role)"\s*:')
+
+
+def is_otlp(head: bytes, name: str) -> bool:
+    """Whether a file holds OTLP, by its name and its first decompressed bytes."""
+    text = next(decoded([head[:_HEAD_BYTES]]), "")
+    if not _JSON_START.match(text):
+        return name.lower().removesuffix(".gz").endswith(_PROTOBUF_ENDINGS)
+    field = _SPAN_ID.search(text) and _SPAN_FIELD.search(text)
+    sign = _REQUEST.search(text) or field
+    # A log of messages may name the span that it was written in.
+    return bool(sign) and not _MESSAGES.search(text[: sign.start()])
+
+
+def read_otlp(files: Sequence[tuple[str, bytes]]) -> Iterator[LoggedConversation | InputError]:
+    """Takes each file's name and decompressed bytes. One task can span several files."""
+    pieces: dict[tuple[str, str], Piece] = {}
+    texts: dict[tuple[str, str], Text | None] = {}
+    sources: dict[str, str] = {}
+    for name, data in files:
+        for line, records in _batches(data):
+            if isinstance(records, str):
+                yield InputError(records, name, line)
+                continue
+            readings = list(read_pieces(records, FINISHING_TOOLS))
+            if invalid := readings.count(None):
+                yield InputError(f"spans without a valid trace and span id: {invalid}", name, line)
+            for piece, text in filter(None, readings):
+                key = piece.trace, piece.id
+                pieces[key], texts[key] = piece, text
+                if piece.trace not in sources or piece.context_tokens:
+                    sources[piece.trace] = name.encode(errors="replace").decode()
+
+    for draft in assemble(pieces.values()).drafts:
+        if written := write(draft, lambda piece: texts[piece.trace, piece.id], FINISHING_TOOLS):
+            origin = draft.origin(Via.FILE, draft.parent.id if draft.parent else None)
+            origin.source = sources[draft.last.piece.trace]
+            yield LoggedConversation(
+                draft.conversation_id,
+                written.transcript,
+                origin,
+                time=as_time(draft.last.piece.end),
+                task_id=partial(_task_id, draft.id, len(written.transcript.steps)),
+            )
+
+
+def _task_id(draft_id: str, length: int, task: Transcript) -> str:
+    """The receiver's id, unless the user's own finishing tools cut the task shorter."""
+    return draft_id if len(task.steps) == length else stable_id(draft_id, task.start)
+
+
+def _batches(data: bytes) -> Iterator[tuple[int | None, list[Record] | str]]:
+    """The records of each request in a file, or what is wrong with it, and its line."""
+    if not _JSON_START.match(next(decoded([data[:_HEAD_BYTES]]), "")):
+        try:
+            yield from ((None, _protobuf_records(message)) for message in _messages(data))
+        except ValueError as error:
+            yield None, str(error)
+        return
+    chunks = (data[at : at + (1 << 20)] for at in range(0, len(data), 1 << 20))
+    for scanned in Scanner(decoded(chunks)):
+        try:
+            yield scanned.line, scanned.fault or list(decode_saved(scanned.value))
+        except ValueError as error:
+            yield scanned.line, str(error)
+
+
+def _messages(data: bytes) -> Iterator[bytes]:
+    """One request, or the collector's file of requests, each after its length."""
+    if data.startswith(b"\n"):
+        yield data
+        return
+    at = 0
+    while at < len(data):
+        start = at + 4
+        at = start + int.from_bytes(data[at:start])
+        if at > len(data):
+            raise ValueError("not OTLP in protobuf, or cut short")
+        yield data[start:at]
+
+
+def _protobuf_records(message: bytes) -> list[Record]:
+    """Nothing in a request says which signal it holds, but only spans parse with their ids."""
+    try:
+        spans = list(decode_protobuf(message, Signal.TRACES))
+    except ValueError:
+        spans = []
+    if any(isinstance(span, Span) and span.trace_id and span.span_id for span in spans):
+        return spans
+    try:
+        return list(decode_protobuf(message, Signal.LOGS))
+    except ValueError:
+        raise ValueError("not OTLP traces or logs in protobuf, or cut short") from None

@@ -1,0 +1,169 @@
+"""Links each model call to the one that it continues.
+
+A reply offers keys, and a later request seeks the keys of the replies in its history. Calls of one
+trace pair off first, so that identical tasks in other traces don't mix with them.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from sidecar.capture.otlp.marks import REPLIES_MARKED, Mark, digest
+from sidecar.capture.otlp.tree import Call
+from sidecar.transcript import Role
+from sidecar.vocabulary import Finish
+
+_RETRY_NANOSECONDS = 120 * 10**9
+_CANDIDATES = 64
+_RETRY = "retry "
+_BLIND = "next "
+
+
+class Sought(NamedTuple):
+    key: str
+    gap: int = 0
+    opens_task: bool = False
+
+
+class LooseEnd(NamedTuple):
+    """What a span of another trace would have to offer, or to seek, to belong with this one."""
+
+    keys: list[str]
+    is_offer: bool
+    trace: str
+    time: int
+
+
+def link(calls: list[Call], traces_with_tools: set[str]) -> list[LooseEnd]:
+    """Set `previous` and `next` on calls that are in the order in which they began."""
+    offers: dict[str, list[Call]] = defaultdict(list)
+    sought = {call: list(_sought(call)) for call in calls}
+    for call in calls:
+        trace, blind = call.piece.trace, _BLIND + call.runner
+        _continue(call, sought[call], offers, trace, blind)
+        for key in _offered(call, blind, trace in traces_with_tools, is_near=True):
+            offers[trace + key].append(call)
+
+    ends = []
+    far: dict[Call, list[str]] = {}
+    for call in calls:
+        piece = call.piece
+        if call.next and call.previous:
+            continue
+        labels = call.labels()
+        session = labels.get("session", "")
+        place = digest(f"{labels.get('service')} {piece.scope} {session}")
+        # A span with a parent is a request of its own, unless its history says otherwise.
+        blind = _BLIND if session and not call.runner else ""
+        if not call.previous:
+            wanted = [s for s in sought[call] if not (piece.parent and s.key.startswith(_RETRY))]
+            _continue(call, wanted, offers, place, blind)
+            if not call.previous or call.gap:
+                keys = [place + key for key, _ in _keys(wanted, blind)]
+                ends.append(LooseEnd(keys, False, piece.trace, piece.start))
+        if not call.next:
+            far[call] = [place + key for key in _offered(call, blind, False, is_near=False)]
+            for key in far[call]:
+                offers[key].append(call)
+    ends += [
+        LooseEnd(keys, True, call.piece.trace, call.piece.start)
+        for call, keys in far.items()
+        if not call.next
+    ]
+    return [end for end in ends if end.keys]
+
+
+def _keys(sought: list[Sought], blind: str) -> Iterator[tuple[str, Sought]]:
+    for each in sought:
+        if key := blind if each.key == _BLIND else each.key:
+            yield key, each
+
+
+def _continue(
+    call: Call, sought: list[Sought], offers: dict[str, list[Call]], place: str, blind: str
+) -> None:
+    for key, each in _keys(sought, blind):
+        waiting = offers.get(place + key)
+        while waiting and waiting[-1].next:
+            waiting.pop()
+        if not waiting:
+            continue
+        candidates = [c for c in waiting[-_CANDIDATES:] if _may_precede(c, call, each)]
+        siblings = [c for c in candidates if c.piece.parent == call.piece.parent]
+        if candidates:
+            previous = (siblings or candidates)[-1]
+            call.previous, previous.next = previous, call
+            call.gap, call.opens_task = each.gap, each.opens_task and not previous.awaits
+            return
+
+
+def _may_precede(earlier: Call, call: Call, sought: Sought) -> bool:
+    if earlier.next:
+        return False
+    if sought.key.startswith(_RETRY):
+        return call.piece.start - earlier.piece.end <= _RETRY_NANOSECONDS
+    if sought.key == _BLIND:
+        # Content decides where both have it. Calls that overlap belong to different tasks.
+        is_after = earlier.piece.end <= call.piece.start + 10**6
+        return is_after and not (earlier.has_content and call.has_content)
+    return True
+
+
+def _offered(call: Call, blind: str, has_tools: bool, *, is_near: bool) -> list[str]:
+    piece = call.piece
+    keys: list[str] = []
+    if call.is_broken and call.has_content:
+        return [_attempt(piece.history)] if is_near or not piece.parent else []
+    if piece.reply:
+        keys += piece.reply.ids
+        # Across traces, an id that could match and doesn't means another task.
+        if call.has_content and (is_near or not keys):
+            keys.append(_last_request(piece.history) + piece.reply.said)
+    if piece.response and (is_near or not keys or not piece.reply or not piece.reply.goes_on):
+        keys.append(piece.response)
+    # Gemini and the Responses API give the same reason whether or not they want a tool.
+    may_go_on = piece.finish is None or call.is_broken or has_tools or bool(call.runner)
+    is_unclear = is_near and not piece.reply and piece.finish is not Finish.FILTERED and may_go_on
+    if blind and (call.awaits or is_unclear):
+        keys.append(blind)
+    return keys
+
+
+def _sought(call: Call) -> Iterator[Sought]:
+    """The surest first."""
+    marks = call.piece.history
+    if call.has_content:
+        yield Sought(_attempt(marks))
+    has_new_request = bool(marks) and marks[-1].role is Role.USER
+    if call.piece.previous_response:
+        yield Sought(call.piece.previous_response, opens_task=has_new_request)
+    results: list[str] = []
+    gap, is_followed_by_user, opens_task = 0, False, has_new_request
+    for index in reversed(range(len(marks))):
+        mark = marks[index]
+        if mark.role is Role.TOOL:
+            results += mark.ids
+        elif mark.role is Role.USER:
+            is_followed_by_user = is_followed_by_user or not mark.goes_on
+        elif mark.role is Role.ASSISTANT:
+            opens_task = is_followed_by_user and not mark.goes_on
+            said = [_last_request(marks[:index]) + mark.said] if mark.said else []
+            for key in dict.fromkeys([*mark.ids, *results, *said]):
+                yield Sought(key, gap, opens_task)
+            results, is_followed_by_user = [], False
+            # Log records list the parts of one reply apart.
+            gap += not index or marks[index - 1].role is not Role.ASSISTANT
+            if opens_task or gap >= REPLIES_MARKED:
+                break
+    # A request that holds only what is new answers calls that it doesn't repeat.
+    yield from (Sought(key, gap) for key in results)
+    if not call.has_content or not opens_task:
+        yield Sought(_BLIND)
+
+
+def _attempt(history: list[Mark]) -> str:
+    return _RETRY + "".join(mark.said for mark in history[-3:])
+
+
+def _last_request(history: list[Mark]) -> str:
+    return next((mark.said for mark in reversed(history) if mark.role is Role.USER), "")

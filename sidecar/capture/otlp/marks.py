@@ -1,0 +1,58 @@
+"""Digests of messages, which say which call continues which without holding any text."""
+
+import json
+from collections.abc import Sequence
+from hashlib import blake2b
+from typing import NamedTuple
+
+from sidecar.task import is_finishing_tool
+from sidecar.transcript import Role, Step
+
+REPLIES_MARKED = 6
+"""A task still holds together when all but one of so many calls in a row are lost."""
+
+_UNIQUE_ID_LENGTH = 16
+_canonical = json.JSONEncoder(sort_keys=True, default=str).encode
+
+
+class Mark(NamedTuple):
+    role: Role
+    said: str
+    """A digest of the text or of the tool calls. Empty where content wasn't captured."""
+    ids: tuple[str, ...] = ()
+    """Digests of the tool-call ids that are long enough not to repeat."""
+    goes_on: bool = False
+    """It asks for a tool that doesn't finish the task, or stands in for earlier history."""
+
+
+def digest(text: str) -> str:
+    return blake2b(text.encode(errors="replace"), digest_size=8).hexdigest()
+
+
+def mark_step(step: Step, finishing_tools: Sequence[str]) -> Mark:
+    if calls := step.tool_calls:
+        return Mark(
+            step.role,
+            digest(_canonical([(call.name, call.arguments) for call in calls])),
+            tuple(digest(c.id) for c in calls if c.id and len(c.id) >= _UNIQUE_ID_LENGTH),
+            not any(is_finishing_tool(call.name, finishing_tools) for call in calls),
+        )
+    text, call_id = step.text.strip(), step.call_id or ""
+    ids = (digest(call_id),) if len(call_id) >= _UNIQUE_ID_LENGTH else ()
+    return Mark(step.role, text and digest(text), ids, step.compaction)
+
+
+def mark_history(steps: Sequence[Step], finishing_tools: Sequence[str]) -> list[Mark]:
+    """The last few turns, after the user's message that they answer."""
+    marks: list[Mark] = []
+    replies = 0
+    for step in reversed(steps):
+        if step.role is Role.SYSTEM:
+            continue
+        if replies < REPLIES_MARKED:
+            marks.append(mark_step(step, finishing_tools))
+            replies += step.role is Role.ASSISTANT
+        elif step.role is Role.USER:
+            marks.append(mark_step(step, finishing_tools))
+            break
+    return marks[::-1]

@@ -1,0 +1,287 @@
+"""Splits each span or log record into a piece, which holds no free text, and its text.
+
+Tasks are assembled from pieces alone, so a late span finds its task after the text is gone.
+"""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Any
+
+import re2
+
+from sidecar.capture.otlp.conventions import Said, Text, read_call, read_event
+from sidecar.capture.otlp.marks import Mark, digest, mark_history, mark_step
+from sidecar.capture.otlp.messages import visible_text
+from sidecar.capture.otlp.wire import Attributes, LogRecord, Record, Span
+from sidecar.capture.providers.base import error_finish
+from sidecar.delivery.otel import SCOPE as OWN_SCOPE
+from sidecar.parsing import as_count, as_name
+from sidecar.transcript import Role, Step
+from sidecar.vocabulary import Finish
+
+
+class Kind(StrEnum):
+    CALL = "call"
+    TOOL = "tool"
+    AGENT = "agent"
+    OTHER = "other"
+    MESSAGES = "messages"
+    """A log record with messages of the call that is its parent."""
+
+
+@dataclass(slots=True, eq=False)
+class Piece:
+    trace: str
+    id: str
+    parent: str
+    kind: Kind
+    start: int
+    end: int
+    labels: dict[str, str] = field(default_factory=dict)
+    arrived: float = 0
+    scope: str = ""
+    finish: Finish | None = None
+    """Of a model call. A tool that failed has `ERROR`."""
+
+    # Model calls and messages.
+    history: list[Mark] = field(default_factory=list)
+    reply: Mark | None = None
+    wants_tools: bool = False
+    context_tokens: int | None = None
+    output_tokens: int | None = None
+    response: str = ""
+    previous_response: str = ""
+
+    # Tools.
+    call_id: str = ""
+
+
+Reading = tuple[Piece, Text | None]
+
+_KINDS = {
+    **dict.fromkeys(("chat", "generate_content", "text_completion", "completion"), Kind.CALL),
+    **dict.fromkeys(("llm", "responses"), Kind.CALL),
+    **dict.fromkeys(("execute_tool", "tool"), Kind.TOOL),
+    **dict.fromkeys(("invoke_agent", "agent"), Kind.AGENT),
+}
+_KIND_KEYS = (
+    "gen_ai.operation.name",
+    "openinference.span.kind",
+    "llm.request.type",
+    "traceloop.span.kind",
+)
+# An attribute cap can cut off the kind, and the oldest conventions have none.
+_CALL_SIGNS = (
+    "gen_ai.completion",
+    "gen_ai.output.messages",
+    "gen_ai.response.finish_reasons",
+    "llm.output_messages.",
+)
+_PROPERTIES = "traceloop.association.properties."
+_LABEL_KEYS = {
+    "agent": ("sidecar.agent",),
+    "service": ("service.name",),
+    "agent_name": ("gen_ai.agent.name", "agent.name"),
+    "category": ("sidecar.category",),
+    "release": ("sidecar.release",),
+    "subject": ("sidecar.subject", "user.id", "enduser.id", f"{_PROPERTIES}user_id"),
+    "session": (
+        "sidecar.conversation",
+        "gen_ai.conversation.id",
+        "session.id",
+        *(_PROPERTIES + name for name in ("session_id", "conversation_id", "thread_id", "chat_id")),
+    ),
+}
+_LABEL_OF = {key: label for label, keys in _LABEL_KEYS.items() for key in keys}
+_FINISHES = {
+    Finish.STOP: "stop end_turn stop_sequence completed tool_call tool_calls tool_use tool-calls"
+    " function_call",
+    Finish.TRUNCATED: "length max_tokens max_output_tokens max_messages too_many_tool_calls"
+    " model_context_window_exceeded reasoning_deadline_exceeded",
+    Finish.PAUSED: "pause_turn compaction server_timeout continuation queued in_progress steered",
+    Finish.FILTERED: "content_filter content-filter content_filtered guardrail_intervened refusal"
+    " safety recitation language blocklist prohibited_content spii model_armor escalation"
+    " image_safety image_prohibited_content image_recitation",
+    Finish.MALFORMED: "schema_enforcement_failed malformed_function_call malformed_response"
+    " unexpected_tool_call missing_thought_signature",
+    Finish.ERROR: "error failed cancelled",
+}
+_FINISH_OF = {word: finish for finish, words in _FINISHES.items() for word in words.split()}
+_TOOL_REASONS = ("tool_call", "tool_calls", "tool_use", "tool-calls", "function_call")
+_ERROR_CODE = re2.compile(r"""code['"]: ?['"](\w+)""")
+_PREVIOUS_RESPONSE = re2.compile(r'"previous_response_id": ?"([^"]+)')
+_LAST_TIME = 2**63 - 1
+
+
+def read_pieces(
+    records: Iterable[Record], finishing_tools: Sequence[str]
+) -> Iterator[Reading | None]:
+    """None stands for a span without valid ids. Log records that hold no message are left out."""
+    repeats: Counter[str] = Counter()
+    for record in records:
+        if record.scope == OWN_SCOPE:
+            continue
+        if isinstance(record, Span):
+            is_valid = _is_id(record.trace_id) and _is_id(record.span_id)
+            yield _read_span(record, finishing_tools) if is_valid else None
+        elif reading := _read_log_record(record, finishing_tools):
+            # Equal messages in one instant are told apart by their order, which a retry keeps.
+            piece = reading[0]
+            repeats[piece.id] += 1
+            piece.id += str(repeats[piece.id])
+            yield reading
+
+
+def _is_id(text: str) -> bool:
+    return len(text) <= 32 and bool(text.strip("0"))
+
+
+def _read_span(span: Span, finishing_tools: Sequence[str]) -> Reading:
+    attributes = span.attributes
+    end = min(span.end or span.start, _LAST_TIME)
+    piece = Piece(
+        span.trace_id,
+        span.span_id,
+        span.parent_id if _is_id(span.parent_id) else "",
+        _kind(attributes),
+        min(span.start, end),
+        end,
+        _labels(span.resource, attributes),
+    )
+    has_failed = span.error is not None or bool(attributes.get("error.type"))
+    if piece.kind is Kind.TOOL:
+        return piece, _note_tool(piece, span, has_failed)
+    if piece.kind is Kind.AGENT:
+        if name := _first_name(attributes, "graph.node.id", "traceloop.entity.name"):
+            piece.labels.setdefault("agent_name", name)
+    elif piece.kind is Kind.CALL:
+        said = read_call(span)
+        _note_call(piece, said, attributes, span.scope, finishing_tools)
+        if has_failed and piece.finish is not Finish.FILTERED:
+            piece.finish = _failure(_error_words(span))
+        return piece, said.text if said.text.history or said.text.reply else None
+    return piece, None
+
+
+def _read_log_record(record: LogRecord, finishing_tools: Sequence[str]) -> Reading | None:
+    name = record.name or as_name(record.attributes.get("event.name")) or ""
+    if not (said := read_event(name, record.body, record.attributes)):
+        return None
+    time, labels = min(record.time, _LAST_TIME), _labels(record.resource, record.attributes)
+    piece = Piece(record.trace_id, "", record.span_id, Kind.MESSAGES, time, time, labels)
+    _note_call(piece, said, record.attributes, record.scope, finishing_tools)
+    if error := as_name(record.attributes.get("error.type")):
+        piece.finish = _failure(error)
+    piece.id = digest(repr((piece.trace, piece.parent, time, piece.history, piece.reply))) + "-"
+    if not (_is_id(piece.trace) and _is_id(piece.parent)):
+        if not (piece.history and piece.reply):
+            return None  # A lone message outside any span can't be joined to its call.
+        piece.trace, piece.parent = piece.id[:-1].zfill(32), ""
+    return piece, said.text
+
+
+def _kind(attributes: Attributes) -> Kind:
+    names = [str(attributes[key]).lower() for key in _KIND_KEYS if key in attributes]
+    if names:
+        return next((_KINDS[name] for name in names if name in _KINDS), Kind.OTHER)
+    return Kind.CALL if any(key.startswith(_CALL_SIGNS) for key in attributes) else Kind.OTHER
+
+
+def _labels(resource: Attributes, attributes: Attributes) -> dict[str, str]:
+    """A resource's labels take a prefix, since an ancestor's own come before them."""
+    labels = {}
+    for prefix, source in (("resource.", resource), ("", attributes)):
+        for label in {_LABEL_OF[key] for key in _LABEL_OF.keys() & source.keys()}:
+            name = _first_name(source, *_LABEL_KEYS[label])
+            if name and not (label == "service" and name.startswith("unknown_service")):
+                labels[prefix + label] = name
+    return labels
+
+
+def _first_name(attributes: Attributes, *keys: str) -> str | None:
+    for key in keys:
+        if key in attributes and (name := as_name(attributes[key])):
+            return name
+    return None
+
+
+def _first_count(attributes: Attributes, *keys: str) -> int | None:
+    value: Any = next((attributes[key] for key in keys if key in attributes), None)
+    is_written = isinstance(value, str) and value.isdecimal() and len(value) < 11
+    return as_count(int(value) if is_written else value)
+
+
+def _note_call(
+    piece: Piece, said: Said, attributes: Attributes, scope: str, finishing_tools: Sequence[str]
+) -> None:
+    reply = said.text.reply or Step(Role.ASSISTANT)
+    piece.scope = digest(scope)[:6]
+    piece.history = mark_history(said.text.history, finishing_tools)
+    piece.reply = mark_step(reply, finishing_tools) if said.text.reply else None
+    reason = _reason(attributes, said.reason)
+    piece.finish = _FINISH_OF.get(reason, Finish.OTHER) if reason else reply.finish
+    piece.wants_tools = reason in _TOOL_REASONS
+    # Every convention's input count holds the cached tokens already.
+    prompt = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
+    piece.context_tokens = _first_count(attributes, *prompt) or reply.context_tokens
+    piece.output_tokens = (
+        _first_count(
+            attributes,
+            "gen_ai.usage.output_tokens",
+            "gen_ai.usage.completion_tokens",
+            "llm.token_count.completion",
+        )
+        or reply.output_tokens
+    )
+    models = {
+        "model": _first_name(attributes, "gen_ai.response.model", "llm.model_name") or reply.model,
+        "requested_model": _first_name(attributes, "gen_ai.request.model"),
+    }
+    piece.labels |= {label: name for label, name in models.items() if name}
+    if response := _first_name(attributes, "gen_ai.response.id"):
+        piece.response = digest(response)
+    if previous := _previous_response(attributes):
+        piece.previous_response = digest(previous)
+
+
+def _reason(attributes: Attributes, in_message: str | None) -> str:
+    """In lower case, and bare where it was written as a list or as `FinishReason.STOP`."""
+    stated = attributes.get("gen_ai.response.finish_reasons") or attributes.get("llm.finish_reason")
+    reason = str(in_message or stated or "")[:200].split(",")[0]
+    return reason.strip("[]()'\" ").rpartition(".")[2].lower()
+
+
+def _previous_response(attributes: Attributes) -> str | None:
+    parameters = attributes.get("llm.invocation_parameters")
+    if isinstance(parameters, str) and "previous_response_id" in parameters:
+        return str(found[1]) if (found := _PREVIOUS_RESPONSE.search(parameters)) else None
+    return _first_name(attributes, "gen_ai.request.previous_response.id")
+
+
+def _note_tool(piece: Piece, span: Span, has_failed: bool) -> Text | None:
+    attributes = span.attributes
+    if name := _first_name(attributes, "gen_ai.tool.name", "tool.name", "traceloop.entity.name"):
+        piece.labels["tool"] = name
+    if call_id := _first_name(attributes, "gen_ai.tool.call.id", "tool_call.id", "tool.id"):
+        piece.call_id = digest(call_id)
+    piece.finish = Finish.ERROR if has_failed else None
+    keys = ("gen_ai.tool.call.result", "output.value", "traceloop.entity.output")
+    result = visible_text(next((attributes[key] for key in keys if key in attributes), None))
+    result = result or (_error_words(span) if has_failed else "")
+    return Text([Step(Role.TOOL, result)]) if result else None
+
+
+def _error_words(span: Span) -> str:
+    raised = next((fields for name, fields in span.events if name == "exception"), {})
+    kind = span.attributes.get("error.type") or raised.get("exception.type")
+    return ": ".join(
+        str(each) for each in (kind, span.error or raised.get("exception.message")) if each
+    )
+
+
+def _failure(words: str) -> Finish:
+    """Clients quote the provider's error in their exception's message."""
+    code = found[1] if (found := _ERROR_CODE.search(words)) else words.partition(":")[0]
+    return error_finish({"error": {"code": code, "message": words}})

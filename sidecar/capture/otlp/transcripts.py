@@ -1,0 +1,133 @@
+"""Writes out the transcript of an assembled task."""
+
+from collections.abc import Callable, Sequence
+from copy import copy
+from dataclasses import dataclass
+
+from sidecar.capture.otlp.assembly import Draft, as_time
+from sidecar.capture.otlp.conventions import Text
+from sidecar.capture.otlp.marks import digest
+from sidecar.capture.otlp.messages import join_replies
+from sidecar.capture.otlp.pieces import Piece
+from sidecar.capture.otlp.tree import Call
+from sidecar.task import task_starts
+from sidecar.transcript import Exchange, Role, Step, ToolCall, Transcript, exchanges
+from sidecar.vocabulary import Finish
+
+TextOf = Callable[[Piece], Text | None]
+
+
+@dataclass(slots=True)
+class Written:
+    transcript: Transcript
+    steps: dict[Call, int]
+    """Where each call's reply stands."""
+
+
+def write(draft: Draft, text_of: TextOf, finishing_tools: Sequence[str]) -> Written | None:
+    """None where the text of the task's last call is gone."""
+    # A failed call that was tried again leaves no step, as in the history of the next one.
+    calls = [call for call in draft.calls if call is draft.last or not call.is_broken]
+    if not draft.last.has_content:
+        return _without_content(calls)
+    texts: list[Text] = []
+    for call in reversed(calls):
+        if not (text := _whole_text(call, text_of)):
+            break
+        texts.insert(0, text)
+    if not texts:
+        return None
+
+    # Each call adds what is new in its request, so a trimmed history loses nothing.
+    steps: list[Step] = []
+    for call, text in zip(calls[-len(texts) :], texts, strict=True):
+        added = _since_reply(text.history, _gap(call)) if steps else text.history
+        steps += [*map(copy, added), copy(text.reply or Step(Role.ASSISTANT))]
+    replies = [index for index, step in enumerate(steps) if step.role is Role.ASSISTANT]
+    places, remaining = {}, len(replies)
+    for call in reversed(calls):
+        if remaining > 0:
+            places[call] = replies[remaining - 1]
+            _note_call(steps[places[call]], call)
+        remaining -= 1 + _gap(call)
+    if any(call.tools for call in places):
+        _add_tool_spans(steps, places, text_of)
+    first = min(places.values())
+    start = max((at for at in task_starts(steps, finishing_tools) if at <= first), default=0)
+    tools = next((text.tools for text in reversed(texts) if text.tools), None)
+    return Written(Transcript(steps, start, tools), places)
+
+
+def _gap(call: Call) -> int:
+    while call.previous and call.previous.is_broken and not call.opens_task:
+        call = call.previous
+    return call.gap
+
+
+def _whole_text(call: Call, text_of: TextOf) -> Text | None:
+    if not call.has_content:
+        return None
+    whole = Text()
+    for piece in call.sources:
+        text = text_of(piece)
+        if text is None and (piece.history or piece.reply):
+            return None
+        if text:
+            whole.history += text.history
+            whole.reply, whole.tools = whole.reply or text.reply, whole.tools or text.tools
+    whole.history = join_replies(whole.history)
+    return whole
+
+
+def _since_reply(history: list[Step], gap: int) -> list[Step]:
+    replies = [index for index, step in enumerate(history) if step.role is Role.ASSISTANT]
+    if len(replies) > gap:
+        return history[replies[-1 - gap] + 1 :]
+    return [step for step in history if step.role is not Role.SYSTEM]
+
+
+def _note_call(step: Step, call: Call) -> None:
+    piece = call.piece
+    step.time, step.finish, step.model = as_time(piece.end), piece.finish, piece.labels.get("model")
+    step.context_tokens, step.output_tokens = piece.context_tokens, piece.output_tokens
+
+
+def _add_tool_spans(steps: list[Step], places: dict[Call, int], text_of: TextOf) -> None:
+    """Spans know which tools failed, and hold the results that no later request does."""
+    asked: dict[int, list[Exchange]] = {}
+    for exchange in exchanges(steps, min(places.values())):
+        asked.setdefault(exchange.call_step, []).append(exchange)
+    last = len(steps) - 1
+    for call, index in places.items():
+        for tool in call.tools:
+            if not (answered := _take_exchange(asked.get(index, []), tool)):
+                continue
+            result = answered.result
+            if result is None and index == last:
+                result = Step(Role.TOOL, call_id=answered.call.id, tool_name=answered.call.name)
+                result.text = text.history[0].text if (text := text_of(tool)) else ""
+                steps.append(result)
+            if result and tool.finish is Finish.ERROR:
+                result.is_error = True
+
+
+def _take_exchange(open_ones: list[Exchange], tool: Piece) -> Exchange | None:
+    with_id = [each for each in open_ones if digest(each.call.id or "") == tool.call_id]
+    named = [each for each in open_ones if each.call.name == tool.labels.get("tool")]
+    if not (fitting := with_id or named):
+        return None
+    open_ones[:] = [each for each in open_ones if each is not fitting[0]]
+    return fitting[0]
+
+
+def _without_content(calls: list[Call]) -> Written:
+    steps: list[Step] = []
+    places = {}
+    for call in calls:
+        names = [tool.labels.get("tool", "") for tool in call.tools]
+        places[call] = len(steps)
+        steps.append(Step(Role.ASSISTANT, tool_calls=[ToolCall(name) for name in names]))
+        _note_call(steps[-1], call)
+        for name, tool in zip(names, call.tools, strict=True):
+            steps.append(Step(Role.TOOL, tool_name=name, is_error=tool.finish is Finish.ERROR))
+    return Written(Transcript(steps, has_content=False), places)

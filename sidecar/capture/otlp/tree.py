@@ -1,0 +1,186 @@
+"""Finds the model calls among pieces: each once, with its log records and its ancestors' labels."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+
+from sidecar.capture.otlp.pieces import Kind, Piece
+from sidecar.transcript import Role
+from sidecar.vocabulary import Finish
+
+_MAX_DEPTH = 200
+_NEAR_CALLS = 8
+_BROKEN = (Finish.ERROR, Finish.INTERRUPTED, Finish.MALFORMED)
+_OWN_LABELS = ("model", "requested_model", "tool")
+
+
+@dataclass(slots=True, eq=False)
+class Call:
+    piece: Piece
+    """The span, with what its log records add."""
+    sources: list[Piece]
+    """The pieces whose text makes up its messages, in order."""
+    has_span: bool = True
+    ancestors: list[Piece] = field(default_factory=list)
+    """The nearest first."""
+    twins: list[Piece] = field(default_factory=list)
+    """What other instrumentors recorded of the same call."""
+    tools: list[Piece] = field(default_factory=list)
+    """The spans of the tools that it asked for."""
+    previous: "Call | None" = None
+    next: "Call | None" = None
+    gap: int = 0
+    """How many calls between `previous` and this one never arrived."""
+    opens_task: bool = True
+
+    @property
+    def has_content(self) -> bool:
+        piece = self.piece
+        has_outcome = piece.reply is not None or piece.finish in (
+            *_BROKEN,
+            Finish.OVERFLOW,
+            Finish.FILTERED,
+        )
+        return has_outcome and any(m.said for m in piece.history if m.role is not Role.ASSISTANT)
+
+    @property
+    def is_broken(self) -> bool:
+        return self.piece.finish in _BROKEN
+
+    @property
+    def awaits(self) -> bool:
+        """Whether the task goes on after this call."""
+        piece = self.piece
+        if piece.finish not in (None, Finish.STOP, Finish.OTHER):
+            return piece.finish is Finish.PAUSED
+        return piece.reply.goes_on if piece.reply else piece.wants_tools
+
+    @property
+    def runner(self) -> str:
+        return runner(self.ancestors)
+
+    def labels(self) -> dict[str, str]:
+        """Its own, then its ancestors', then its resource's."""
+        own = self.piece.labels
+        labels = {k.removeprefix("resource."): v for k, v in own.items() if "." in k}
+        for ancestor in reversed(self.ancestors):
+            labels |= {k: v for k, v in ancestor.labels.items() if k not in _OWN_LABELS}
+        return labels | own
+
+
+def runner(ancestors: list[Piece]) -> str:
+    """The id of the nearest agent or tool around a span."""
+    return next((each.id for each in ancestors if each.kind in (Kind.AGENT, Kind.TOOL)), "")
+
+
+class Tree:
+    def __init__(self, pieces: Iterable[Piece]) -> None:
+        self.spans: dict[tuple[str, str], Piece] = {}
+        self._messages: dict[tuple[str, str], list[Piece]] = defaultdict(list)
+        for piece in pieces:
+            if piece.kind is Kind.MESSAGES:
+                self._messages[piece.trace, piece.parent].append(piece)
+            else:
+                self.spans[piece.trace, piece.id] = piece
+
+    def ancestors(self, piece: Piece) -> list[Piece]:
+        found: list[Piece] = []
+        while (parent := self.spans.get((piece.trace, piece.parent))) and len(found) < _MAX_DEPTH:
+            found.append(piece := parent)
+        return found
+
+    def calls(self) -> list[Call]:
+        """In the order in which they began."""
+        calls = list(self._joined())
+        for call in calls:
+            call.ancestors = self.ancestors(call.piece)
+        calls.sort(key=lambda call: (call.piece.start, call.piece.end, call.piece.id))
+        return _without_side_twins(_without_nested_twins(calls))
+
+    def _joined(self) -> Iterator[Call]:
+        for key, span in self.spans.items():
+            if span.kind is Kind.CALL:
+                yield _join(span, sorted(self._messages.get(key, ()), key=_order))
+        for key, messages in self._messages.items():
+            if key not in self.spans or self.spans[key].kind is not Kind.CALL:
+                yield from _calls_without_spans(sorted(messages, key=_order), key in self.spans)
+
+
+def _order(message: Piece) -> tuple[int, bool, float]:
+    return message.start, message.reply is not None, message.arrived
+
+
+def _join(span: Piece, messages: list[Piece]) -> Call:
+    call = Call(span, [span])
+    if not messages or call.has_content:
+        call.twins = messages
+        return call
+    last = next((each for each in messages if each.reply), messages[-1])
+    call.sources += messages
+    call.piece = replace(
+        span,
+        history=span.history + [mark for each in messages for mark in each.history],
+        reply=span.reply or last.reply,
+        finish=span.finish or last.finish,
+        wants_tools=span.wants_tools or last.wants_tools,
+        context_tokens=span.context_tokens or last.context_tokens,
+        output_tokens=span.output_tokens or last.output_tokens,
+        labels=last.labels | span.labels,
+        arrived=max(each.arrived for each in call.sources),
+    )
+    return call
+
+
+def _calls_without_spans(messages: list[Piece], is_placed: bool) -> Iterator[Call]:
+    """Each run of log records up to a reply. Its span may yet come, unless it had none."""
+    start = 0
+    for end, last in enumerate(messages, 1):
+        if last.reply or last.finish:
+            stand_in = replace(last, kind=Kind.CALL, history=[], start=messages[start].start)
+            if not is_placed and not start and last.parent:
+                stand_in.id, stand_in.parent = last.parent, ""
+            call = _join(stand_in, messages[start:end])
+            call.sources, call.has_span = messages[start:end], is_placed or not last.parent
+            yield call
+            start = end
+
+
+def _without_nested_twins(calls: list[Call]) -> list[Call]:
+    """A framework's span often wraps the client's. The inner one stays, unless it says less."""
+    by_span = {(call.piece.trace, call.piece.id): call for call in calls}
+    dropped: set[Call] = set()
+    for inner in calls:
+        for ancestor in inner.ancestors:
+            if ancestor.kind in (Kind.AGENT, Kind.TOOL):
+                break
+            outer = by_span.get((ancestor.trace, ancestor.id))
+            if outer and outer is not inner:
+                is_outer_fuller = outer.has_content and not inner.has_content
+                kept, twin = (outer, inner) if is_outer_fuller else (inner, outer)
+                kept.twins += twin.sources
+                dropped.add(twin)
+    return [call for call in calls if call not in dropped]
+
+
+def _without_side_twins(calls: list[Call]) -> list[Call]:
+    """Two instrumentors that don't share a context record one call side by side."""
+    kept: list[Call] = []
+    by_trace: dict[str, list[Call]] = defaultdict(list)
+    for call in calls:
+        near = by_trace[call.piece.trace]
+        if twin := next((c for c in near[-_NEAR_CALLS:] if _is_twin(c.piece, call.piece)), None):
+            if call.has_content and not twin.has_content:
+                twin.piece, twin.sources, call.sources = call.piece, call.sources, twin.sources
+            twin.twins += call.sources
+        else:
+            near.append(call)
+            kept.append(call)
+    return kept
+
+
+def _is_twin(outer: Piece, inner: Piece) -> bool:
+    if outer.scope == inner.scope or inner.start >= outer.end:
+        return False
+    if outer.response and inner.response:
+        return outer.response == inner.response
+    return bool(outer.reply and outer.reply.said) and outer.reply == inner.reply
