@@ -36,3 +36,12 @@ def test_every_format_sample_is_read():
         ("inspect", "main"): 10,
         ("swe-agent", "main"): 3,
     }
+
+
+def test_otlp_files_are_told_from_logs_and_traces_find_their_log_records():
+    tasks, errors = read(*DATA.glob("otel-*"))
+    assert errors == []
+    assert {task.origin.source for task in tasks} == set(map(str, DATA.glob("otel-*/*.json")))
+    tasks, errors = read(SHARED / "otlp/otel-openai-v2-default")
+    assert errors == []
+    assert [task.transcript.has_content for task in tasks] == [True] * 6

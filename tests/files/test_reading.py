@@ -170,3 +170,20 @@ def test_where_chunks_end_makes_no_difference(values, size, indent):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(scanning, "_LOOKAHEAD", 8)
         assert [found.value for found in scanning.Scanner(chunks)] == records
+
+
+def test_an_otlp_file_is_read_beside_logs_up_to_its_limit(tmp_path, monkeypatch):
+    attributes = {"gen_ai.operation.name": "chat", "gen_ai.request.model": "traced"}
+    span = {
+        "traceId": "a" * 32,
+        "spanId": "b" * 16,
+        "startTimeUnixNano": "1700000000000000000",
+        "endTimeUnixNano": "1700000001000000000",
+        "attributes": [{"key": k, "value": {"stringValue": v}} for k, v in attributes.items()],
+    }
+    write(tmp_path / "logs/a.json", {"resourceSpans": [{"scopeSpans": [{"spans": [span]}]}]})
+    write(tmp_path / "logs/b.json", chat())
+    assert [task.origin.requested_model for task in tasks_of(tmp_path / "logs")] == [None, "traced"]
+    monkeypatch.setattr(opening, "MAX_RECORD_BYTES", 100)
+    tasks, [error] = read(tmp_path / "logs")
+    assert (len(tasks), error.path.name) == (1, "a.json")

@@ -118,6 +118,15 @@ def unpacked_chunks(stream: "io.BufferedReader[CountedFile]") -> Iterator[bytes]
             yield chunk
 
 
+def whole_file(chunks: Iterable[bytes], path: Path) -> bytes:
+    whole = bytearray()
+    for chunk in chunks:
+        whole += chunk
+        if len(whole) > MAX_RECORD_BYTES:
+            raise InputError(f"larger than {MAX_RECORD_BYTES >> 20} MB: split it into files", path)
+    return bytes(whole)
+
+
 def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
     assert isinstance(error, UnicodeDecodeError)
     return error.object[error.start : error.end].decode("cp1252", "replace"), error.end

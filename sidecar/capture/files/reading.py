@@ -21,6 +21,7 @@ from sidecar.capture.files.opening import (
     describe_fault,
     find_files,
     unpacked_chunks,
+    whole_file,
 )
 from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
@@ -107,6 +108,8 @@ class _Run:
         self._on_bytes = on_bytes
         self._left_out = left_out
         self._readers = [(log_format.matches, log_format.reader()) for log_format in FORMATS]
+        self._otlp_files: list[tuple[str, bytes]] = []
+        """Read together at the end, since a task's spans and log records may be in any of them."""
 
     def read(self, paths: Paths) -> Found:
         for file in find_files(paths):
@@ -116,18 +119,29 @@ class _Run:
             try:
                 with io.BufferedReader(CountedFile(file, self._on_bytes)) as stream:
                     yield from self._read_file(file, stream)
+            except InputError as error:
+                yield error
             except READ_FAULTS as error:
                 yield InputError(describe_fault(error), file.path)
             for _, reader in self._readers:
                 yield from reader.end_file()
         for _, reader in self._readers:
             yield from reader.end()
+        if self._otlp_files:
+            from sidecar.capture.otlp.files import read_otlp
+
+            yield from read_otlp(self._otlp_files)
 
     def _read_file(self, file: LogFile, stream: "io.BufferedReader[CountedFile]") -> Found:
+        from sidecar.capture.otlp.files import is_otlp  # It imports this package.
+
         chunks = unpacked_chunks(stream)
         head = next(chunks, b"")
         if head.startswith(b"PK\x03\x04"):
             yield from self._read_records(file, archived_samples(stream))
+        elif is_otlp(head, file.path.name):
+            self._left_out.has_seen_log = True
+            self._otlp_files.append((str(file.path), whole_file(chain([head], chunks), file.path)))
         elif file.suffix in _LOG_SUFFIXES or file.named or _starts_like_json(head):
             yield from self._read_records(file, Scanner(decoded(chain([head], chunks))))
         else:
