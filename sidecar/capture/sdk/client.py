@@ -1,0 +1,233 @@
+"""The SDK's entry point."""
+
+import logging
+import os
+import secrets
+import weakref
+from collections.abc import Callable, Iterable
+from functools import lru_cache, partial
+from pathlib import Path
+from typing import Any, ParamSpec, Self, TypeVar, overload
+
+from sidecar.capture.providers import provider_for
+from sidecar.capture.proxy.capture import Capture
+from sidecar.capture.sdk.chronicle import Chronicle, read_labels
+from sidecar.capture.sdk.clerk import describe_fault
+from sidecar.capture.sdk.context import FeedbackName, RiskName, Shared, Task
+from sidecar.capture.sdk.courier import Courier
+from sidecar.capture.sdk.destinations import Destination, ToSpool, ToUrl
+from sidecar.capture.sdk.observations import MAX_CALL_BYTES, LooseCall
+from sidecar.capture.sdk.settings import SdkSettings
+from sidecar.capture.sdk.tools import Guard, watch_tool
+from sidecar.capture.sdk.watching import RECORDED_HEADER, Watch, describe_request, watch_client
+from sidecar.errors import InputError
+from sidecar.settings import Settings
+from sidecar.signals import SignalSettings
+from sidecar.vocabulary import TaskKind
+
+__all__ = ["Sidecar", "Task"]
+
+Client = TypeVar("Client")
+Result = TypeVar("Result")
+Parameters = ParamSpec("Parameters")
+
+log = logging.getLogger("sidecar")
+
+
+class Sidecar:
+    """Records an agent's tasks from inside its process. No method raises into the agent.
+
+    An argument that isn't given comes from `SIDECAR_*` variables or `sidecar.toml`. With `url`,
+    records go to that sidecar's agent port, and otherwise to the spool in `data_dir`.
+    """
+
+    def __init__(
+        self,
+        agent: str | None = None,
+        *,
+        release: str | None = None,
+        url: str | None = None,
+        token: str | None = None,
+        data_dir: str | os.PathLike[str] | None = None,
+        enabled: bool | None = None,
+    ) -> None:
+        self._shared = Shared(labels={})
+        self._guard: Guard | None = None
+        self._is_broken = False
+        try:
+            sdk = SdkSettings.load(
+                agent=agent, release=release, url=url, token=token, enabled=enabled
+            )
+            if sdk.enabled:
+                self._open(sdk, data_dir, prefers_spool=data_dir is not None and url is None)
+        except Exception as error:
+            cause = str(error) if isinstance(error, InputError) else describe_fault(error)
+            log.warning("Agent Sidecar records nothing: %s", cause)
+            self._is_broken = True
+        self._shared.keeps_history = self._guard is not None
+
+    def _open(
+        self, sdk: SdkSettings, data_dir: str | os.PathLike[str] | None, prefers_spool: bool
+    ) -> None:
+        destination: Callable[[], Destination]
+        if sdk.url and not prefers_spool:
+            destination = partial(
+                ToUrl, sdk.url, sdk.token.get_secret_value() if sdk.token else None
+            )
+        else:
+            settings = Settings.load(data_dir=data_dir)
+            # The agent may change its directory before the first write.
+            folder = Path(settings.data_dir).expanduser().absolute()
+            destination = partial(ToSpool, settings.model_copy(update={"data_dir": folder}))
+        shared = self._shared
+        shared.labels = {"agent": sdk.agent, "release": sdk.release}
+        shared.finishing_tools = SignalSettings.load().finishing_tools
+        shared.courier = Courier(destination, sdk.queue_bytes, sdk.exit_seconds)
+        # Clients, tools and tasks hold `shared`. When the last has gone, so can the thread.
+        weakref.finalize(shared, shared.courier.stop).atexit = False
+
+    def wrap(self, client: Client) -> Client:
+        """Record the model calls of an `openai` or `anthropic` client, and return that client."""
+        if self._shared.courier:
+            try:
+                watch_client(client, partial(_begin_call, self._shared, secrets.token_hex(8)))
+            except Exception:
+                log.warning(
+                    "Agent Sidecar can't wrap %s: only an openai or anthropic client."
+                    " Use Task.record for its messages.",
+                    type(client).__name__,
+                )
+        return client
+
+    def task(
+        self,
+        *,
+        category: str | None = None,
+        subject: str | None = None,
+        conversation: str | None = None,
+        agent: str | None = None,
+        phase: str | None = None,
+        acceptance_items: Iterable[str] = (),
+    ) -> Task:
+        """A context that holds one task. Inside another, it is a subagent's, with its labels."""
+        labels = {"category": category, "subject": subject, "conversation": conversation}
+        task = Task(self._shared, labels | {"agent": agent})
+        if phase is not None:
+            task.phase = phase
+        try:
+            items = [acceptance_items] if isinstance(acceptance_items, str) else [*acceptance_items]
+        except Exception:
+            self._shared.refuse("acceptance_items must be a list of texts")
+        else:
+            if items:
+                task.expect(*items)
+        return task
+
+    @property
+    def current_task(self) -> Task | None:
+        """The innermost task context around the running code."""
+        return self._shared.here().task
+
+    @overload
+    def tool(
+        self, function: Callable[Parameters, Result], /, *, name: str | None = None
+    ) -> Callable[Parameters, Result]: ...
+
+    @overload
+    def tool(
+        self, /, *, name: str | None = None
+    ) -> Callable[[Callable[Parameters, Result]], Callable[Parameters, Result]]: ...
+
+    def tool(self, function: Any = None, /, *, name: str | None = None) -> Any:
+        """Decorate a function, sync or async, to record its calls, results and errors."""
+        if isinstance(function, str):
+            function, name = None, function
+        decorate = partial(watch_tool, name=name, shared=self._shared, guard=self._guard)
+        return decorate if function is None else decorate(function)
+
+    def report(
+        self,
+        task_id: str,
+        *,
+        rubric_passed: int | None = None,
+        rubric_total: int | None = None,
+        risk: RiskName | None = None,
+        feedback: FeedbackName | None = None,
+    ) -> None:
+        """Say what you know of a task, at any time. The latest word on each field stands."""
+        rubric = {"rubric_passed": rubric_passed, "rubric_total": rubric_total}
+        self._shared.report(task_id, {**rubric, "risk": risk, "feedback": feedback})
+
+    def flush(self, timeout: float = 30) -> bool:
+        """Wait for what is queued. True if all is stored, and none lost since the last flush."""
+        courier = self._shared.courier
+        return courier.flush(timeout) if courier else not self._is_broken
+
+    @property
+    def losses(self) -> dict[str, int]:
+        """How many records this process couldn't store, by reason."""
+        return self._shared.courier.losses() if self._shared.courier else {}
+
+    def close(self) -> None:
+        """Flush, and end the background thread. The process's exit does this by itself."""
+        if self._shared.courier:
+            self._shared.courier.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+
+@lru_cache(maxsize=256)
+def _model_path(raw_path: bytes) -> str | None:
+    path = raw_path.decode()
+    return path if provider_for(path) else None
+
+
+def _begin_call(shared: Shared, client: str, request: Any) -> Watch | None:
+    courier = shared.courier
+    try:
+        path = request.method == "POST" and _model_path(request.url.raw_path.partition(b"?")[0])
+        if not path or courier is None:
+            return None
+        capture = describe_request(request, path, client)
+        request.headers[RECORDED_HEADER] = "1"
+    except Exception as error:
+        if courier:
+            courier.lose("unassessed_fault", describe_fault(error))
+        return None
+    place = shared.here()
+    task = None if place.is_in_tool else place.task
+    # A model call that a tool makes is a task of its own, below the one that ran the tool.
+    parent = place.task or shared.place.get(place).task
+    labels = parent._labels_below(TaskKind.AUXILIARY) if parent else shared.labels
+    watch = Watch(capture, partial(_end_call, shared, task, labels))
+    courier.unfinished.add(watch.end)
+    if task:
+        task._open_calls[watch] = None
+    return watch
+
+
+def _end_call(shared: Shared, task: Task | None, labels: dict[str, Any], watch: Watch) -> None:
+    if (courier := shared.courier) is None:
+        return
+    courier.unfinished.discard(watch.end)
+    is_queued = False
+    if watch.is_too_large:
+        courier.lose("unassessed_too_large", f"a call is over {MAX_CALL_BYTES:,} bytes")
+    elif task:
+        is_queued = task._note(Chronicle.call, watch.capture, size=watch.size)
+    else:
+        courier.put(partial(_loose_call, labels, watch.capture), watch.size)
+    if task:
+        task._open_calls.pop(watch, None)
+        task._misses_last_call = not is_queued
+
+
+def _loose_call(labels: dict[str, Any], capture: Capture) -> LooseCall:
+    capture.reply = [b"".join(capture.reply)]
+    # A header on one request says more than a default for all of them.
+    given = {name: value for name, value in labels.items() if name not in capture.labels}
+    return LooseCall(labels=read_labels(given), capture=capture)

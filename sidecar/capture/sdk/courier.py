@@ -1,0 +1,269 @@
+"""The bounded queue between the agent's threads and ours, and its life across fork and exit."""
+
+import atexit
+import logging
+import os
+import sys
+import threading
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from datetime import UTC, datetime
+from queue import Empty, SimpleQueue
+from weakref import WeakSet
+
+from sidecar.capture.compression import TooLargeError
+from sidecar.capture.sdk.clerk import describe_fault
+from sidecar.capture.sdk.destinations import Destination, UndeliveredError
+from sidecar.capture.sdk.observations import MAX_BATCH_LINES, Losses, Observation
+
+Job = Callable[[], Observation | None]
+"""Work on a snapshot, for the background thread. Raises ValueError on what it can't read."""
+
+_JOB_BYTES = 1024
+"""What a job counts for beside its snapshot."""
+_RESERVE_BYTES = 1 << 20
+_BATCH_BYTES = 8 << 20
+_LINGER_SECONDS = 0.1
+_RETRY_SECONDS = 300
+_FORK_SECONDS = 10
+_WARN_EVERY_SECONDS = 60
+
+log = logging.getLogger("sidecar")
+
+
+class Courier:
+    def __init__(
+        self, destination: Callable[[], Destination], queue_bytes: int, exit_seconds: float
+    ) -> None:
+        self._new_destination = destination
+        self._queue_bytes = queue_bytes
+        self.exit_seconds = exit_seconds
+        self._is_closed = False
+        self._is_exiting = False
+        self._begin()
+        _couriers.add(self)
+        self._start()
+
+    def _begin(self) -> None:
+        """Also in a forked child, which leaves to its parent all that was waiting."""
+        self._destination = self._new_destination()
+        # Finalizers hand over abandoned streams at any moment, so both of these are reentrant.
+        self._jobs: SimpleQueue[tuple[Job, int] | threading.Event | None] = SimpleQueue()
+        self._lock = threading.RLock()
+        self._working = threading.RLock()
+        self._hurry = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._held_bytes = 0
+        self._losses: Counter[str] = Counter()
+        self._told: Counter[str] = Counter()
+        self._lost_at_last_flush = 0
+        self._warned_at: dict[str, float] = {}
+        self.unfinished: set[Callable[[], None]] = set()
+        """Ends each call that is still open. They run at exit."""
+
+    def put(self, job: Job, size: int = 0, *, is_ending: bool = False) -> bool:
+        """False where the job was dropped. A task's ending may use a small reserve."""
+        size += _JOB_BYTES
+        with self._lock:
+            room = self._queue_bytes + is_ending * _RESERVE_BYTES - self._held_bytes
+            if fits := size <= room and not self._is_closed:
+                self._held_bytes += size
+                self._jobs.put((job, size))
+        if self._is_closed and not fits:
+            self.lose("dropped_sdk_undelivered", "this Sidecar is closed")
+        elif not fits:
+            self.lose("dropped_sdk_queue_full", "the queue is full (SIDECAR_SDK_QUEUE_BYTES)")
+        elif self._is_exiting and threading.current_thread() is not self._thread:
+            self._is_exiting = self.flush(self.exit_seconds)
+        elif self._thread is None:
+            self._start()
+        return fits
+
+    def lose(self, reason: str, cause: str, count: int = 1) -> None:
+        with self._lock:
+            self._losses[reason] += count
+        self._warn(reason, f"Agent Sidecar lost a record: {cause}")
+
+    def losses(self) -> dict[str, int]:
+        with self._lock:
+            return dict(self._losses)
+
+    def flush(self, seconds: float) -> bool:
+        """Whether all was stored in time, with nothing lost since the last flush."""
+        is_drained = self._held_bytes == 0 and self._losses == self._told
+        if not is_drained and not self._is_closed:
+            done = threading.Event()
+            self._jobs.put(done)
+            self._hurry.set()
+            self._start()
+            if self._thread is None:
+                self._work(wait=False)
+            is_drained = done.wait(min(seconds, threading.TIMEOUT_MAX))
+        with self._lock:
+            before, self._lost_at_last_flush = self._lost_at_last_flush, self._losses.total()
+            return is_drained and before == self._lost_at_last_flush
+
+    def close(self) -> None:
+        self._end_and_flush()
+        self.stop()
+
+    def stop(self) -> None:
+        """Let the thread end once it has worked through the queue."""
+        self._is_closed = True
+        self._jobs.put(None)
+
+    def _end_and_flush(self) -> None:
+        for end in self.unfinished.copy():
+            end()
+        deadline = time.monotonic() + self.exit_seconds
+        self.flush(self.exit_seconds)
+        if self._is_closed and self._thread:
+            self._hurry.set()
+            self._thread.join(max(0, deadline - time.monotonic()))
+        if self._held_bytes:
+            log.warning("Agent Sidecar stopped waiting for records that aren't stored yet")
+
+    def _at_exit(self) -> None:
+        if not self._is_exiting:
+            self._end_and_flush()
+            # Exit handlers that run after ours may still record.
+            self._is_exiting = self._held_bytes == 0
+
+    def _start(self) -> None:
+        with self._lock, suppress(RuntimeError):  # No thread can start during shutdown.
+            if self._thread is None:
+                thread = threading.Thread(target=self._work, name="sidecar-sdk", daemon=True)
+                thread.start()
+                self._thread = thread
+                # A multiprocessing child runs these finalizers, and no `atexit` handler.
+                if util := sys.modules.get("multiprocessing.util"):
+                    _flush_when_child_ends(util.Finalize)
+
+    def _work(self, wait: bool = True) -> None:
+        goes_on = True
+        while goes_on and (wait or not self._jobs.empty()):
+            goes_on = self._work_on_batch()
+        with self._working, suppress(Exception):
+            self._destination.release()
+
+    def _work_on_batch(self) -> bool:
+        """False once told to stop."""
+        entry = self._jobs.get()
+        if self._held_bytes < _BATCH_BYTES and self._jobs.qsize() < MAX_BATCH_LINES:
+            # So that records share a commit, and the agent's thread has the interpreter meanwhile.
+            self._hurry.wait(_LINGER_SECONDS)
+        jobs: list[Job] = []
+        size = 0
+        with suppress(Empty):
+            while isinstance(entry, tuple):
+                jobs.append(entry[0])
+                size += entry[1]
+                if size >= _BATCH_BYTES or len(jobs) == MAX_BATCH_LINES - 1:
+                    break
+                entry = self._jobs.get_nowait()
+        self._store(jobs)
+        with self._lock:
+            self._held_bytes -= size
+        if isinstance(entry, threading.Event):
+            self._hurry.clear()
+            entry.set()
+        return entry is not None
+
+    def _store(self, jobs: list[Job]) -> None:
+        observations: list[Observation] = []
+        untold: Counter[str] = Counter()
+        unreadable: Counter[str] = Counter()
+        try:
+            with self._working:
+                observations = [seen for job in jobs if (seen := self._run(job))]
+                untold = Counter(self.losses()) - self._told
+                if not observations and not untold:
+                    return
+                told = {"time": datetime.now(UTC), "counts": untold}
+                news = [Losses.model_validate(told)] if untold else []
+                self._destination.prepare([*observations, *news], unreadable)
+            for reason, count in unreadable.items():
+                self.lose(reason, "a call can't be assessed", count)
+            self._deliver()
+            self._told += untold
+        except Exception as error:
+            cause = str(error) if isinstance(error, UndeliveredError) else describe_fault(error)
+            if observations:
+                self.lose("dropped_sdk_undelivered", cause, len(observations))
+
+    def _run(self, job: Job) -> Observation | None:
+        try:
+            return job()
+        except TooLargeError as error:
+            self.lose("unassessed_too_large", str(error))
+        except ValueError as error:
+            self.lose("unassessed_unparsed", f"it can't be read ({describe_fault(error)})")
+        except Exception as error:
+            self.lose("unassessed_fault", describe_fault(error))
+        return None
+
+    def _deliver(self) -> None:
+        deadline, pause = time.monotonic() + _RETRY_SECONDS, 0.1
+        while True:
+            try:
+                with self._working if self._destination.holds_files else nullcontext():
+                    return self._destination.deliver()
+            except UndeliveredError as error:
+                if not error.may_pass or self._is_closed or time.monotonic() > deadline:
+                    raise
+                self._warn("retry", f"Agent Sidecar will try again: {error}")
+            time.sleep(pause)
+            pause = min(2, pause * 2)
+
+    def _warn(self, topic: str, message: str) -> None:
+        now = time.monotonic()
+        if now >= self._warned_at.get(topic, now - _WARN_EVERY_SECONDS) + _WARN_EVERY_SECONDS:
+            self._warned_at[topic] = now
+            log.warning("%s", message)
+
+
+_couriers: WeakSet[Courier] = WeakSet()
+_forking = threading.local()
+_finalized_in: set[int] = set()
+
+
+def _at_exit() -> None:
+    for courier in list(_couriers):
+        courier._at_exit()
+
+
+def _flush_when_child_ends(finalize: Callable[..., object]) -> None:
+    if os.getpid() not in _finalized_in:
+        _finalized_in.add(os.getpid())
+        finalize(None, _at_exit, exitpriority=0)
+
+
+def _before_fork() -> None:
+    """Wait until no thread of ours is inside a library, whose locks the child would inherit."""
+    _forking.held = []
+    for courier in sorted(_couriers, key=id):
+        if courier._working.acquire(timeout=_FORK_SECONDS):
+            _forking.held.append(courier._working)
+            with suppress(Exception):
+                courier._destination.release()
+
+
+def _after_fork_in_parent() -> None:
+    while _forking.held:
+        _forking.held.pop().release()
+
+
+def _after_fork_in_child() -> None:
+    for courier in list(_couriers):
+        courier._begin()
+
+
+atexit.register(_at_exit)
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=_before_fork,
+        after_in_parent=_after_fork_in_parent,
+        after_in_child=_after_fork_in_child,
+    )

@@ -1,0 +1,126 @@
+"""The tool decorator."""
+
+import functools
+import inspect
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from sidecar.capture.sdk import snapshots
+from sidecar.capture.sdk.chronicle import Chronicle, read_tool_call
+from sidecar.capture.sdk.context import Place, Shared
+from sidecar.transcript import ToolCall, Transcript
+
+
+@dataclass(frozen=True, slots=True)
+class Withheld:
+    rule: str
+    message: str
+    """What the tool returns instead, for the model to read."""
+
+
+class Guard(Protocol):
+    """Asked before a tool runs. Its errors reach the agent, and the tool then doesn't run."""
+
+    def check(self, call: ToolCall, history: Transcript) -> Withheld | None: ...
+
+    async def check_async(self, call: ToolCall, history: Transcript) -> Withheld | None: ...
+
+
+class _Run:
+    """One run of a tool. As a context, it records an exception and lets it pass."""
+
+    __slots__ = ("_arguments", "_name", "_place", "_shared", "_token")
+
+    def __init__(self, shared: Shared, place: Place, name: str, arguments: dict[str, Any]) -> None:
+        self._shared = shared
+        self._place = place
+        self._name = name
+        self._arguments = {key: snapshots.take(value) for key, value in arguments.items()}
+
+    def question(self) -> tuple[ToolCall, Transcript]:
+        """The call and the history so far, which is empty outside a task context."""
+        task = self._place.task
+        history = task._history() if task else Transcript([])
+        return read_tool_call(self._name, self._arguments), history
+
+    def withhold(self, withheld: Withheld) -> str:
+        self._note(withheld.message, True, withheld.rule)
+        return withheld.message
+
+    def returned(self, result: object) -> Any:
+        self._note(snapshots.take(result), False)
+        return result
+
+    def __enter__(self) -> None:
+        self._token = self._shared.place.set(Place(self._place.task, is_in_tool=True))
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        self._shared.leave(self._token)
+        if error is not None:
+            self._note(snapshots.describe_error(error), True)
+
+    def _note(self, outcome: snapshots.Snapshot, is_error: bool, rule: str | None = None) -> None:
+        # A tool that another tool calls is part of that one's work.
+        if self._place.task and not self._place.is_in_tool:
+            size = len(outcome) + sum(map(len, self._arguments.values()))
+            facts = (self._name, self._arguments, outcome, is_error, time.time(), rule)
+            self._place.task._note(Chronicle.tool_run, *facts, size=size)
+
+
+def watch_tool(
+    function: Callable[..., Any], name: str | None, shared: Shared, guard: Guard | None
+) -> Callable[..., Any]:
+    tool_name = str(name or getattr(function, "__name__", type(function).__name__))
+    name_arguments = _argument_namer(function)
+
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Run | None:
+        place = shared.here()
+        if guard is None and (place.task is None or shared.courier is None):
+            return None
+        return _Run(shared, place, tool_name, name_arguments(args, kwargs))
+
+    def watched(*args: Any, **kwargs: Any) -> Any:
+        if (run := begin(args, kwargs)) is None:
+            return function(*args, **kwargs)
+        if guard and (withheld := guard.check(*run.question())):
+            return run.withhold(withheld)
+        with run:
+            result = function(*args, **kwargs)
+        return run.returned(result)
+
+    async def watched_async(*args: Any, **kwargs: Any) -> Any:
+        if (run := begin(args, kwargs)) is None:
+            return await function(*args, **kwargs)
+        if guard and (withheld := await guard.check_async(*run.question())):
+            return run.withhold(withheld)
+        with run:
+            result = await function(*args, **kwargs)
+        return run.returned(result)
+
+    return functools.wraps(function)(watched_async if _is_async(function) else watched)
+
+
+def _is_async(function: Callable[..., Any]) -> bool:
+    return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def _argument_namer(
+    function: Callable[..., Any],
+) -> Callable[[tuple[Any, ...], dict[str, Any]], dict[str, Any]]:
+    """Several times quicker than `Signature.bind`, and it never raises on a wrong call."""
+    names: list[str] = []
+    with suppress(ValueError, TypeError):
+        parameters = inspect.signature(function).parameters.values()
+        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+    skipped = int(names[:1] in (["self"], ["cls"]))
+
+    def name_arguments(args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        named = dict(zip(names[skipped:], args[skipped:], strict=False))
+        if len(args) > len(names):
+            named["args"] = args[len(names) :]
+        return named | kwargs
+
+    return name_arguments
