@@ -7,9 +7,12 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
+from pydantic import ValidationError
+
 from governance.api.operation import ConflictError
 from governance.decisions.model import Decision, DecisionBody, chain_digest
 from governance.store import Store
+from sidecar.errors import InputError, describe_invalid
 from sidecar.events import stable_id
 from sidecar.recording import to_milliseconds
 
@@ -63,6 +66,43 @@ class DecisionLog:
                 entries.append(entry)
             self._store.insert_raw("decision_rows", [json.dumps(e).encode() for e in entries])
         return [Decision.model_validate(entry) for entry in entries]
+
+    def restore(self, exported: Sequence[str]) -> None:
+        """Take exported decisions, in order, where they are this chain or continue it."""
+        with self._lock:
+            sequence, previous = self.head()
+            decisions = [self._signed_decision(text) for text in exported]
+            places = [decision.sequence for decision in decisions] or [0]
+            overlap = self._select(
+                "sequence BETWEEN {low:UInt64} AND {high:UInt64}", low=min(places), high=max(places)
+            )
+            stored = {decision.sequence: decision.digest for decision in overlap}
+            fresh = []
+            for decision, text in zip(decisions, exported, strict=True):
+                if decision.sequence <= sequence:
+                    fits = stored.get(decision.sequence) == decision.digest
+                else:
+                    fits = (decision.sequence, decision.previous) == (sequence + 1, previous)
+                    sequence, previous = decision.sequence, decision.digest
+                    fresh.append(text.replace("\n", " ").encode())
+                if not fits:
+                    raise ConflictError(
+                        f"decision {decision.sequence} doesn't continue the store's audit chain."
+                        " Restore into a new store, or leave them out with --no-decisions."
+                    )
+            self._store.insert_raw("decision_rows", fresh)
+
+    def _signed_decision(self, text: str) -> Decision:
+        try:
+            decision = Decision.model_validate_json(text)
+        except ValidationError as error:
+            raise InputError(f"not a decision: {describe_invalid(error)}") from None
+        if chain_digest(self.key, json.loads(text)) != decision.digest:
+            raise InputError(
+                f"decision {decision.sequence} was changed, or signed with another key. Set"
+                " SIDECAR_API_AUDIT_KEY to what private/audit.key held where it was exported."
+            )
+        return decision
 
     def head(self) -> tuple[int, str]:
         """The last decision's sequence and digest."""

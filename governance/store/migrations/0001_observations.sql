@@ -35,7 +35,7 @@ CREATE TABLE IF NOT EXISTS dead_letters (
     reason String,
     payload_base64 String CODEC(ZSTD(1)),
     ingested_at DateTime64(3, 'UTC') DEFAULT now64(3)
-) ENGINE = ReplacingMergeTree ORDER BY id
+) ENGINE = ReplacingMergeTree PARTITION BY toYYYYMM(ingested_at) ORDER BY id
 SETTINGS old_parts_lifetime = 10, cleanup_delay_period = 10, max_cleanup_delay_period = 60;
 
 CREATE TABLE IF NOT EXISTS task_rows (
