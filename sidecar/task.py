@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 
+from sidecar.steps import normalise
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import TaskKind, Via
 
@@ -45,22 +46,26 @@ def is_finishing_tool(name: str, finishing_tools: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in finishing_tools)
 
 
+def normalised(steps: list[Step], finishing_tools: Sequence[str]) -> list[Step]:
+    """With tool use and compactions that were written as text read as what they are."""
+    return normalise(steps, lambda name: is_finishing_tool(name, finishing_tools))
+
+
 def task_starts(steps: Sequence[Step], finishing_tools: Sequence[str]) -> list[int]:
     """The index of each task's first step.
 
     A user's message opens a task when the agent has stopped. One that comes while the agent is
-    still working through tool results steers the running task, and a compaction continues it.
+    still working through tool results steers the running task, and a compaction changes nothing.
     """
     starts: list[int] = []
     stopped = True
     for index, step in enumerate(steps):
         if step.compaction and starts:
-            stopped = False
-        elif step.role is Role.ASSISTANT:
+            continue
+        if step.role is Role.ASSISTANT:
             starts = starts or [index]
-            stopped = not step.tool_calls or any(
-                is_finishing_tool(call.name, finishing_tools) for call in step.tool_calls
-            )
+            finishes = any(is_finishing_tool(c.name, finishing_tools) for c in step.tool_calls)
+            stopped = finishes or not (step.tool_calls or step.compaction)
         elif step.role is Role.USER and stopped:
             starts.append(index)
             stopped = False
@@ -69,7 +74,7 @@ def task_starts(steps: Sequence[Step], finishing_tools: Sequence[str]) -> list[i
 
 def split_tasks(conversation: Transcript, finishing_tools: Sequence[str]) -> Iterator[Transcript]:
     """One transcript for each task that a model call answered."""
-    steps = conversation.steps
+    steps = normalised(conversation.steps, finishing_tools)
     starts = task_starts(steps, finishing_tools)
     for start, end in zip(starts, [*starts[1:], len(steps)], strict=False):
         if any(step.role is Role.ASSISTANT for step in steps[start:end]):

@@ -22,6 +22,24 @@ class LiveTask:
     is_escalated: bool = False
     keys: list[str] = field(default_factory=list)
 
+    agent: str | None = None
+    client: str = ""
+    template: str | None = None
+    """The fingerprint of the prompt and tools that it began with."""
+    delegations: dict[str, str] = field(default_factory=dict)
+    """The tool behind each key by which a subagent's prompt may find this task."""
+
+    start: int = 0
+    reply_at: int = 0
+    """Where its last call's reply begins in its transcript."""
+    replies: int = 0
+    is_spliced: bool = False
+    """Its transcript has steps that its requests no longer carry."""
+    is_partial: bool = False
+    """Some of its steps were never seen, or are no longer held."""
+    may_resume: bool = True
+    """It is running, or only a full context window stopped it."""
+
 
 class Memory:
     """Finds tasks by key. Tasks with identical histories share a key, and take turns at it."""
@@ -56,8 +74,8 @@ class Memory:
                 return task
         return None
 
-    def latest(self, key: str) -> LiveTask | None:
-        return next(reversed(self._by_key.get(key, {})), None)
+    def latest(self, *keys: str) -> LiveTask | None:
+        return next((next(reversed(self._by_key[k])) for k in keys if k in self._by_key), None)
 
     def _forget(self, task: LiveTask) -> None:
         self._running.pop(task, None)

@@ -1,30 +1,40 @@
 """Follows live calls and records each task when it stops.
 
 A task's id is minted at its first call and found again by its history. Its counts come from the
-history in its last request, so they are right even where the id wasn't found.
+history in its last request, so they are right even where the id wasn't found. Only what a request
+leaves out comes from memory.
 """
 
-import secrets
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from sidecar.capture.live.call import Call
-from sidecar.capture.live.links import History, tool_request_key
-from sidecar.capture.live.memory import LiveTask, Memory
-from sidecar.events import TaskEscalated, TaskRecord, TaskRetracted, new_event, stable_id
-from sidecar.recording import Item, Recorder, to_milliseconds
-from sidecar.release import fingerprint
+from sidecar.capture.live.chains import Chains
+from sidecar.capture.live.finder import Finder, Found
+from sidecar.capture.live.links import tool_request_key
+from sidecar.capture.live.memory import LiveTask
+from sidecar.capture.live.position import Position, last_reply
+from sidecar.capture.providers.base import Reply, reply_steps
+from sidecar.events import Event, TaskEscalated, TaskRecord, TaskRetracted, new_event, stable_id
+from sidecar.recording import Item, Recorder, Stop, to_milliseconds
 from sidecar.signals import assess_running
-from sidecar.task import Task, is_finishing_tool, task_starts
-from sidecar.transcript import Role, Step, Transcript
-from sidecar.vocabulary import Finish
+from sidecar.task import Task, is_finishing_tool
+from sidecar.transcript import Step, Transcript
+from sidecar.vocabulary import Evidence, FindingKind, Finish
 
 CAPACITY = 10_000
 """How many running tasks are remembered, and as many stopped ones."""
-RETRY_WINDOW = timedelta(minutes=2)
+HISTORY_BYTES = 64 << 20
+"""How much of running tasks' histories is held, and as much of the provider's stored ones."""
 
 _GOES_ON = (None, Finish.STOP, Finish.OTHER)
+_FOUND_BY_ABSENCE = {
+    FindingKind.UNSUPPORTED_BLOCKER,
+    FindingKind.PREMATURE_STOP,
+    FindingKind.UNNEEDED_PRECONDITION,
+    FindingKind.FALSE_SUCCESS,
+}
 
 
 @dataclass(slots=True)
@@ -35,39 +45,29 @@ class Tracked:
     """Set when this call stopped the task."""
 
 
-@dataclass(slots=True)
-class _Position:
-    """Where a request stands in its conversation."""
-
-    scope: str
-    steps: list[Step]
-    start: int
-    last_reply: int | None
-    earlier_keys: list[str]
-    """Under which the task of the last reply was filed."""
-    history: History
-
-    @property
-    def continued_reply(self) -> Step | None:
-        """The reply before this call, where both belong to one task."""
-        is_same_task = self.last_reply is not None and self.last_reply >= self.start
-        return self.steps[self.last_reply or 0] if is_same_task else None
-
-
 class Tracker:
     """Not thread-safe: one thread feeds it."""
 
-    def __init__(self, recorder: Recorder, capacity: int = CAPACITY) -> None:
+    def __init__(
+        self, recorder: Recorder, capacity: int = CAPACITY, history_bytes: int = HISTORY_BYTES
+    ) -> None:
         self._recorder = recorder
         self._finishing_tools = recorder.signals.finishing_tools
-        self._memory = Memory(capacity)
+        self._chains = Chains(history_bytes)
+        self._finder = Finder(
+            capacity,
+            history_bytes,
+            lambda name: stable_id("conversation", recorder.redactor.subject(name)),
+        )
 
     def observe(self, call: Call) -> Tracked:
-        position = self._locate(call)
-        attempt = stable_id(position.history.key(), call.client, call.request.model)
-        retried = self._retried_task(call, attempt)
-        found = retried or self._continued_task(position)
-        live = found or self._new_task(call, position)
+        resolved = self._chains.resolve(call)
+        position = Position(call, resolved.steps, reply_steps(call.reply), self._finishing_tools)
+        if not self._finder.knows(position):
+            position = position.without_prefill() or position
+        found = self._finder.find(call, position)
+        live, reply = found.task, position.reply
+        live.is_partial |= resolved.has_gap and not live.is_spliced
         items = self._retract_stop(live)
 
         # Strictly later than the task's last call, so that a new stop never shares a retracted key.
@@ -75,78 +75,41 @@ class Tracker:
         if live.last_call_at and time <= live.last_call_at:
             time = live.last_call_at + timedelta(milliseconds=1)
         live.last_call_at = time
-        task = self._as_task(call, position, live)
+        task = self._as_task(call, found, position.said)
         labels = self._recorder.labels(task)
         facts: dict[str, Any] = {"status": call.status, "duration_ms": call.duration_ms}
 
-        if previous := position.continued_reply:
-            if not retried:
-                items += self._recorder.tool_results(task, position.last_reply or 0, time, labels)
-            if not found and previous.tool_calls:
-                facts["continues"] = tool_request_key(position.scope, previous)
+        items += self._new_results(task, found, time, labels)
+        previous = position.continued_reply
+        if found.is_new and previous and previous.tool_calls:
+            facts["continues"] = tool_request_key(position.scope, previous)
 
         record = None
-        if self._goes_on(call.reply):
+        if task.transcript.has_content and self._goes_on(reply):
             facts["progress"], rules = assess_running(task.transcript, self._recorder.signals)
-            if call.reply.tool_calls:
-                facts["awaits"] = tool_request_key(position.scope, call.reply)
+            if reply.tool_calls:
+                facts["awaits"] = tool_request_key(position.scope, reply)
             items += self._escalate(task, live, rules, labels)
         else:
             stop = self._recorder.stop(task)
+            stop = _in_doubt(stop) if live.is_partial else stop
             record, live.stopped_at = stop.record, time
             items += stop.items
-        items.insert(0, self._recorder.model_call(task, len(position.steps), time, labels, **facts))
+        index = len(task.transcript.steps) - 1
+        items.insert(0, self._recorder.model_call(task, index, time, labels, **facts))
 
-        position.history.extend([call.reply])
-        attempt_key = f"failed {attempt}" if call.may_be_retried else f"answered {attempt}"
-        self._memory.remember(live, [*position.history.keys_after(call.reply), attempt_key])
+        self._finder.file(call, position, found, is_running=record is None)
+        self._chains.store(call, resolved)
         return Tracked(task, items, record)
 
-    def _locate(self, call: Call) -> _Position:
-        steps = call.request.steps
-        scope = stable_id(call.origin.agent, call.conversation, call.origin.subject)
-        replies = (i for i in reversed(range(len(steps))) if steps[i].role is Role.ASSISTANT)
-        last_reply = next(replies, None)
-        history, earlier_keys = History(scope), []
-        if last_reply is not None:
-            history.extend(steps[: last_reply + 1])
-            earlier_keys = history.keys_after(steps[last_reply])
-        history.extend(steps[0 if last_reply is None else last_reply + 1 :])
-        starts = task_starts(steps, self._finishing_tools)
-        return _Position(
-            scope, steps, starts[-1] if starts else 0, last_reply, earlier_keys, history
-        )
-
-    def _retried_task(self, call: Call, attempt: str) -> LiveTask | None:
-        task = self._memory.latest(f"failed {attempt}")
-        if task is None and call.is_retry:
-            task = self._memory.latest(f"answered {attempt}")
-        if task is None or task.last_call_at is None:
-            return None
-        sent_at = call.ended_at - timedelta(milliseconds=call.duration_ms or 0)
-        return task if sent_at - task.last_call_at <= RETRY_WINDOW else None
-
-    def _continued_task(self, position: _Position) -> LiveTask | None:
-        if position.continued_reply is None:
-            return None
-        return self._memory.longest_waiting(position.earlier_keys)
-
-    def _new_task(self, call: Call, position: _Position) -> LiveTask:
-        if call.conversation:
-            named = self._recorder.redactor.subject(call.conversation)
-            conversation_id = stable_id("conversation", named)
-        elif earlier := self._memory.longest_waiting(position.earlier_keys):
-            conversation_id = earlier.conversation_id
-        else:
-            conversation_id = secrets.token_hex(12)
-        opening = Transcript(position.steps, tools=call.request.tools)
-        return LiveTask(
-            id=secrets.token_hex(12),
-            conversation_id=conversation_id,
-            kind=call.origin.kind,
-            parent_task_id=call.origin.parent_task_id,
-            release=call.origin.release or fingerprint(opening),
-        )
+    def _new_results(
+        self, task: Task, found: Found, time: datetime, labels: dict[str, Any]
+    ) -> list[Event[Any]]:
+        """Results of the agent's tools come with the request, and the provider's with the reply."""
+        since = len(found.steps) if found.answered is None else found.answered
+        if since == len(task.transcript.steps) - 1:
+            return []
+        return self._recorder.tool_results(task, since, time, labels)
 
     def _retract_stop(self, live: LiveTask) -> list[Item]:
         """A task that goes on after its stop was recorded hasn't stopped after all."""
@@ -157,10 +120,12 @@ class Tracker:
         live.stopped_at = None
         return [new_event(body, body.stopped_at, live.id, live.revision)]
 
-    def _as_task(self, call: Call, position: _Position, live: LiveTask) -> Task:
+    def _as_task(self, call: Call, found: Found, said: list[Step]) -> Task:
+        live, steps = found.task, [*found.steps, *said]
         # A history carries no usage, so the largest prompt so far rides on its last reply.
-        if previous := position.continued_reply:
-            previous.context_tokens = previous.context_tokens or live.context_tokens
+        earlier = last_reply(found.steps)
+        if earlier is not None and earlier >= found.start and live.context_tokens:
+            steps[earlier] = replace(steps[earlier], context_tokens=live.context_tokens)
         live.context_tokens = max(live.context_tokens or 0, call.reply.context_tokens or 0) or None
         live.revision += 1
         origin = replace(
@@ -170,7 +135,9 @@ class Tracker:
             release=live.release,
             requested_model=call.origin.requested_model or call.request.model,
         )
-        transcript = Transcript([*position.steps, call.reply], position.start, call.request.tools)
+        # A background call is answered where we don't see it.
+        is_seen = not (isinstance(call.reply, Reply) and call.reply.is_pending)
+        transcript = Transcript(steps, found.start, call.request.tools, has_content=is_seen)
         return Task(
             live.id, live.conversation_id, transcript, origin, live.last_call_at, live.revision
         )
@@ -192,3 +159,23 @@ class Tracker:
         if self._recorder.settings.keep_content:
             items.insert(0, self._recorder.content(task, task.stopped_at, labels["subject"]))
         return items
+
+
+def _in_doubt(stop: Stop) -> Stop:
+    """Where steps are missing, that no step shows something proves nothing."""
+    record = stop.record
+    rules = [rule for rule in record.review_rules if rule not in _FOUND_BY_ABSENCE]
+    changes: dict[str, Any] = {
+        "uncertain": True,
+        "findings": [each for each in record.findings if each.kind not in _FOUND_BY_ABSENCE],
+        "review_rules": rules,
+        "review_triggered": record.review_triggered and bool(rules),
+    }
+    if record.evidence_status is Evidence.UNVERIFIED:
+        changes["evidence_status"] = Evidence.UNKNOWN
+    doubted = record.model_copy(update=changes)
+    items = [
+        item.model_copy(update={"body": doubted}) if item.body is record else item
+        for item in stop.items
+    ]
+    return Stop(doubted, items)

@@ -19,10 +19,10 @@ class Request:
     """The id of a stored reply. `steps` then holds only what came after it."""
     thread: str | None = None
     """The id of a stored conversation. `steps` then holds only what is new in it."""
+    has_instructions: bool = False
+    """The first step holds for this call alone, and is no part of what is stored."""
     is_stored: bool = False
     """The provider keeps this call, so a later request may refer to it."""
-    session: str | None = None
-    """A name that the client gives all calls of one run, where it sends one."""
 
 
 @dataclass(slots=True)
@@ -31,6 +31,8 @@ class Reply(Step):
 
     id: str | None = None
     item_ids: list[str] = field(default_factory=list)
+    is_pending: bool = False
+    """The provider took the request, and will answer it in the background."""
     earlier: list[Step] = field(default_factory=list)
     """Calls to tools that the provider ran itself, and their results."""
 

@@ -42,6 +42,7 @@ _HOSTED_CALLS = (
 )
 """The provider runs these, and one item holds both the call and its result."""
 _RESULTS = ("tool_search_output", "mcp_approval_response")
+_SHELL_STREAMS = ("stdout", "stderr")
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -57,9 +58,13 @@ def read_items(items: Iterable[Item]) -> list[Step]:
             _add(steps, Step(Role.ASSISTANT, reasoning=content_text(parts)))
         elif kind.endswith("_call_output") or kind in _RESULTS:
             steps.append(_result(item))
+        elif kind in _HOSTED_CALLS:
+            # Calls that wait for the agent stay last, where its results will follow them.
+            waiting = [steps.pop()] if steps and steps[-1].tool_calls else []
+            _add(steps, Step(Role.ASSISTANT, tool_calls=[_call(kind, item)]))
+            steps += [_result(item), *waiting]
         elif kind.endswith("_call") or kind == "mcp_approval_request":
             _add(steps, Step(Role.ASSISTANT, tool_calls=[_call(kind, item)]))
-            steps += [_result(item)] if kind in _HOSTED_CALLS else []
         elif kind in ("compaction", "compaction_summary"):
             steps.append(Step(Role.USER, "[compacted history]", compaction=True))
         elif kind == "item_reference" and (item_id := as_name(item.get("id"))):
@@ -119,9 +124,6 @@ def _result(item: Item) -> Step:
     return step
 
 
-_SHELL_STREAMS = ("stdout", "stderr")
-
-
 def read_tools(tools: object) -> list[ToolSpec]:
     # A namespace is a group of functions.
     return chat.read_tools([e for t in as_dicts(tools) for e in as_dicts(t.get("tools")) or [t]])
@@ -142,6 +144,7 @@ def read_request(body: Any) -> Request:
         model=as_name(body.get("model")),
         follows=follows,
         thread=thread,
+        has_instructions=bool(instructions),
         is_stored=body.get("store") is not False or bool(thread),
     )
 
@@ -159,6 +162,7 @@ def read_reply(body: Any) -> Step:
     reply, usage = Reply.of(steps), as_dict(body.get("usage"))
     reply.id, reply.model = as_name(body.get("id")), as_name(body.get("model"))
     reply.item_ids = [item_id for item in items if (item_id := as_name(item.get("id")))]
+    reply.is_pending = body.get("status") in ("queued", "in_progress") and not items
     reply.context_tokens = as_count(usage.get("input_tokens")) or None
     reply.output_tokens = as_count(usage.get("output_tokens"))
     if body.get("error"):
@@ -190,7 +194,8 @@ def read_stream(events: Iterable[bytes]) -> Step:
             pieces.append(content_text(event.get("delta")))
     unfinished = [{"type": "message", "content": "".join(pieces)}] if pieces else []
     output = as_dicts(response.get("output")) if fault is None else []
-    reply = read_reply(response | {"output": output or done + unfinished})
+    status = None if fault else response.get("status")
+    reply = read_reply(response | {"output": output or done + unfinished, "status": status})
     reply.finish = fault or reply.finish
     return reply
 

@@ -3,10 +3,11 @@
 from datetime import UTC, datetime
 
 import re2
+from pydantic_core import from_json
 
-from sidecar.capture.compression import decompress
+from sidecar.capture.compression import TooLargeError, decompress
 from sidecar.capture.live import Call
-from sidecar.capture.providers import provider_for
+from sidecar.capture.providers import model_in_path, provider_for
 from sidecar.capture.providers.base import Provider, error_finish
 from sidecar.capture.providers.sse import event_data
 from sidecar.capture.proxy.capture import Capture
@@ -16,6 +17,8 @@ from sidecar.transcript import Role, Step
 from sidecar.vocabulary import Finish, Via
 
 _TRACEPARENT = re2.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-")
+_STREAM_OPENINGS = (b"data:", b"event:", b":")
+_MAX_ERROR_BYTES = 1 << 20
 
 
 def read_call(capture: Capture, max_body_bytes: int) -> Call:
@@ -26,8 +29,10 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
     body = decompress(b"".join(capture.request), capture.request_encoding, max_body_bytes)
     labels = {name: well_formed(value) or None for name, value in capture.labels.items()}
     trace = capture.traceparent and _TRACEPARENT.match(well_formed(capture.traceparent))
+    request = provider.read_request(parse_json(body))
+    request.model = request.model or model_in_path(well_formed(capture.path))
     return Call(
-        request=provider.read_request(parse_json(body)),
+        request=request,
         reply=_read_reply(provider, capture, max_body_bytes),
         origin=Origin(
             via=Via.PROXY,
@@ -55,13 +60,24 @@ def _read_reply(provider: Provider, capture: Capture, max_body_bytes: int) -> St
     try:
         body = decompress(b"".join(capture.reply), capture.reply_encoding, max_body_bytes)
         if capture.status >= 400:
-            return Step(Role.ASSISTANT, finish=error_finish(parse_json(body)))
-        if "event-stream" in capture.reply_type or body.lstrip()[:5] in (b"data:", b"event"):
+            return Step(Role.ASSISTANT, finish=error_finish(_error_body(body)))
+        if "event-stream" in capture.reply_type or body[:100].lstrip().startswith(_STREAM_OPENINGS):
             return provider.read_stream(event_data(body))
+        if body.startswith(b"[") and not capture.is_complete:
+            return provider.read_reply(from_json(body, allow_partial=True))
         return provider.read_reply(parse_json(body))
-    except ValueError:
+    except ValueError as error:
         if capture.status >= 400:
             return Step(Role.ASSISTANT, finish=Finish.ERROR)
-        if not capture.is_complete:
+        if not (capture.is_complete or isinstance(error, TooLargeError)):
             return Step(Role.ASSISTANT, finish=Finish.INTERRUPTED)
         raise
+
+
+def _error_body(body: bytes) -> object:
+    """Gateways also send an error as one event, or as plain text."""
+    body = body[:_MAX_ERROR_BYTES]
+    try:
+        return parse_json(next(event_data(body), body))
+    except ValueError:
+        return {"message": body.decode(errors="replace")}

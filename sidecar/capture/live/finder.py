@@ -1,0 +1,222 @@
+"""Finds the task that a call belongs to, and gives it back the steps that its request has lost."""
+
+import secrets
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from sidecar.capture.live.call import Call
+from sidecar.capture.live.delegation import find_parent, note_prompts
+from sidecar.capture.live.histories import Histories
+from sidecar.capture.live.links import has_unique_ids, local_key
+from sidecar.capture.live.memory import LiveTask, Memory
+from sidecar.capture.live.position import Position, count_replies, last_reply
+from sidecar.capture.live.side_calls import SideCall, side_call
+from sidecar.release import fingerprint
+from sidecar.transcript import Role, Step, Transcript
+from sidecar.vocabulary import Finish, TaskKind
+
+RETRY_WINDOW = timedelta(minutes=2)
+
+_UNANSWERED = (Finish.ERROR, Finish.INTERRUPTED, Finish.MALFORMED, Finish.OVERFLOW)
+
+
+@dataclass(slots=True)
+class Found:
+    task: LiveTask
+    steps: list[Step]
+    """The task's transcript before this call's reply."""
+    start: int
+    answered: int | None = None
+    """The reply whose tool results are new with this call."""
+    is_new: bool = False
+    compacts: LiveTask | None = None
+    """The task whose history this call summarises."""
+
+
+class Finder:
+    def __init__(self, capacity: int, limit: int, name_conversation: Callable[[str], str]) -> None:
+        self._memory = Memory(capacity)
+        self._histories = Histories(limit)
+        self._name_conversation = name_conversation
+
+    def knows(self, position: Position) -> bool:
+        return self._memory.latest(*position.earlier_keys) is not None
+
+    def find(self, call: Call, position: Position) -> Found:
+        purpose = None
+        if not position.reply.tool_calls and call.origin.kind is TaskKind.MAIN:
+            purpose = side_call(position.steps, bool(call.request.tools))
+        retried = self._retried(call, position)
+        if purpose:
+            return self._aside(call, position, purpose, retried)
+        found = retried or self._continued(position) or self._resumed(call, position)
+        if found and found.task.stopped_at and found.task.may_resume:
+            found.answered = None  # The call that overflowed brought these results already.
+        return found or self._begun(call, position)
+
+    def file(self, call: Call, position: Position, found: Found, *, is_running: bool) -> None:
+        """Remember the task for the call that will follow."""
+        task, finish = found.task, position.reply.finish
+        is_answered = finish not in _UNANSWERED
+        steps = found.steps + position.said * is_answered
+        task.start, task.reply_at = found.start, len(found.steps)
+        task.replies = count_replies(steps[found.start :])
+        task.may_resume = is_running or finish is Finish.OVERFLOW
+        note_prompts(task, call, position.reply)
+
+        outcome = "failed" if call.may_be_retried else "answered"
+        keys = [*position.next_keys(), f"{outcome} {position.attempt}", *task.delegations]
+        if finish is Finish.OVERFLOW:
+            keys += position.earlier_keys[1:]  # The agent may try again with less.
+        if task.may_resume and task.kind is not TaskKind.AUXILIARY:
+            keys.append(position.request_key("request"))
+        if task.kind is TaskKind.MAIN and call.conversation:
+            keys.append(local_key("conversation", position.scope))
+        self._memory.remember(task, keys)
+
+        # After a plain answer, only another agent or a retry can take the task up again.
+        if task.may_resume or task.is_spliced or task.replies > 1:
+            self._histories.put([task.id], steps, is_likely=task.may_resume, extends=task.id)
+        else:
+            self._histories.drop(task.id)
+        if found.compacts and is_answered:
+            self._memory.remember(found.compacts, found.compacts.keys + position.summary_keys())
+
+    def _retried(self, call: Call, position: Position) -> Found | None:
+        task = self._memory.latest(f"failed {position.attempt}")
+        if task is None and call.is_retry:
+            task = self._memory.latest(f"answered {position.attempt}")
+        if task is None or task.last_call_at is None:
+            return None
+        sent_at = call.ended_at - timedelta(milliseconds=call.duration_ms or 0)
+        if sent_at - task.last_call_at > RETRY_WINDOW:
+            return None
+        if task.is_spliced and (held := self._histories.get(task.id)):
+            return Found(task, held[: task.reply_at], task.start)
+        return _as_sent(task, position, None)
+
+    def _continued(self, position: Position) -> Found | None:
+        """The request repeats a reply that we saw."""
+        anchor, keys = position.last_reply, position.earlier_keys
+        if anchor is None or position.continued_reply is None:
+            return None
+        if not self._memory.latest(*keys) and (earlier := position.answer_before()):
+            anchor, keys = earlier
+        if not (task := self._memory.longest_waiting(keys)):
+            return None
+        missing = task.replies - count_replies(position.steps[position.start : anchor + 1])
+        # Old tool results are often blanked, which only an id can tell from another user's task.
+        is_edited = keys[0] not in task.keys and has_unique_ids(position.steps[anchor])
+        held = self._histories.get(task.id) if missing > 0 or (is_edited and not missing) else None
+        if held and (end := last_reply(held)) is not None:
+            return _spliced(task, position, held[: end + 1], position.steps[anchor + 1 :])
+        task.is_partial |= missing > 0
+        return _as_sent(task, position, anchor)
+
+    def _resumed(self, call: Call, position: Position) -> Found | None:
+        """The request has none of the task's replies, but a summary, or another agent's prompt."""
+        previous = position.continued_reply
+        if previous and previous.tool_calls:
+            return None
+        task, added = self._summarised(position)
+        if task is None and not previous:
+            task = self._memory.longest_waiting([position.request_key("handoff")])
+            if task and task.template == _template(call, position):
+                return None  # Another user, with the same request.
+        if task is None or not task.may_resume:
+            return None
+        if held := self._histories.get(task.id):
+            return _spliced(task, position, held, added)
+        task.is_partial = True
+        return _as_sent(task, position, None)
+
+    def _summarised(self, position: Position) -> tuple[LiveTask | None, list[Step]]:
+        """The task that a summary in this one stands for, and the steps from that summary on."""
+        steps = position.steps
+        for index in reversed(range(position.start, len(steps))[-4:]):
+            step = steps[index]
+            if step.role is not Role.USER and not step.compaction:
+                continue
+            keys = position.quoted_keys(step)
+            if step.compaction:
+                keys += [position.request_key("request"), local_key("conversation", position.scope)]
+            if task := self._memory.longest_waiting(keys):
+                summary = replace(step, role=Role.USER, compaction=True)
+                return task, [summary, *steps[index + 1 :]]
+        return None, []
+
+    def _aside(
+        self, call: Call, position: Position, purpose: SideCall, retried: Found | None
+    ) -> Found:
+        """A side call often carries a task's history, but doesn't move that task on."""
+        named = local_key("conversation", position.scope)
+        parent = self._memory.latest(*position.earlier_keys, named)
+        task = retried.task if retried else self._new_task(call, position, parent)
+        task.kind, task.parent_task_id = TaskKind.AUXILIARY, parent.id if parent else None
+        found = Found(task, position.steps, len(position.steps) - 1)
+        if parent and purpose is SideCall.COMPACTION:
+            found.compacts = parent
+            self._keep_last_results(parent, position)
+        return found
+
+    def _keep_last_results(self, task: LiveTask, position: Position) -> None:
+        """The results that filled the context may appear in no other request."""
+        held = self._histories.get(task.id)
+        if held and held[-1].tool_calls and position.last_reply is not None:
+            results = [s for s in position.steps[position.last_reply :] if s.role is Role.TOOL]
+            self._histories.put([task.id], held + results, is_likely=True, extends=task.id)
+
+    def _begun(self, call: Call, position: Position) -> Found:
+        earlier = self._memory.longest_waiting(position.earlier_keys)
+        is_compacted = any(step.compaction for step in position.steps[position.start :])
+        if earlier is None and is_compacted:
+            earlier = self._summarised(position)[0]
+        task = self._new_task(call, position, earlier)
+        task.is_partial = is_compacted and earlier is None
+        if task.kind is TaskKind.MAIN and earlier and earlier.kind is TaskKind.SUBAGENT:
+            task.kind, task.parent_task_id = earlier.kind, earlier.parent_task_id
+        elif task.kind is TaskKind.MAIN and position.last_reply is None:
+            whole = position.steps + position.said
+            if delegation := find_parent(self._memory, call, whole, task.template):
+                task.parent_task_id, task.kind = delegation[0].id, delegation[1]
+        answered = position.last_reply if position.continued_reply else None
+        return Found(task, position.steps, position.start, answered, is_new=True)
+
+    def _new_task(self, call: Call, position: Position, earlier: LiveTask | None) -> LiveTask:
+        if named := call.conversation or call.request.thread:
+            conversation_id = self._name_conversation(named)
+        else:
+            conversation_id = earlier.conversation_id if earlier else secrets.token_hex(12)
+        template = _template(call, position)
+        return LiveTask(
+            id=secrets.token_hex(12),
+            conversation_id=conversation_id,
+            kind=call.origin.kind,
+            parent_task_id=call.origin.parent_task_id,
+            release=call.origin.release or template,
+            agent=call.origin.agent,
+            client=call.client,
+            template=template,
+        )
+
+
+def _template(call: Call, position: Position) -> str | None:
+    return fingerprint(Transcript(position.steps, tools=call.request.tools))
+
+
+def _as_sent(task: LiveTask, position: Position, answered: int | None) -> Found:
+    task.is_spliced = False
+    return Found(task, position.steps, position.start, answered)
+
+
+def _spliced(task: LiveTask, position: Position, held: list[Step], added: list[Step]) -> Found:
+    task.is_spliced = True
+    # The instructions that count are those in force now.
+    for index, (old, new) in enumerate(zip(held, position.steps, strict=False)):
+        if old.role is not Role.SYSTEM or new.role is not Role.SYSTEM:
+            break
+        held[index] = old if old.text == new.text else new
+    answered = last_reply(held)
+    is_own = answered is not None and answered >= task.start
+    return Found(task, held + added, task.start, answered if is_own else None)

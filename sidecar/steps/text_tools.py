@@ -1,0 +1,170 @@
+"""Turns tool use that is written as text into tool calls and results.
+
+A command in a reply may be mere advice, so it is a call only on a positive sign: the next message
+is a program's output, or the conversation has shown or taught that syntax before.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cached_property
+from itertools import takewhile
+
+import re2
+
+from sidecar.parsing import well_formed
+from sidecar.steps.syntaxes import ELEMENT, REACT, SYNTAXES, Syntax
+from sidecar.transcript import Role, Step, ToolCall
+
+_RESULT_LABEL = re2.compile(
+    r"(?i)\s*(?:observation(?: \d+)?:|(?:tool|function)[ _](?:result|output|response)s?:"
+    r"|execution result(?: of \[[^\]\n]*\])?:|\[[^\n]{1,300}\] result:|call id: \S+\s+observation:)"
+)
+_RESULT_SIGN = re2.compile(
+    r"(?i)\s*(?:<(?:(?:tool|function)_(?:response|result|output)s?|observation|output|result"
+    r"|returncode|stdout|stderr|information)>|exit ?code: -?\d|```(?:tool_)?output)"
+)
+_EXIT_CODE = re2.compile(r"(?i)\s*(?:<returncode>|exit ?code: )(-?\d+)")
+_WRAPPERS = ("tool_response", "tool_result", "function_results", "observation", "result")
+_PROMISE_TO_RUN = re2.compile(
+    r"(?i)\b(?:commands?|code|actions?|blocks?)\b[^.\n]{0,60}\b(?:will be|is|are|gets?) "
+    r"(?:then )?(?:executed|run)\b|\bI(?: will|'ll) (?:execute|run)\b"
+    r"|\b(?:receive|get|see|wait for)\b[^.\n]{0,30}\b(?:output|response|result)s? (?:of|from) "
+    r"(?:the|your|that|each) (?:command|shell|code|tool)"
+)
+_CLOSING_NAMES = {
+    *("finish", "final answer", "final_answer", "answer", "response", "reply", "respond", "done"),
+    *("attempt_completion", "task_complete", "ask_followup_question", "ask_user", "solution"),
+    *("exit", "none", "summary", "result"),
+}
+_CLOSING_CODE = re2.compile(
+    r"(?m)^\s*(?:final_answer\(|echo \W?[A-Z_]*(?:SUBMIT|FINAL_OUTPUT|TASK_COMPLETE))"
+)
+_QUESTION = re2.compile(r"(?m)^(?:Question|New input):")
+_FIRST_THOUGHT = re2.compile(r"(?m)^(?:Thought|Action)(?: \d+)?:")
+_OBSERVATION = re2.compile(r"\nObservation(?: \d+)?:")
+_NEXT_THOUGHT = re2.compile(r"\nThought(?: \d+)?:")
+
+
+def read_text_tools(steps: list[Step], is_finishing: Callable[[str], bool]) -> list[Step]:
+    """Reads from first to last, so a longer history never changes how its beginning reads."""
+    unfolded = [part for step in steps[:-1] for part in _unfold(step)] + steps[-1:]
+    protocol = _Protocol(unfolded, is_finishing)
+    read: list[Step] = []
+    for step, following in zip(unfolded, [*unfolded[1:], None], strict=False):
+        waiting = read[-1].tool_calls if read else []
+        if step.role is Role.ASSISTANT and (calls := protocol.calls(step, following)):
+            read.append(replace(step, tool_calls=calls))
+        elif step.role is Role.USER and waiting and not step.compaction:
+            has_ended = any(is_finishing(call.name) for call in waiting)
+            read += [step] if has_ended and not _is_output(step) else _results(step, waiting)
+        else:
+            read.append(step)
+    return read
+
+
+class _Protocol:
+    """What one conversation has shown of how its agent calls tools."""
+
+    def __init__(self, steps: list[Step], is_finishing: Callable[[str], bool]) -> None:
+        self._steps = steps
+        self._is_finishing = is_finishing
+        self._shown: set[Syntax] = set()
+        self._used: set[str] = set()
+
+    @cached_property
+    def _opening(self) -> list[Step]:
+        return list(takewhile(lambda step: step.role is not Role.ASSISTANT, self._steps))
+
+    @cached_property
+    def _prompt(self) -> str:
+        return "\n".join(step.text for step in self._opening)
+
+    @cached_property
+    def _promises_to_run(self) -> bool:
+        system = "\n".join(step.text for step in self._opening if step.role is Role.SYSTEM)
+        return bool(_PROMISE_TO_RUN.search(well_formed(system)))
+
+    def calls(self, reply: Step, following: Step | None) -> list[ToolCall]:
+        for syntax in SYNTAXES:
+            if not any(cue in reply.text for cue in syntax.cues):
+                continue
+            if not (calls := syntax.read(well_formed(reply.text))):
+                continue
+            if not self._is_finishing(calls[-1].name) and _closes(calls[-1], reply):
+                return []
+            if self._is_meant(syntax, calls[0], following):
+                self._shown.add(syntax)
+                self._used.add(calls[0].name)
+                return calls
+        return []
+
+    def _is_meant(self, syntax: Syntax, call: ToolCall, following: Step | None) -> bool:
+        if following and _is_output(following):
+            return True
+        if syntax is ELEMENT and not (call.name in self._used or f"<{call.name}>" in self._prompt):
+            return False
+        if syntax in self._shown:
+            return True
+        if syntax.is_ambiguous:
+            return following is not None and self._promises_to_run
+        # Minutes and tickets have an "Action:" too, but nobody observes those.
+        is_loop = syntax is not REACT or "Observation" in self._prompt
+        return is_loop and any(cue in self._prompt for cue in syntax.cues)
+
+
+def _closes(call: ToolCall, reply: Step) -> bool:
+    """Whether this is the agent's last word in the form of a call."""
+    if call.name.lower() in _CLOSING_NAMES or reply.text.rstrip().endswith("TERMINATE"):
+        return True
+    code = next(iter(call.arguments.values()), None)
+    return isinstance(code, str) and bool(_CLOSING_CODE.search(code))
+
+
+def _is_output(step: Step) -> bool:
+    if step.role is not Role.USER:
+        return step.role is Role.TOOL
+    head = well_formed(step.text[:400])
+    return bool(_RESULT_LABEL.match(head) or _RESULT_SIGN.match(head))
+
+
+def _results(message: Step, calls: list[ToolCall]) -> list[Step]:
+    """A result for each call that the message answers, without the labels around it."""
+    head = well_formed(message.text[:400])
+    label, code = _RESULT_LABEL.match(head), _EXIT_CODE.match(head)
+    texts = [message.text[label.end() if label else 0 :]]
+    for tag in _WRAPPERS:
+        if head.lstrip().startswith(f"<{tag}>"):
+            pieces = message.text.split(f"<{tag}>", len(calls))[1:]
+            texts = [piece.rstrip().removesuffix(f"</{tag}>") for piece in pieces]
+    is_error = code[1] != "0" if code else None
+    return [
+        Step(Role.TOOL, text.strip(), message.time, tool_name=call.name, is_error=is_error)
+        for call, text in zip(calls, texts, strict=False)
+    ]
+
+
+def _unfold(step: Step) -> Iterator[Step]:
+    """ReAct agents often keep all their actions and observations in one growing message."""
+    if step.role not in (Role.USER, Role.ASSISTANT) or "\nObservation" not in step.text:
+        yield step
+        return
+    text, begin = well_formed(step.text), 0
+    if step.role is Role.USER:
+        # What comes before the last question is the format and its examples.
+        asked = max((match.end() for match in _QUESTION.finditer(text)), default=0)
+        first = _FIRST_THOUGHT.search(text, asked)
+        begin = first.start() if first and _NEXT_THOUGHT.search(text, first.end()) else 0
+    said, *observations = _OBSERVATION.split(text[begin:])
+    if not (observations and REACT.read(said)) or (step.role is Role.USER and not begin):
+        yield step
+        return
+    if step.role is Role.ASSISTANT and "Final Answer:" in text:
+        yield step  # The model made its observations up.
+        return
+    if step.role is Role.USER:
+        yield replace(step, text=text[:begin].rstrip())
+    for piece in observations:
+        result, *thought = _NEXT_THOUGHT.split(piece, 1)
+        yield from [Step(Role.ASSISTANT, said, step.time)] if said.strip() else []
+        yield Step(Role.TOOL, result.strip(), step.time)
+        said = "".join(thought)
