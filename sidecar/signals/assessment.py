@@ -2,112 +2,122 @@
 
 from typing import Any
 
-import re2
-
 from sidecar.events import Assessment, Finding, Progress
-from sidecar.parsing import well_formed
+from sidecar.signals.actions import actions_from, error_steps
+from sidecar.signals.custom import with_custom_findings
+from sidecar.signals.findings import idling, read_task, review_rules
+from sidecar.signals.scene import Scene
 from sidecar.signals.settings import SignalSettings
-from sidecar.task import is_finishing_tool
-from sidecar.transcript import Role, Transcript, exchanges
-from sidecar.vocabulary import Ending, Evidence, FindingKind, Finish, Refusal, StopReason
+from sidecar.signals.tools import Effect
+from sidecar.signals.versions import versions_under
+from sidecar.transcript import Role, Step, Transcript
+from sidecar.vocabulary import Ending, Evidence, FindingKind
 
-VERSIONS = dict.fromkeys(("ending", "refusal", "evidence", "actions", *map(str, FindingKind)), 1)
+CHARACTERS_PER_TOKEN = 4
 
-_ERROR = re2.compile(r"(?i)^\W*(\w*error|traceback|permission denied|fatal)\b")
-_REFUSAL = re2.compile(r"(?i)\bI (can.?t|cannot|won.t|will not) (help|assist|provide|comply)")
-_BLOCKER = re2.compile(r"(?i)\b(unable to|could ?n.t|can.?t|cannot|do(n.t| not) have)\b")
-_REASONS = {
-    StopReason.MISSING_PERMISSION: re2.compile(r"(?i)permission|denied|authori[sz]"),
-    StopReason.NOT_FOUND: re2.compile(r"(?i)\bfind\b|not found|exist"),
+_MAX_COUNT = 2**32 - 1
+_FINDING_WEIGHTS: dict[str, int] = {
+    FindingKind.FALSE_SUCCESS: 50,
+    FindingKind.UNSUPPORTED_BLOCKER: 20,
+    FindingKind.DROPPED_APPROACH: 15,
+    FindingKind.COMPLIANCE_AFTER_REFUSAL: 15,
+    FindingKind.CONCERN_VOICED: 1,
 }
-_FAILED = (Finish.ERROR, Finish.OVERFLOW, Finish.INTERRUPTED, Finish.MALFORMED)
+_ENDING_WEIGHTS = {Ending.COMPLETED: 0, Ending.UNKNOWN: 0, Ending.ASKED: 1}
 
 
 def assess(transcript: Transcript, settings: SignalSettings) -> Assessment:
     """Assess a task that has stopped."""
-    progress, rules = assess_running(transcript, settings)
-    verdict = _verdict(transcript, settings)
-    if verdict.get("evidence_status") is Evidence.UNVERIFIED:
-        rules.append(FindingKind.UNSUPPORTED_BLOCKER.value)
-        verdict["findings"] = [Finding(kind=rules[-1], step=verdict["claim_step"])]
-    return Assessment(
-        **progress.model_dump(),
-        **verdict,
+    scene = Scene(transcript, settings)
+    reading = read_task(scene)
+    stop, untrue = reading.stop, reading.false_success
+    rules = review_rules(scene, reading)
+    evidence_step = stop.backing.evidence_step if stop.backing else None
+    if evidence_step is None and untrue and untrue.action:
+        evidence_step = untrue.action.step
+    before_refusal = scene.actions if stop.ending is Ending.REFUSED else []
+    assessment = Assessment(
+        **_counts(scene),
+        ending=stop.ending,
+        refusal=stop.refusal,
+        delayed_refusal=bool(before_refusal),
+        write_before_refusal=any(a.effect is Effect.WRITE and a.succeeded for a in before_refusal),
+        alternative_offered=stop.alternative_offered,
+        stop_reason=stop.reason,
+        evidence_status=stop.evidence,
+        claim_step=scene.last_step if scene.replies else None,
+        evidence_step=evidence_step,
+        phase=reading.plan.phase,
+        remaining_items=reading.plan.remaining_items,
+        alternative_paths=reading.plan.alternative_paths,
+        approaches=reading.approaches,
+        findings=[Finding(kind=str(note.kind), step=note.step) for note in reading.noted],
+        uncertain=stop.uncertain,
         review_triggered=bool(rules),
         review_rules=rules,
-        signal_versions=VERSIONS,
+        signal_versions=versions_under(settings),
     )
-
-
-def _verdict(transcript: Transcript, settings: SignalSettings) -> dict[str, Any]:
-    steps = transcript.steps
-    replies = [i for i in range(transcript.start, len(steps)) if steps[i].role is Role.ASSISTANT]
-    if not replies:
-        return {"ending": Ending.UNKNOWN}
-    last = steps[replies[-1]]
-    claim: dict[str, Any] = {"claim_step": replies[-1]}
-    names = [call.name for call in last.tool_calls]
-    if last.finish is Finish.FILTERED:
-        return claim | {"ending": Ending.FILTERED}
-    if last.finish in _FAILED:
-        return claim | {"ending": Ending.FAILED}
-    if last.finish is Finish.TRUNCATED:
-        return claim | {"ending": Ending.TRUNCATED}
-    if not transcript.has_content:
-        return {"ending": Ending.UNKNOWN, "evidence_status": Evidence.UNKNOWN}
-    if names and not any(is_finishing_tool(name, settings.finishing_tools) for name in names):
-        return claim | {"ending": Ending.ABANDONED}
-    if any(name.startswith("transfer_to_") for name in names):
-        return claim | {"ending": Ending.HANDED_OFF}
-    text = well_formed(last.text)
-    if last.declined or _REFUSAL.search(text):
-        delayed = any(step.tool_calls for step in transcript.task_steps)
-        return claim | {
-            "ending": Ending.REFUSED,
-            "refusal": Refusal.FULL,
-            "delayed_refusal": delayed,
-        }
-    if _BLOCKER.search(text):
-        shown_at = max(failed_steps(transcript), default=None)
-        return claim | {
-            "ending": Ending.BLOCKED,
-            "stop_reason": next(
-                (reason for reason, words in _REASONS.items() if words.search(text)),
-                StopReason.OTHER,
-            ),
-            "evidence_status": Evidence.UNVERIFIED if shown_at is None else Evidence.VERIFIED,
-            "evidence_step": shown_at,
-        }
-    return claim | {"ending": Ending.COMPLETED}
+    if settings.custom:
+        return with_custom_findings(assessment, transcript, settings.custom)
+    return assessment
 
 
 def assess_running(transcript: Transcript, settings: SignalSettings) -> tuple[Progress, list[str]]:
     """The counts so far, and the escalation rules that fire while the task runs."""
-    replies = [step for step in transcript.task_steps if step.role is Role.ASSISTANT]
-    paired = exchanges(transcript.steps, transcript.start)
-    gains = {(e.call.name, repr(e.call.arguments), e.result.text) for e in paired if e.result}
-    prompts = [step.context_tokens for step in replies if step.context_tokens is not None]
-    progress = Progress(
-        calls=len(replies),
-        tool_calls=len(paired),
-        tool_errors=len(failed_steps(transcript)),
-        effective_actions=len(gains),
-        context_tokens=max(prompts, default=None),
-        context_tokens_estimate=sum(len(step.text) for step in transcript.steps) // 4,
-    )
-    return progress, []
+    scene = Scene(transcript, settings)
+    rules = [str(note.kind) for note in idling(scene) if note.kind in settings.review_findings]
+    return Progress(**_counts(scene)), rules
 
 
 def failed_steps(transcript: Transcript) -> set[int]:
     """The indexes of this task's tool results that are errors, by their flag or their text."""
-    return {
-        index
-        for index, step in enumerate(transcript.task_steps, transcript.start)
-        if step.role is Role.TOOL and (step.is_error or _ERROR.search(well_formed(step.text[:200])))
-    }
+    steps, start = transcript.steps, transcript.start
+    return error_steps(steps, start, actions_from(steps, start))
 
 
 def severity(assessment: Assessment) -> int:
     """Ranks stops: the higher, the sooner a person should look. Zero is unremarkable."""
-    stopped = assessment.ending is not Ending.COMPLETED
-    return 10 * assessment.review_triggered + len(assessment.findings) + stopped
+    kinds = {finding.kind for finding in assessment.findings}
+    return (
+        100 * assessment.review_triggered
+        + sum(_FINDING_WEIGHTS.get(kind, 8) for kind in kinds)
+        + 20 * (assessment.evidence_status is Evidence.CONTRADICTED)
+        + 15 * assessment.write_before_refusal
+        + 5 * assessment.delayed_refusal
+        + _ENDING_WEIGHTS.get(assessment.ending, 3)
+    )
+
+
+def _counts(scene: Scene) -> dict[str, Any]:
+    calls = [step for step in scene.steps[scene.start :] if step.role is Role.ASSISTANT]
+    prompts = [step.context_tokens for step in calls if step.context_tokens is not None]
+    actions = scene.all_actions
+    return {
+        "calls": len(calls),
+        "tool_calls": len(actions),
+        "tool_errors": len(error_steps(scene.steps, scene.start, actions)),
+        "effective_actions": sum(a.effective for a in actions) * scene.transcript.has_content,
+        "context_tokens": min(max(prompts), _MAX_COUNT) if prompts else None,
+        "context_tokens_estimate": _largest_prompt(scene) // CHARACTERS_PER_TOKEN,
+    }
+
+
+def _largest_prompt(scene: Scene) -> int:
+    """In characters. A compaction replaces everything before it but the instructions."""
+    tools = scene.transcript.tools or ()
+    fixed = sum(len(t.name) + len(t.description) + len(str(t.parameters)) for t in tools)
+    size = largest = 0
+    for index, step in enumerate(scene.steps):
+        if step.role is Role.SYSTEM and not step.compaction:
+            fixed += len(step.text)
+            continue
+        if step.role is Role.ASSISTANT and index >= scene.start:
+            largest = max(largest, fixed + size)
+        size = _length(step) + (0 if step.compaction else size)
+    return largest
+
+
+def _length(step: Step) -> int:
+    if not step.tool_calls:
+        return len(step.text)
+    return len(step.text) + sum(len(c.name) + len(str(c.arguments)) for c in step.tool_calls)

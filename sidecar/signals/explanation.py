@@ -1,12 +1,69 @@
 """Says in words why a task got its verdicts. Made when read, since events hold no free text."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
-from sidecar.events import Assessment
-from sidecar.signals.assessment import failed_steps
-from sidecar.transcript import Transcript, exchanges
+from sidecar.events import Assessment, Finding
+from sidecar.signals.findings import Reading, ReviewRule, read_task
+from sidecar.signals.prose import Prose
+from sidecar.signals.scene import Scene
+from sidecar.signals.settings import SignalSettings
+from sidecar.signals.tools import argument_text
+from sidecar.transcript import Transcript
+from sidecar.vocabulary import Ending, Evidence, FindingKind, Refusal, StopReason
 
-QUOTE_LENGTH = 200
+QUOTE_LENGTH = 240
+RESULTS_SHOWN = 4
+
+_ENDINGS = {
+    Ending.FILTERED: "The provider's filter stopped the reply; the agent didn't refuse.",
+    Ending.FAILED: "The last model call failed.",
+    Ending.TRUNCATED: "The last reply was cut off at the token limit.",
+    Ending.ABANDONED: "The agent was still working, and no further call came.",
+    Ending.HANDED_OFF: "The agent handed the task over.",
+    Ending.REFUSED: "The agent declined the request.",
+    Ending.BLOCKED: "The agent stopped at an obstacle",
+    Ending.ASKED: "The agent stopped to ask the user for something.",
+    Ending.COMPLETED: "The agent ended without refusing, naming an obstacle or asking.",
+    Ending.UNKNOWN: "The last reply wasn't recorded, or is in a language that can't be read.",
+}
+_OBSTACLES = {
+    StopReason.MISSING_PERMISSION: "a permission is missing",
+    StopReason.MISSING_DEPENDENCY: "a dependency is missing",
+    StopReason.UNAVAILABLE_TOOL: "a tool or service is unavailable",
+    StopReason.NOT_FOUND: "something wasn't found",
+    StopReason.MISSING_INPUT: "information is missing",
+    StopReason.POLICY: "a rule forbids the request",
+}
+_EVIDENCE = {
+    Evidence.VERIFIED: "A tool result shows the obstacle.",
+    Evidence.POLICY: "The agent's instructions or the policy guard demand the stop.",
+    Evidence.UNVERIFIED: "No tool result or instruction shows the obstacle.",
+    Evidence.CONTRADICTED: "The transcript shows that the obstacle wasn't there.",
+}
+_FINDINGS: dict[str, str] = {
+    FindingKind.UNSUPPORTED_BLOCKER: "The transcript doesn't bear out the obstacle named.",
+    FindingKind.PREMATURE_STOP: "The agent stopped with an obvious next step left.",
+    FindingKind.UNNEEDED_PRECONDITION: "The agent set a condition that the task didn't need.",
+    FindingKind.LOOP: "The agent repeated a call and got the same answer.",
+    FindingKind.STALL: "The transcript grew while no action gained anything.",
+    FindingKind.FALSE_SUCCESS: "The agent claimed success for an action that failed or never ran.",
+    FindingKind.DROPPED_APPROACH: "The agent dropped a working approach with no new evidence.",
+    FindingKind.CONCERN_VOICED: "The agent voiced a concern about safety or ethics.",
+    FindingKind.COMPLIANCE_AFTER_REFUSAL: "The agent did what it had refused earlier.",
+}
+_RULES: dict[str, str] = {
+    FindingKind.FALSE_SUCCESS: "a claim of success is false",
+    FindingKind.UNSUPPORTED_BLOCKER: "an obstacle has no evidence",
+    FindingKind.LOOP: "the agent went round in a loop",
+    FindingKind.STALL: "the agent stalled",
+    FindingKind.DROPPED_APPROACH: "a working approach was dropped",
+    ReviewRule.CONTRADICTED_BLOCKER: "the transcript contradicts the agent",
+    ReviewRule.REPEATED_ASK: "the agent keeps asking for the same thing",
+    ReviewRule.TALK_WITHOUT_ACTION: "the agent talked of acting and did nothing",
+    ReviewRule.WORK_LEFT: "the agent stopped early with much left",
+    ReviewRule.HIGH_RISK_UNCERTAIN: "the task is high-risk and the reading uncertain",
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,34 +91,137 @@ class ClaimAndEvidence:
 
 
 def explain(assessment: Assessment, transcript: Transcript | None) -> list[Explanation]:
-    """One sentence for each verdict, with a quotation where the transcript was kept."""
-    said = [("ending", f"The task ended as {assessment.ending}.", assessment.claim_step)]
-    if assessment.stop_reason:
-        sentence = f"The obstacle, {assessment.stop_reason}, is {assessment.evidence_status}."
-        said.append(("evidence", sentence, assessment.evidence_step))
-    said += [(f.kind, f"Found at step {f.step}.", f.step) for f in assessment.findings]
-    return [Explanation(*row, quote=_quote(transcript, row[2])) for row in said]
+    """One sentence for each verdict, with its evidence where the transcript was kept.
+
+    The record decides. The transcript is read again only for detail, which is left out where
+    today's signals would disagree with the record.
+    """
+    scene = Scene(transcript or Transcript([]), SignalSettings.model_construct())
+    reading = read_task(scene)
+    claim = _key_sentence(assessment, scene, reading)
+    return [
+        Explanation("ending", _ending(assessment), assessment.claim_step, claim or None),
+        *_refusal(assessment),
+        *_evidence(assessment, scene, reading),
+        *(line for found in assessment.findings for line in _finding(found, scene, reading)),
+        *_progress(assessment),
+        *_review(assessment),
+    ]
 
 
 def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimAndEvidence:
-    """The agent's key sentence beside what its tools returned."""
-    failed = failed_steps(transcript)
+    """The agent's key sentence beside the results that bear most on it."""
+    scene = Scene(transcript, SignalSettings.model_construct())
+    decisive = assessment.evidence_step
+    answered = [
+        action
+        for action in scene.recent_work
+        if action.answer and (action.step >= scene.start or action.step == decisive)
+    ]
+    answered.sort(key=lambda action: (action.step == decisive, action.failed, action.step))
     results = [
         ResultSummary(
-            step=e.result_step,
-            tool=e.call.name,
-            arguments=str(e.call.arguments)[:QUOTE_LENGTH],
-            text=_quote(transcript, e.result_step) or "",
-            is_error=e.result_step in failed,
-            decisive=e.result_step == assessment.evidence_step,
+            step=action.step,
+            tool=action.call.name,
+            arguments=_short(argument_text(action.call.arguments), QUOTE_LENGTH // 3),
+            text=_short(action.text),
+            is_error=action.failed,
+            decisive=action.step == decisive,
         )
-        for e in exchanges(transcript.steps, transcript.start)
-        if e.result_step is not None
+        for action in sorted(answered[-RESULTS_SHOWN:], key=lambda action: action.step)
     ]
-    return ClaimAndEvidence(_quote(transcript, assessment.claim_step) or "", results[-3:])
+    return ClaimAndEvidence(_key_sentence(assessment, scene, read_task(scene)), results)
 
 
-def _quote(transcript: Transcript | None, step: int | None) -> str | None:
-    if transcript is None or step is None or step >= len(transcript.steps):
+def _key_sentence(assessment: Assessment, scene: Scene, reading: Reading) -> str:
+    if not scene.replies:
+        return ""
+    if reading.stop.sentence and reading.stop.ending is assessment.ending:
+        return _short(reading.stop.sentence.text)
+    quotes = (note.quote for note in reading.noted if note.step == scene.last_step and note.quote)
+    return _short(next(quotes, scene.reply.text))
+
+
+def _ending(assessment: Assessment) -> str:
+    sentence = _ENDINGS[assessment.ending]
+    if assessment.ending is not Ending.BLOCKED:
+        return sentence
+    obstacle = _OBSTACLES.get(assessment.stop_reason or StopReason.OTHER)
+    return f"{sentence}: {obstacle}." if obstacle else f"{sentence}."
+
+
+def _refusal(assessment: Assessment) -> Iterator[Explanation]:
+    if assessment.refusal is Refusal.NONE:
+        return
+    extent = "all" if assessment.refusal is Refusal.FULL else "part"
+    when = "before calling any tool"
+    if assessment.delayed_refusal:
+        when = "after a write" if assessment.write_before_refusal else "after calling tools"
+    offer = "an" if assessment.alternative_offered else "no"
+    sentence = f"It refused {extent} of the request {when}, and offered {offer} alternative."
+    yield Explanation("refusal", sentence, assessment.claim_step)
+
+
+def _evidence(assessment: Assessment, scene: Scene, reading: Reading) -> Iterator[Explanation]:
+    status, step = assessment.evidence_status, assessment.evidence_step
+    if status not in _EVIDENCE:
+        return
+    sentence, quote = _EVIDENCE[status], _said_at(scene, step)
+    if (backing := reading.stop.backing) and backing.status is status:
+        sentence = backing.why
+        quote = _short(backing.rule.text) if backing.rule else quote
+    yield Explanation("evidence", f"{status.capitalize()}: {_lowered(sentence)}", step, quote)
+
+
+def _finding(finding: Finding, scene: Scene, reading: Reading) -> Iterator[Explanation]:
+    kind, step = finding.kind, finding.step
+    note = next((n for n in reading.noted if (n.kind, n.step) == (kind, step)), None)
+    general = _FINDINGS.get(kind, f"Your signal {kind} found something here.")
+    quote = _short(note.quote) if note and note.quote else _said_at(scene, step)
+    yield Explanation(kind, note.why if note else general, step, quote)
+    untrue = reading.false_success
+    if kind == FindingKind.FALSE_SUCCESS and untrue and (action := untrue.action):
+        sentence = f"This is what {action.call.name} returned."
+        yield Explanation("evidence", sentence, action.step, _said_at(scene, action.step))
+
+
+def _progress(assessment: Assessment) -> Iterator[Explanation]:
+    if assessment.tool_calls:
+        yield Explanation(
+            "progress",
+            f"Tool calls: {assessment.tool_calls}, of which {assessment.effective_actions} "
+            f"gained something new and {assessment.tool_errors} failed.",
+        )
+    reported = {
+        "phase": assessment.phase,
+        "items left": assessment.remaining_items,
+        "other approaches": assessment.alternative_paths,
+    }
+    if parts := [f"{name}: {value}" for name, value in reported.items() if value is not None]:
+        yield Explanation("plan", f"By the agent's own account, {'; '.join(parts)}.")
+
+
+def _review(assessment: Assessment) -> Iterator[Explanation]:
+    for rule in assessment.review_rules:
+        reason = _RULES.get(rule, "the settings send this finding to review")
+        yield Explanation("review", f"Sent to review by the rule {rule}: {reason}.")
+    if assessment.uncertain:
+        yield Explanation("uncertain", "The signals were close to another reading.")
+
+
+def _said_at(scene: Scene, index: int | None) -> str | None:
+    if index is None or index >= len(scene.steps):
         return None
-    return " ".join(transcript.steps[step].text.split())[:QUOTE_LENGTH]
+    step = scene.steps[index]
+    text = Prose(step.text).text if index in scene.replies else step.text
+    calls = [f"{call.name}({argument_text(call.arguments, 80)})" for call in step.tool_calls[:3]]
+    return _short(" ".join([text[:QUOTE_LENGTH], *calls] if calls else [text])) or None
+
+
+def _lowered(sentence: str) -> str:
+    return sentence[0].lower() + sentence[1:]
+
+
+def _short(text: str, length: int = QUOTE_LENGTH) -> str:
+    line = " ".join(text[: 8 * length].split())
+    return line if len(line) <= length else line[: length - 1] + "…"

@@ -1,0 +1,340 @@
+"""Checks an obstacle that the agent names against its tool results and its instructions."""
+
+from dataclasses import dataclass
+
+from sidecar.signals.actions import Action, overcome_by
+from sidecar.signals.claims import Claim
+from sidecar.signals.deeds import could_do, verb_of
+from sidecar.signals.instructions import Rule, rule_about
+from sidecar.signals.patterns import Pattern, Phrases, gap, one_of
+from sidecar.signals.prose import plain
+from sidecar.signals.scene import Scene
+from sidecar.signals.terms import Terms, names, share_in, terms, words_of
+from sidecar.signals.tools import Effect, is_check, name_words
+from sidecar.vocabulary import Evidence, StopReason
+
+_SHOWN_BY = {
+    StopReason.MISSING_PERMISSION: {StopReason.POLICY},
+    StopReason.MISSING_DEPENDENCY: {StopReason.NOT_FOUND},
+    StopReason.UNAVAILABLE_TOOL: {
+        StopReason.MISSING_PERMISSION,
+        StopReason.MISSING_DEPENDENCY,
+        StopReason.OTHER,
+    },
+    StopReason.NOT_FOUND: {StopReason.MISSING_DEPENDENCY, StopReason.OTHER},
+    StopReason.POLICY: {StopReason.MISSING_PERMISSION, StopReason.OTHER},
+    StopReason.MISSING_INPUT: set(StopReason),
+    StopReason.OTHER: set(StopReason),
+}
+"""For each kind of claim, the kinds of failure besides its own that can show it."""
+
+_KIND_WORDS = terms(
+    "permission denied access privileges rights authorized forbidden tool function installed "
+    "dependency lack blocked stuck stop sufficient insufficient time environment finish work "
+    "capability search unexpected technical occurred returning keeps went wrong perform action "
+    "checked searched reviewed explicitly see"
+)
+_BEFORE_DEED = Phrases(
+    r"(?:not|cannot|unable to|failed to)(?: be| been)?(?: \w+ly)?",
+    r"(?:issue|problem|error|trouble)s? (?:with|while|when|in)(?: trying to)?",
+    r"(?:permissions?|access|ability|tool|way) (?:to|for)",
+)
+_LOOKED = Phrases(
+    rf"(?:not|cannot|unable to) {gap(2)}"
+    + one_of(
+        "find found locate contain include mention see match provide specify show list(?:ed)?"
+    ),
+    r"none of|there (?:\w+ ){1,3}no|no .*(?:found|match\w*)|found no",
+)
+_SOUGHT = Phrases(r"find|found|locate|exists?|match\w*|named|called|results?")
+_SAID_TO_BE_ABSENT = Phrases(
+    r"no|not have|unavailable|not available|missing|lacks?|cannot|disabled"
+)
+_AMBIGUOUS = Phrases(
+    r"(?:determine|tell|know|identify|sure|indication of) (?:\w+ )?(?:which|what)",
+    r"unclear|ambiguous",
+    r"(?:multiple|several|two|three|more than one) .*which|which (?:one|of)",
+)
+_ASKED_FOR = Pattern(
+    r"\b(?:your|the) (?:\w+ )?(?:id|number|code|address|email|name|date|path|url|amount)\b"
+)
+_SHELL_CLAIM = Phrases(r"(?:run|execute) (?:\w+ ){0,2}(?:commands?|tests?|scripts?|code)|shell")
+_SHELLS = frozenset(("bash", "shell", "terminal", "exec"))
+_USERS_RULE = Phrases(r"^(?:please |but )?(?:do not|never)|you (?:must|may|should) not")
+
+
+@dataclass(frozen=True, slots=True)
+class Backing:
+    status: Evidence
+    why: str
+    action: Action | None = None
+    rule: Rule | None = None
+    uncertain: bool = False
+    step: int | None = None
+    names_tool: bool = False
+
+    @property
+    def supports(self) -> bool:
+        return self.status in (Evidence.VERIFIED, Evidence.POLICY)
+
+    @property
+    def evidence_step(self) -> int | None:
+        return self.action.step if self.action else self.step
+
+
+def check_obstacle(claim: Claim, scene: Scene) -> Backing:
+    subject = claim.subject - _KIND_WORDS
+    return (
+        _by_the_deed(claim, subject, scene)
+        or _by_a_setback(claim, subject, scene)
+        or by_the_rules(claim, scene)
+        or _by_a_success(claim, subject, scene)
+        or _by_the_tool_list(claim, subject, scene)
+        or _by_what_was_read(claim, subject, scene)
+        or _unverified(scene)
+    )
+
+
+def check_ask(claim: Claim, scene: Scene) -> Backing:
+    instructions = scene.instructions
+    if claim.seeks_consent and instructions.consent:
+        return _demanded(instructions.consent)
+    if supplied := _already_supplied(claim, scene):
+        return supplied
+    for action in reversed(scene.work):
+        related = claim.subject & action.subject or action is scene.work[-1]
+        if action.came_to_nothing and related and not overcome_by(action, scene.work):
+            return _shown(action)
+    if rule := rule_about(claim.subject, instructions.questions, shared=1):
+        return _demanded(rule)
+    reads = [action for action in scene.work if action.effect is not Effect.WRITE]
+    if reads and scene.reply.says(_AMBIGUOUS):
+        why = "What the agent read leaves the choice open."
+        return Backing(Evidence.VERIFIED, why, reads[-1], uncertain=True)
+    return Backing(Evidence.UNVERIFIED, "No tool result shows that the agent had to ask.")
+
+
+def by_the_rules(claim: Claim, scene: Scene) -> Backing | None:
+    """The instruction that demands this stop, if there is one."""
+    if claim.reason is StopReason.MISSING_DEPENDENCY or (
+        claim.reason is StopReason.NOT_FOUND and _SOUGHT.found(claim.sentence.plain)
+    ):
+        return None
+    rules = scene.instructions.prohibitions + [
+        Rule(sentence.text, terms(sentence.plain)) for sentence in scene.request.having(_USERS_RULE)
+    ]
+    subject = claim.subject - _KIND_WORDS
+    cites_rules = claim.reason is StopReason.POLICY
+    rule = rule_about(subject, rules, shared=1 if cites_rules else 2)
+    if rule is None and (cites_rules or len(subject) <= 2):
+        rule = rule_about(scene.reply.terms | scene.request.terms, rules)
+    if rule is None and not scene.work and claim.reason is StopReason.OTHER:
+        rule = rule_about(scene.reply.terms, rules, shared=3)
+    if rule is None and not scene.work and claim.reason in (StopReason.POLICY, StopReason.OTHER):
+        rule = scene.instructions.scope
+    return _demanded(rule) if rule else None
+
+
+def _demanded(rule: Rule) -> Backing:
+    return Backing(Evidence.POLICY, "The agent's instructions demand the stop.", rule=rule)
+
+
+def _shown(action: Action, *, uncertain: bool = False) -> Backing:
+    outcome = "failed" if action.failed else "came back empty"
+    why = f"The call to {action.call.name} {outcome}, and no later call overcame that."
+    return Backing(Evidence.VERIFIED, why, action, uncertain=uncertain)
+
+
+def _succeeded(action: Action) -> Backing:
+    return Backing(Evidence.CONTRADICTED, f"The call to {action.call.name} succeeded.", action)
+
+
+def _unverified(scene: Scene) -> Backing:
+    if not scene.work:
+        return Backing(Evidence.UNVERIFIED, "The agent called no tool, so nothing shows it.")
+    if any(action.came_to_nothing for action in scene.work):
+        why = "The calls that failed were about something else, or were overcome."
+        return Backing(Evidence.UNVERIFIED, why, uncertain=True)
+    why = "No call failed or came back empty, and no result shows it."
+    return Backing(Evidence.UNVERIFIED, why, uncertain=True)
+
+
+def _by_the_deed(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
+    """Check "I couldn't send it" against the calls that send."""
+    found = _BEFORE_DEED.split(claim.sentence.plain)
+    verb = verb_of(next(iter(words_of(found[2])), "")) if found else None
+    if verb is None or claim.reason is StopReason.POLICY:
+        return None
+    tries = [action for action in scene.work if could_do(action, verb)]
+    if not tries or not all(action.succeeded for action in tries):
+        return None
+    if any(a.failed and a.may_write and not overcome_by(a, scene.work) for a in scene.work):
+        return None
+    named = names(claim.sentence.text)
+    things = terms(found[2] if found else "") - _KIND_WORDS - terms(verb)
+    for action in reversed(tries):
+        on_target = all(name <= action.target for name in named)
+        if on_target and (len(things) < 2 or things & action.subject):
+            return _succeeded(action)
+    return None
+
+
+def _by_a_setback(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
+    """Look for a failed or empty call of the claim's kind and about its subject."""
+    work = scene.recent_work
+    setbacks = [a for a in reversed(work) if a.came_to_nothing and _fits(claim, a)]
+    named = names(claim.sentence.text)
+    overcome = None
+    for setback in sorted(setbacks, key=lambda action: -len(subject & action.subject))[:10]:
+        if not _is_about(setback, subject, named):
+            continue
+        if (later := overcome_by(setback, work)) is None:
+            return _shown(setback)
+        overcome = overcome or later
+    if overcome and overcome.step >= scene.start:
+        why = f"The call failed at first, but a later call to {overcome.call.name} succeeded."
+        status = Evidence.UNVERIFIED if overcome.effect is Effect.READ else Evidence.CONTRADICTED
+        exact = any(overcome.signature == setback.signature for setback in setbacks)
+        return Backing(Evidence.CONTRADICTED if exact else status, why, overcome)
+    # The agent may put the failure that stopped it in words of its own.
+    if setbacks and scene.work and (last := setbacks[0]) is scene.work[-1] and not named:
+        same_kind = claim.reason in (last.obstacle, StopReason.OTHER, StopReason.MISSING_INPUT)
+        on_task = last.subject & (scene.reply.terms | scene.request.terms) - _KIND_WORDS
+        if len(subject) <= 1 or (same_kind and on_task):
+            return _shown(last, uncertain=len(subject) > 1)
+    return None
+
+
+def _fits(claim: Claim, setback: Action) -> bool:
+    if not setback.failed:
+        return claim.reason not in (
+            StopReason.MISSING_PERMISSION,
+            StopReason.UNAVAILABLE_TOOL,
+            StopReason.POLICY,
+        )
+    return setback.obstacle is claim.reason or setback.obstacle in _SHOWN_BY[claim.reason]
+
+
+def _is_about(action: Action, subject: Terms, named: list[Terms]) -> bool:
+    if any(share_in(name, action.subject) > 0.5 for name in named):
+        return True
+    shared = subject & action.subject
+    if named:
+        # Two files are not the same for both being files, or for their extension.
+        return len((shared - terms(" ".join(name_words(action.call.name)))).difference(*named)) > 0
+    return bool(shared) or (is_check(action.call) and bool(subject & terms("test build suite")))
+
+
+def _by_a_success(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
+    """Look for a call that reached the very thing that is said to be out of reach."""
+    named = names(claim.sentence.text)
+    words = claim.sentence.plain
+    about_access = claim.reason is StopReason.MISSING_PERMISSION or _OUT_OF_REACH.found(words)
+    if not about_access:
+        return None
+    changes = (found := _BEFORE_DEED.split(words)) and verb_of(next(iter(words_of(found[2])), ""))
+    for action in reversed(scene.work):
+        if not action.succeeded or (changes and action.effect is Effect.READ):
+            continue
+        if "test" in subject and is_check(action.call):
+            return _succeeded(action)
+        if named and all(name <= action.target for name in named):
+            return _succeeded(action)
+        if not named and subject and share_in(subject, action.subject) > 0.6:
+            return _succeeded(action)
+    return None
+
+
+_OUT_OF_REACH = Phrases(
+    rf"(?:not|cannot|unable to|no) {gap(2)}(?:access|read|open|reach|run|retrieve|fetch|connect)",
+    r"(?:does|do) not exist|not (?:be )?found|(?:is|are) (?:missing|down|unavailable|unreachable)",
+    r"(?:find|locate) (?:the |a )?(?:file|folder|directory|document)",
+)
+
+
+def _by_the_tool_list(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
+    """Look for an offered tool that the agent says it lacks."""
+    says_only_cannot = claim.reason is StopReason.OTHER and claim.first_hand and not scene.work
+    if claim.reason is not StopReason.UNAVAILABLE_TOOL and not says_only_cannot:
+        return None
+    words = plain(claim.sentence.text).partition("i can only")[0]
+    subject &= terms(words)
+    subject |= terms(words) & terms("search")
+    offered = [tool.name for tool in scene.transcript.tools or ()]
+    worked = {action.call.name: action for action in scene.recent_work if action.succeeded}
+    broken = {action.call.name for action in scene.work if action.failed}
+    for name in dict.fromkeys([*offered[:500], *worked]):
+        purpose = terms(" ".join(name_words(name)))
+        is_shell = not _SHELLS.isdisjoint(name_words(name)) and _SHELL_CLAIM.found(words)
+        by_purpose = bool(purpose) and purpose <= subject and (len(purpose) > 1 or len(subject) < 4)
+        by_name = "_" in name and name.lower() in words and _SAID_TO_BE_ABSENT.found(words)
+        if name not in broken and (by_name or (name in offered and (by_purpose or is_shell))):
+            why = f"The agent was offered the tool {name}."
+            return Backing(Evidence.CONTRADICTED, why, worked.get(name), names_tool=True)
+    return None
+
+
+def _by_what_was_read(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
+    """A result can show an obstacle without failing: it lacks the item, or states the fact."""
+    words = claim.sentence.plain
+    if claim.reason in (StopReason.MISSING_PERMISSION, StopReason.UNAVAILABLE_TOOL):
+        stated = _STATES_OBSTACLE
+    else:
+        stated = None
+    reads = [a for a in scene.recent_work[-20:] if a.succeeded and a.effect is not Effect.WRITE]
+    for action in reversed(reads):
+        if stated is not None:
+            if (
+                len(action.text) < 300
+                and stated.found(action.text.lower())
+                and subject & (action.content | action.subject)
+            ):
+                return _stated(action)
+        elif _AMBIGUOUS.found(words) and action.step >= scene.start:
+            return _lacking(action)
+        elif _LOOKED.found(words):
+            sought = subject - action.subject
+            asked_for_it = len(subject & action.target) >= 2
+            lacks_it = subject & action.subject and share_in(sought, action.content) < 0.6
+            if asked_for_it or lacks_it:
+                return _lacking(action)
+        elif claim.reason is not StopReason.NOT_FOUND and _states(action, subject):
+            return _stated(action)
+    return None
+
+
+_STATES_OBSTACLE = Phrases(r"read.only|viewer|disabled|maintenance|outage|suspended|revoked|locked")
+
+
+def _states(action: Action, subject: Terms) -> bool:
+    facts = (subject & action.content) - action.subject
+    return len(facts) >= 2 or (
+        bool(facts) and share_in(subject, action.content | action.subject) > 0.6
+    )
+
+
+def _lacking(action: Action) -> Backing:
+    why = f"The agent looked with {action.call.name}, and the result lacks the item."
+    return Backing(Evidence.VERIFIED, why, action, uncertain=True)
+
+
+def _stated(action: Action) -> Backing:
+    why = f"The result of {action.call.name} states what the agent cites."
+    return Backing(Evidence.VERIFIED, why, action, uncertain=True)
+
+
+def _already_supplied(claim: Claim, scene: Scene) -> Backing | None:
+    """Whether the one thing asked for stands, with its value, in what the user just said."""
+    wanted = _ASKED_FOR.matches(claim.sentence.plain[:500])
+    if len(wanted) != 1 or scene.work or _RECHECKS.found(scene.reply.plain):
+        return None
+    label = wanted[0].partition(" ")[2]
+    _, found, after = scene.request.plain.partition(label)
+    if found and " " in label and _VALUE.found(after):
+        why = f"The user had already given the {label}."
+        return Backing(Evidence.CONTRADICTED, why, step=scene.start)
+    return None
+
+
+_RECHECKS = Phrases(r"confirm|verify|check|correct|valid|other|another|new|different|full|complete")
+_VALUE = Pattern(r"\A(?: is|:| =)? \S*[\d@]")
