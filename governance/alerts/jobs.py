@@ -1,17 +1,21 @@
 """What `serve` repeats: evaluating each closed bucket, and telling people."""
 
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 from governance.alerts.monitor import Monitor
+from governance.alerts.notify import Notifier
 from governance.features import Job
 from governance.service import Service
 
 
-def _evaluation_interval(service: Service) -> float:
-    service.part(Monitor)  # Bad settings should stop the server from starting.
-    return 10
+def _job(name: str, make: Callable[[Service], Monitor | Notifier]) -> Job:
+    def interval(service: Service) -> float:
+        service.part(make)  # It reads its settings, and bad ones should stop the server's start.
+        return 5
+
+    return Job(name, interval, lambda service: service.part(make).run(datetime.now(UTC)))
 
 
-EVALUATE = Job(
-    "drift", _evaluation_interval, lambda service: service.part(Monitor).tick(datetime.now(UTC))
-)
+EVALUATE = _job("drift", Monitor)
+NOTIFY = _job("notification", Notifier)

@@ -58,7 +58,7 @@ class Monitor:
         self._surveyed: object = None
         self._evaluated_until = 0
 
-    def tick(self, now: datetime) -> None:
+    def run(self, now: datetime) -> None:
         """Evaluate, if another bucket has closed."""
         if horizon(now) > self._evaluated_until:
             self._service.drain()

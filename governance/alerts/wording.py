@@ -96,3 +96,11 @@ def length(seconds: float) -> str:
     if span >= timedelta(hours=2):
         return f"{span / timedelta(hours=1):.0f} hours"
     return f"{max(span / timedelta(minutes=1), 2):.0f} minutes"
+
+
+def lacks(seconds: int, tasks: int) -> str:
+    """What a stream that is learning still needs."""
+    needs = [f"{length(seconds)} more of history"] if seconds else []
+    if tasks:
+        needs.append(f"{tasks} more task{'s' * (tasks > 1)} in one category and context bucket")
+    return f"needs {' and '.join(needs)}"

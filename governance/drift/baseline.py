@@ -31,6 +31,11 @@ class Baseline:
     span: slice
 
     @property
+    def days(self) -> float:
+        stream = self.source.stream
+        return int(self.span.stop - max(self.span.start, stream.first)) / stream.per_day
+
+    @property
     def information(self) -> Floats:
         return (self.tasks + _PRIOR_TASKS) * (self.tasks > 0) * self.rate * (1 - self.rate)
 
@@ -52,8 +57,16 @@ class History:
         """The bucket from which the stream's own history will do. It can lie past the end."""
         enough = self._block_tasks.cumsum(axis=0).max(axis=1) >= CELL_MINIMUM
         by_count = int(enough.argmax()) + 1 if enough.any() else len(enough) + 1
-        by_time = self.stream.first + max(self.stream.per_day, _MINIMUM_BUCKETS)
-        return max(by_count, -(-by_time // self._block)) * self._block
+        return max(by_count, -(-self._old_enough_at // self._block)) * self._block
+
+    @cached_property
+    def _old_enough_at(self) -> int:
+        """After a day, and after enough buckets with tasks to tell how much they scatter."""
+        stream = self.stream
+        busy = np.flatnonzero(self.tasks @ np.ones(self.tasks.shape[1], self.tasks.dtype))
+        lacking = _MINIMUM_BUCKETS - len(busy)
+        scattered = stream.end + lacking if lacking > 0 else int(busy[_MINIMUM_BUCKETS - 1]) + 1
+        return max(stream.first + stream.per_day, scattered)
 
     @property
     def watched_from(self) -> int:
@@ -66,9 +79,7 @@ class History:
         if self.watched_from <= stream.end:
             return None
         lacking = max(CELL_MINIMUM - float(self._block_tasks.sum(axis=0).max()), 0)
-        wait = self.learned_at - stream.end
-        if lacking:
-            wait = max(stream.first + max(stream.per_day, _MINIMUM_BUCKETS) - stream.end, 0)
+        wait = max((self._old_enough_at if lacking else self.learned_at) - stream.end, 0)
         return wait * stream.width, int(np.ceil(lacking))
 
     def baseline(self, bucket: int) -> Baseline:

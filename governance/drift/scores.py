@@ -14,13 +14,13 @@ _SIZES = np.log([1.35, 1.8, 3, 8, 24])
 """The changes of odds that are tried, in each direction."""
 _FINE_SIZES = np.log([1.25, 1.5, 1.8, 2.3, 3, 4.5, 7, 12, 24, 60])
 _SIGNS = np.array([1, -1])
-_SLACK = 1.0
+_SLACK = 0.4
 """The bound behind the threshold ignores tolerance and overshoot. Simulation gives this back."""
 _BUCKET_CAP = 0.36
 """One bucket's evidence counts for at most this part of the threshold."""
-_WANDER_WEIGHT = 1.0
-_TOLERANCE_PART = 1.0
-_ERROR_WEIGHT = 1.0
+_WANDER_WEIGHT = 1.3
+_MATURE_DAYS = 5
+_UNSEEN_WANDER = 0.1
 _RECOVERY_EVIDENCE = 12.0
 _RECOVERY_SIZE = math.log(1.43)
 _CHUNK = 48
@@ -128,8 +128,10 @@ def _days(history: History, start: int, end: int) -> list[tuple[slice, Baseline,
 def _score_terms(baseline: Baseline, members: Floats, tolerance: float) -> Floats:
     """What a hit and a task of each cell add to each log likelihood ratio."""
     error = np.sqrt(baseline.dispersion / np.maximum(baseline.information @ members, 0.25))
-    ignorable = _TOLERANCE_PART * math.log(tolerance) + _WANDER_WEIGHT * baseline.wander
-    null = _SIGNS[:, None] * (ignorable + _ERROR_WEIGHT * np.minimum(error, 2))
+    # A short baseline has seen little of the usual swings, and judges more days than it holds.
+    youth = min(max((_MATURE_DAYS - baseline.days) / (_MATURE_DAYS - 1), 0), 1)
+    ignorable = math.log(tolerance) + _WANDER_WEIGHT * baseline.wander + youth * _UNSEEN_WANDER
+    null = _SIGNS[:, None] * (ignorable + np.minimum((1 + youth) * error, 2))
     size = _SIZES[:, None, None] * _SIGNS[:, None]
     rate = baseline.rate[:, None, None, None]
     scale = (members / baseline.dispersion)[:, None, None, :]

@@ -21,7 +21,7 @@ class DriftSettings(Section):
     false_alarms_per_week: float = Field(FALSE_ALARMS_PER_WEEK, gt=0, le=100)
     """For the whole fleet."""
     tolerance: float = Field(TOLERANCE, ge=1, le=10)
-    """Odds that move by less than this factor haven't changed."""
+    """The factor by which the odds may move without that counting as evidence."""
     page: Names = ("stop", "refusal", "unsupported_blocker", "unsafe_completion", "silence", "lag")
     limits: dict[str, Annotated[float, Field(gt=0, lt=1)]] = {}
     """Upper limits by rate, which apply while a stream is learning."""

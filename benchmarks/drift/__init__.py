@@ -1,0 +1,1 @@
+"""False alarms, delays and speed of the drift detector."""
