@@ -24,8 +24,11 @@ class Stored:
         self.text = b"\n".join(record.payload for record in records).decode()
         self._items = [json.loads(record.payload) for record in records]
 
+    def events(self, kind):
+        return [item for item in self._items if item.get("type", item.get("kind")) == kind]
+
     def bodies(self, kind):
-        return [item["body"] for item in self._items if item.get("type", item.get("kind")) == kind]
+        return [item["body"] for item in self.events(kind)]
 
     @property
     def tasks(self):

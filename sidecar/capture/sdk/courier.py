@@ -106,22 +106,25 @@ class Courier:
             return is_drained and before == self._lost_at_last_flush
 
     def close(self) -> None:
+        deadline = time.monotonic() + self.exit_seconds
         self._end_and_flush()
         self.stop()
+        if self._thread:
+            self._thread.join(max(0, deadline - time.monotonic()))
 
     def stop(self) -> None:
         """Let the thread end once it has worked through the queue."""
         self._is_closed = True
         self._jobs.put(None)
+        self._hurry.set()
 
     def _end_and_flush(self) -> None:
         for end in self.unfinished.copy():
             end()
-        deadline = time.monotonic() + self.exit_seconds
-        self.flush(self.exit_seconds)
-        if self._is_closed and self._thread:
-            self._hurry.set()
-            self._thread.join(max(0, deadline - time.monotonic()))
+        if not self._is_closed:
+            self.flush(self.exit_seconds)
+        elif self._thread:
+            self._thread.join(self.exit_seconds)
         if self._held_bytes:
             log.warning("Agent Sidecar stopped waiting for records that aren't stored yet")
 
@@ -130,6 +133,10 @@ class Courier:
             self._end_and_flush()
             # Exit handlers that run after ours may still record.
             self._is_exiting = self._held_bytes == 0
+            # Closing the outlet is what sends the rest on to Kafka and OpenTelemetry.
+            if self._is_exiting:
+                with self._working, suppress(Exception):
+                    self._destination.release()
 
     def _start(self) -> None:
         with self._lock, suppress(RuntimeError):  # No thread can start during shutdown.

@@ -73,6 +73,9 @@ class ToSpool:
             self._outlet.emit(self._items)
         except InputError as error:
             raise UndeliveredError(str(error)) from None
+        except ImportError as error:
+            cause = f"these settings need {error.name}: install an extra of agent-sidecar-sdk"
+            raise UndeliveredError(cause) from None
         except (sqlite3.Error, OSError) as error:
             raise UndeliveredError(f"{self._settings.spool_dir}: {error}") from None
         self._items = []
