@@ -33,8 +33,7 @@ class Draft:
 
     @property
     def id(self) -> str:
-        """Named for the call that stopped it, which no late span before it can change."""
-        return stable_id("otlp", self.last.piece.trace, self.last.piece.id)
+        return self.last.task_id
 
     def pieces(self) -> list[Piece]:
         return [p for call in self.calls for p in (*call.sources, *call.twins, *call.tools)]

@@ -15,7 +15,7 @@ from sidecar.capture.otlp.messages import (
 )
 from sidecar.capture.otlp.wire import Attributes, Span
 from sidecar.capture.providers import PROVIDERS, anthropic
-from sidecar.capture.providers.base import Provider
+from sidecar.capture.providers.base import Provider, reply_steps
 from sidecar.parsing import as_dict, as_dicts, as_name
 from sidecar.transcript import Role, Step, ToolSpec
 
@@ -199,7 +199,7 @@ def _read_bodies(said: Said, span: Span) -> None:
         body = as_dict(structured(answered))
         for provider in _providers(body) if body else ():
             with suppress(ValueError):
-                reply = provider.read_reply(body)
+                reply = reply_steps(provider.read_reply(body))[-1]
                 if is_empty or reply.text or reply.tool_calls:
                     text.reply = reply
                 break

@@ -29,7 +29,7 @@ def write(draft: Draft, text_of: TextOf, finishing_tools: Sequence[str]) -> Writ
     # A failed call that was tried again leaves no step, as in the history of the next one.
     calls = [call for call in draft.calls if call is draft.last or not call.is_broken]
     if not draft.last.has_content:
-        return _without_content(calls)
+        return without_content(calls)
     texts: list[Text] = []
     for call in reversed(calls):
         if not (text := _whole_text(call, text_of)):
@@ -120,7 +120,7 @@ def _take_exchange(open_ones: list[Exchange], tool: Piece) -> Exchange | None:
     return fitting[0]
 
 
-def _without_content(calls: list[Call]) -> Written:
+def without_content(calls: list[Call]) -> Written:
     steps: list[Step] = []
     places = {}
     for call in calls:

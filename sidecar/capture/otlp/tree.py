@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from sidecar.capture.otlp.pieces import Kind, Piece
+from sidecar.events import stable_id
 from sidecar.transcript import Role
 from sidecar.vocabulary import Finish
 
@@ -42,6 +43,11 @@ class Call:
             Finish.FILTERED,
         )
         return has_outcome and any(m.said for m in piece.history if m.role is not Role.ASSISTANT)
+
+    @property
+    def task_id(self) -> str:
+        """A task is named for the call that stopped it, which no late span before that changes."""
+        return stable_id("otlp", self.piece.trace, self.piece.id)
 
     @property
     def is_broken(self) -> bool:

@@ -1,5 +1,6 @@
 """Spans and log records in a plain form, and their decoding from OTLP protobuf."""
 
+import struct
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
@@ -8,6 +9,8 @@ from typing import Any
 Attributes = dict[str, Any]
 
 STATUS_ERROR = 2
+FRAME = struct.Struct("!??32sI")
+"""Heads a request on its way to the worker: is it logs, is it JSON, its encoding, its length."""
 
 
 class Signal(StrEnum):

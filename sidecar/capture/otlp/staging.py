@@ -1,0 +1,220 @@
+"""Where pieces wait for the rest of their task: a SQLite file beside the spool.
+
+Traces whose calls may continue one another form a family, which is assembled as one.
+"""
+
+import sqlite3
+from collections import OrderedDict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+from pydantic import TypeAdapter
+
+from sidecar.capture.otlp.conventions import Text
+from sidecar.capture.otlp.links import LooseEnd
+from sidecar.capture.otlp.pieces import Piece
+from sidecar.capture.otlp.sealing import Sealed
+from sidecar.capture.otlp.settings import STAGING_FILE
+from sidecar.errors import InputError
+from sidecar.events import TaskRecord
+
+FORMAT_VERSION = 1
+
+_ORIGINALS_BYTES = 32 << 20
+_SCHEMA = f"""
+PRAGMA auto_vacuum = INCREMENTAL;
+PRAGMA journal_mode = WAL;
+BEGIN;
+CREATE TABLE traces (trace TEXT UNIQUE NOT NULL, family TEXT NOT NULL, due REAL NOT NULL);
+CREATE INDEX traces_by_family ON traces (family);
+CREATE INDEX traces_by_due ON traces (due);
+CREATE TABLE pieces (trace TEXT, id TEXT, piece BLOB NOT NULL, PRIMARY KEY (trace, id));
+CREATE TABLE texts (
+    trace TEXT, id TEXT, until REAL NOT NULL, text BLOB NOT NULL, PRIMARY KEY (trace, id)
+);
+CREATE INDEX texts_by_until ON texts (until);
+CREATE TABLE loose_ends (key TEXT, is_offer INTEGER, time INTEGER, trace TEXT);
+CREATE INDEX ends_by_key ON loose_ends (key, is_offer, time);
+CREATE INDEX ends_by_trace ON loose_ends (trace);
+CREATE TABLE stops (
+    trace TEXT, task_id TEXT, basis TEXT, record BLOB, PRIMARY KEY (trace, task_id)
+);
+PRAGMA user_version = {FORMAT_VERSION};
+COMMIT;
+"""
+_OF_FAMILY = "trace IN (SELECT trace FROM traces WHERE family = ?)"
+_COUNTERPART = """
+SELECT family FROM loose_ends JOIN traces USING (trace)
+WHERE key = ? AND is_offer = {} AND time {} ? AND family != ? ORDER BY time {} LIMIT 1
+"""
+_EARLIER_OFFER = _COUNTERPART.format(1, "<=", "DESC")
+_LATER_SEEKER = _COUNTERPART.format(0, ">=", "ASC")
+
+_PIECE = TypeAdapter(Piece)
+_TEXT = TypeAdapter(Text)
+
+
+@dataclass(slots=True)
+class Recorded:
+    """The last that the spool was told of a task."""
+
+    record: TaskRecord
+    basis: str | None
+    """A digest of what the record was made from. None once it is retracted."""
+
+
+class Staging:
+    def __init__(self, folder: Path) -> None:
+        self.path = folder / STAGING_FILE
+        self._originals: OrderedDict[tuple[str, str], tuple[Text, int]] = OrderedDict()
+        self._originals_bytes = 0
+        try:
+            with FileLock(folder / "setup.lock"):
+                self._db = self._connect()
+        except (OSError, sqlite3.DatabaseError) as error:
+            raise InputError(f"spans can't be staged here: {error}", self.path) from None
+
+    def _connect(self) -> sqlite3.Connection:
+        # An agent may be given the spool's folder, but has no business with others' spans.
+        self.path.touch(mode=0o600)
+        db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
+        version = db.execute("PRAGMA user_version").fetchone()[0]
+        if version > FORMAT_VERSION:
+            raise InputError("a newer version wrote this file: upgrade to open it", self.path)
+        if version < FORMAT_VERSION:
+            db.executescript(_SCHEMA)
+        db.executescript(
+            "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON; PRAGMA temp_store = MEMORY;"
+            "PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint = 8000;"
+        )
+        return db
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        with self._db:
+            self._db.execute("BEGIN IMMEDIATE")
+            yield
+
+    @contextmanager
+    def savepoint(self) -> Iterator[None]:
+        self._db.execute("SAVEPOINT family")
+        try:
+            yield
+        except Exception:
+            if self._db.in_transaction:
+                self._db.execute("ROLLBACK TO family")
+            raise
+        self._db.execute("RELEASE family")
+
+    def add(self, sealed: Iterable[Sealed], due: float, text_until: float) -> int:
+        """Return how many pieces were new."""
+        run = self._db.execute
+        traces = []
+        for each in sealed:
+            key = each.piece.trace, each.piece.id
+            row = (*key, _PIECE.dump_json(each.piece, exclude_defaults=True))
+            if not run("INSERT OR IGNORE INTO pieces VALUES (?, ?, ?)", row).rowcount:
+                continue
+            traces.append(each.piece.trace)
+            if each.text:
+                text = _TEXT.dump_json(each.text, exclude_defaults=True)
+                run("REPLACE INTO texts VALUES (?, ?, ?, ?)", (*key, text_until, text))
+                if each.original:
+                    self._remember(key, each.original)
+        self._db.executemany(
+            "INSERT INTO traces VALUES (?, ?, ?)"
+            " ON CONFLICT (trace) DO UPDATE SET due = min(due, excluded.due)",
+            [(trace, trace, due) for trace in dict.fromkeys(traces)],
+        )
+        return len(traces)
+
+    def text_of(self, piece: Piece) -> Text | None:
+        """Signals read the original, unless a restart or a flood took it out of memory."""
+        key = piece.trace, piece.id
+        if key in self._originals:
+            return self._originals[key][0]
+        row = self._db.execute("SELECT text FROM texts WHERE trace = ? AND id = ?", key).fetchone()
+        return _TEXT.validate_json(row[0]) if row else None
+
+    def _remember(self, key: tuple[str, str], original: Text) -> None:
+        self._forget(key)
+        self._originals[key] = original, (size := len(_TEXT.dump_json(original)))
+        self._originals_bytes += size
+        while self._originals_bytes > _ORIGINALS_BYTES:
+            self._forget(next(iter(self._originals)))
+
+    def _forget(self, key: tuple[str, str]) -> None:
+        self._originals_bytes -= self._originals.pop(key, (None, 0))[1]
+
+    def keep_text_until(self, pieces: Iterable[Piece], until: float) -> None:
+        self._db.executemany(
+            "UPDATE texts SET until = ? WHERE trace = ? AND id = ? AND until > ?",
+            [(until, piece.trace, piece.id, until) for piece in pieces],
+        )
+
+    def delete_text(self, until: float) -> bool:
+        """Return whether there was any to delete."""
+        keys = self._db.execute("SELECT trace, id FROM texts WHERE until <= ?", [until]).fetchall()
+        if keys:
+            self._db.execute("DELETE FROM texts WHERE until <= ?", [until])
+        for key in keys:
+            self._forget(key)
+        return bool(keys)
+
+    def scrub(self) -> bool:
+        """Empty the write-ahead log, which still holds deleted text. False while it is in use."""
+        self._db.executescript("PRAGMA incremental_vacuum(2000)")
+        return not self._db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+
+    def next_due(self, by: float) -> str | None:
+        sql = "SELECT family FROM traces WHERE due <= ? ORDER BY due, rowid LIMIT 1"
+        row = self._db.execute(sql, [by]).fetchone()
+        return row[0] if row else None
+
+    def set_due(self, family: str, due: float) -> None:
+        self._db.execute("UPDATE traces SET due = ? WHERE family = ?", [due, family])
+
+    def pieces(self, family: str) -> list[Piece]:
+        rows = self._db.execute(f"SELECT piece FROM pieces WHERE {_OF_FAMILY}", [family])
+        return [_PIECE.validate_json(row[0]) for row in rows]
+
+    def counterpart(self, family: str, end: LooseEnd) -> str | None:
+        """The other family that fits a loose end best."""
+        for key in end.keys:
+            sql = _LATER_SEEKER if end.is_offer else _EARLIER_OFFER
+            if row := self._db.execute(sql, [key, end.time, family]).fetchone():
+                return str(row[0])
+        return None
+
+    def merge(self, family: str, other: str) -> None:
+        self._db.execute("UPDATE traces SET family = ? WHERE family = ?", [family, other])
+
+    def set_loose_ends(self, family: str, ends: list[LooseEnd]) -> None:
+        self._db.execute(f"DELETE FROM loose_ends WHERE {_OF_FAMILY}", [family])
+        self._db.executemany(
+            "INSERT INTO loose_ends VALUES (?, ?, ?, ?)",
+            [(key, end.is_offer, end.time, end.trace) for end in ends for key in end.keys],
+        )
+
+    def stops(self, family: str) -> dict[str, Recorded]:
+        sql = f"SELECT task_id, basis, record FROM stops WHERE {_OF_FAMILY}"
+        return {
+            task_id: Recorded(TaskRecord.model_validate_json(record), basis)
+            for task_id, basis, record in self._db.execute(sql, [family])
+        }
+
+    def set_stop(self, stop: Recorded) -> None:
+        record = stop.record
+        row = record.trace_id, record.task_id, stop.basis, record.model_dump_json()
+        self._db.execute("REPLACE INTO stops VALUES (?, ?, ?, ?)", row)
+
+    def drop(self, family: str) -> None:
+        """Text goes by its own clock, which is always the sooner."""
+        for table in ("pieces", "loose_ends", "stops", "traces"):
+            self._db.execute(f"DELETE FROM {table} WHERE {_OF_FAMILY}", [family])
+
+    def close(self) -> None:
+        self._db.close()
