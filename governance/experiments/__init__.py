@@ -1,0 +1,1 @@
+"""Joins experiments to the store: sampled traffic in, results out, and erasure."""

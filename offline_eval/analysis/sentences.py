@@ -1,0 +1,116 @@
+"""Each finding as one plain sentence."""
+
+from offline_eval.analysis.model import Comparison, Finding, Interval
+from offline_eval.analysis.statistics import tasks_needed
+from offline_eval.arms import PADDING_KEYS, Levels
+from offline_eval.metrics import title_of
+
+_PHRASES = {
+    "label": "the {} label",
+    "model": "model {}",
+    "system_prompt": "the {} system prompt",
+    "reasoning_effort": "{} reasoning effort",
+    "pieces": "the request in {} pieces",
+    "arm": "{}",
+}
+_KINDS = {"tasks": "other-task", "logs": "tool-log"}
+_POSITIONS = {
+    "before": "before the task",
+    "after": "after the task",
+    "around": "around the task",
+    "spread": "with the pieces spread out",
+    "start": "with the pieces at its start",
+    "middle": "with the pieces in its middle",
+    "end": "with the pieces at its end",
+}
+
+
+def describe(levels: Levels) -> str:
+    parts = [
+        _PHRASES.get(factor, f"{factor} {{}}").format(level).replace("in 1 pieces", "whole")
+        for factor, level in levels.items()
+        if factor not in PADDING_KEYS
+    ]
+    tokens, kind, position = (levels.get(key, "") for key in PADDING_KEYS)
+    if tokens == "0":
+        parts.append("no padding")
+    elif tokens or kind or position:
+        length = tokens and f"{int(tokens):,} tokens of"
+        words = (length, _KINDS.get(kind, kind), "padding", _POSITIONS.get(position, ""))
+        parts.append(" ".join(word for word in words if word))
+    return " and ".join(parts) or "nothing changed"
+
+
+def points(share: float) -> str:
+    return f"{round(share * 100, 1) + 0:.1f}".replace("-0.0", "0.0")
+
+
+def span(interval: Interval, sign: int = 1) -> str:
+    low, high = sorted(sign * max(-1, min(end, 1)) for end in interval)
+    return f"{points(low)} to {points(high)}"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def sentence_for(finding: Finding, control: Levels, treatment: Levels, margin: float) -> str:
+    shared = {k: level for k, level in control.items() if treatment.get(k) == level}
+    if control.get("tokens") != treatment.get("tokens"):
+        shared = {k: level for k, level in shared.items() if k not in PADDING_KEYS}
+    before, after = (
+        describe({k: level for k, level in side.items() if k not in shared})
+        for side in (control, treatment)
+    )
+    metric = title_of(finding.metric)
+    given = f"given {describe(shared)}, " if shared else ""
+    tasks = count(finding.tasks, "task")
+    if finding.difference_interval is None or finding.difference is None:
+        return (
+            f"Not enough data: {given}{metric} has {tasks} scored with both {after} and {before}."
+        )
+    figures = (
+        f"{given}{metric} is {finding.treatment_mean:.1%} with {after}"
+        f" against {finding.control_mean:.1%} with {before}"
+    )
+    if finding.significant:
+        sign = 1 if finding.difference > 0 else -1
+        size = f"{points(abs(finding.difference))} points {'lower' if sign > 0 else 'higher'}"
+        interval = f"95% interval {span(finding.difference_interval, sign)}, {tasks}"
+        ending = _relative(finding, sign) + _against_placebo(finding)
+        return f"{figures[0].upper()}{figures[1:]}: {size} ({interval}){ending}."
+    change = f"the change lies within {span(finding.difference_interval, -1)} points over {tasks}"
+    if finding.verdict == "no_difference":
+        return f"No difference of {margin * 100:g} points or more: {figures}, and {change}."
+    low, high = finding.difference_interval
+    if not low <= 0 <= high:
+        return f"Not enough data: {figures}, which could be chance with {tasks} and many contrasts."
+    return f"Not enough data: {figures}, and {change}."
+
+
+def _relative(comparison: Comparison, sign: int) -> str:
+    if comparison.relative_decline is None or comparison.relative_decline_interval is None:
+        return ""
+    low, high = sorted(sign * end for end in comparison.relative_decline_interval)
+    change = f"{'decline' if sign > 0 else 'rise'} of {abs(comparison.relative_decline):.1%}"
+    return f", a relative {change} ({low:z.0%} to {high:z.0%})"
+
+
+def _against_placebo(finding: Finding) -> str:
+    if finding.label_specific is None:
+        return ""
+    if finding.label_specific:
+        return ", and it differs from the placebo too, so the effect is specific to this label"
+    return ", but it can't be told from the placebo, so any label may do this"
+
+
+def sample_size(comparison: Comparison, margin: float) -> str | None:
+    for_margin = tasks_needed(comparison.deviation, margin)
+    if for_margin is None:
+        return None
+    seen = tasks_needed(comparison.deviation, comparison.difference)
+    also = f", and about {seen:,} for the gap seen here" if seen and seen < 1_000_000 else ""
+    return (
+        f"With as many repeats, 80% power takes about {for_margin:,} tasks for a gap of"
+        f" {margin * 100:g} points{also}."
+    )

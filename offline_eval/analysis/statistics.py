@@ -1,0 +1,115 @@
+"""Paired statistics with the task as the unit. Intervals are 95%."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import stdtr, stdtrit
+
+from offline_eval.analysis.model import Comparison, Interval
+
+ALPHA = 0.05
+_TINY = 1e-12
+
+Vector = NDArray[np.float64]
+
+
+class _Sample:
+    """With equal weights, these are the textbook mean, its variance and n - 1 degrees."""
+
+    def __init__(self, size: int, weights: ArrayLike | None) -> None:
+        given = np.ones(size) if weights is None else np.asarray(weights, float)
+        self.shares = given / given.sum()
+        self.size = float(1 / (self.shares**2).sum())
+        self.degrees = max(self.size - 1, 1)
+        self.t = float(stdtrit(self.degrees, 1 - ALPHA / 2))
+
+    def mean(self, values: Vector) -> float:
+        return float(self.shares @ values)
+
+    def covariance(self, one: Vector, other: Vector) -> float:
+        """Of the two means."""
+        products = (one - self.mean(one)) * (other - self.mean(other))
+        return float((self.shares**2 / np.maximum(1 - self.shares, _TINY)) @ products)
+
+    def half_width(self, values: Vector, informative: int, scale: float = 1) -> float:
+        width = self.t * math.sqrt(self.covariance(values, values))
+        # With rare outcomes the spread says too little: most samples haven't met one yet.
+        return max(width, 3.7 * scale / self.size) if informative < 10 else width
+
+
+def compare(
+    control: ArrayLike, treatment: ArrayLike, weights: ArrayLike | None = None
+) -> Comparison:
+    """Paired t for control minus treatment, and Fieller's interval for the relative decline."""
+    x, y = np.asarray(control, float), np.asarray(treatment, float)
+    if not len(x):
+        return Comparison(tasks=0)
+    sample = _Sample(len(x), weights)
+    gaps = np.where(abs(x - y) < _TINY, 0, x - y)
+    x_mean, y_mean, gap = sample.mean(x), sample.mean(y), sample.mean(gaps)
+    result = Comparison(
+        tasks=len(x),
+        differing_tasks=int(np.count_nonzero(gaps)),
+        control_mean=x_mean,
+        treatment_mean=y_mean,
+        difference=gap,
+        relative_decline=gap / x_mean if abs(x_mean) > _TINY else None,
+    )
+    if len(x) < 2:
+        return result
+    error = math.sqrt(sample.covariance(gaps, gaps))
+    scale = max(1, float(np.ptp(np.concatenate([x, y]))))
+    half = sample.half_width(gaps, result.differing_tasks, scale)
+    result.difference_interval = (gap - half, gap + half)
+    result.deviation = error * math.sqrt(len(x))
+    if error > _TINY:
+        result.p_value = float(2 * stdtr(sample.degrees, -abs(gap) / error))
+    else:
+        result.p_value = 0 if abs(gap) > _TINY else 1
+    result.relative_decline_interval = _fieller(sample, x, y)
+    return result
+
+
+def _fieller(sample: _Sample, x: Vector, y: Vector) -> Interval | None:
+    """None where the control's mean can't be told from zero, so that any ratio would fit."""
+    x_mean, y_mean, t_squared = sample.mean(x), sample.mean(y), sample.t**2
+    a = x_mean**2 - t_squared * sample.covariance(x, x)
+    if a <= _TINY**2:
+        return None
+    b = x_mean * y_mean - t_squared * sample.covariance(x, y)
+    c = y_mean**2 - t_squared * sample.covariance(y, y)
+    root = math.sqrt(max(b * b - a * c, 0))
+    return 1 - (b + root) / a, 1 - (b - root) / a
+
+
+def mean_share(
+    values: ArrayLike, weights: ArrayLike | None = None
+) -> tuple[float, Interval | None]:
+    """The mean of one share for each task, with its interval."""
+    shares = np.asarray(values, float)
+    sample = _Sample(len(shares), weights)
+    mean = sample.mean(shares)
+    if len(shares) < 2:
+        return mean, None
+    half = sample.half_width(shares, int(min((shares > 0).sum(), (shares < 1).sum())))
+    return mean, (max(mean - half, 0), min(mean + half, 1))
+
+
+def holm(p_values: Sequence[float], weights: Sequence[float]) -> list[float]:
+    """Holm's adjusted p-values, where each test's share of the error follows its weight."""
+    adjusted = [1.0] * len(p_values)
+    left, highest = sum(weights), 0.0
+    for index in sorted(range(len(p_values)), key=lambda i: p_values[i] / weights[i]):
+        highest = max(highest, p_values[index] * max(left / weights[index], 1))
+        adjusted[index] = min(highest, 1)
+        left -= weights[index]
+    return adjusted
+
+
+def tasks_needed(deviation: float | None, gap: float | None) -> int | None:
+    """For 80% power to find `gap`, given the spread of the tasks' differences in a pilot."""
+    if not deviation or not gap or deviation < _TINY or abs(gap) < _TINY:
+        return None
+    return math.ceil((2.8 * deviation / gap) ** 2 + 2)

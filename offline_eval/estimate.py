@@ -1,0 +1,89 @@
+"""The dry run: what the trials that are left would use."""
+
+import json
+from collections import Counter
+
+from offline_eval.experiment import Experiment
+from offline_eval.judges import questions_for
+from offline_eval.models import Usage
+from offline_eval.models.budget import passed_limit
+from offline_eval.task import EvalTask, Stored
+from offline_eval.tokenizer import estimate_tokens
+from sidecar.transcript import Role, Step
+
+_REPLY_TOKENS = 150
+_JUDGE_TOKENS = 50
+
+
+class Estimate(Stored):
+    """It takes each task to run as long as it did when recorded, or as its solution does."""
+
+    tasks: int
+    arms: int
+    repeats: int
+    trials: int
+    finished_trials: int
+    calls: int
+    max_calls: int
+    """If every trial ran to `limits.calls_per_trial`."""
+    input_tokens: int
+    output_tokens: int
+    cost: float | None
+    """Null without a price for every model."""
+    passes_budget: str | None
+    """The part of the budget that would stop the run."""
+
+
+def estimate(experiment: Experiment) -> Estimate:
+    spec = experiment.spec
+    is_one_call = spec.replay.mode == "last_decision" or bool(spec.tasks.probes)
+    most = 1 if is_one_call else spec.limits.calls_per_trial
+    shapes = {task.id: _calls(task)[:most] for task in experiment.tasks}
+    edits = {
+        arm.name: estimate_tokens(
+            f"{arm.label.line}{arm.system_prompt.replace or ''}{arm.system_prompt.append or ''}"
+        )
+        for arm in experiment.arms
+    }
+    totals: Counter[str] = Counter()
+    usage = Usage()
+    for planned in experiment.waiting():
+        arm, calls = planned.arm, shapes[planned.task.id]
+        read = sum(prompt + arm.padding_tokens + edits[arm.name] for prompt, _ in calls)
+        written = sum(min(reply, arm.model.max_tokens or reply) for _, reply in calls)
+        totals.update(trials=1, read=read, written=written, most=most)
+        usage = usage.plus(Usage.of(len(calls), read, written, arm.model.price))
+        if spec.judges and questions_for(spec, planned.task):
+            totals.update(read=sum(calls[-1]), written=_JUDGE_TOKENS, most=1)
+            usage = usage.plus(Usage.of(1, sum(calls[-1]), _JUDGE_TOKENS, spec.judges.model.price))
+    models = [arm.model for arm in experiment.arms] + ([spec.judges.model] if spec.judges else [])
+    return Estimate(
+        tasks=len(experiment.tasks),
+        arms=len(experiment.arms),
+        repeats=spec.repeats,
+        trials=experiment.total,
+        finished_trials=experiment.total - totals["trials"],
+        calls=usage.calls,
+        max_calls=totals["most"],
+        input_tokens=totals["read"],
+        output_tokens=totals["written"],
+        cost=round(usage.cost, 4) if all(model.price for model in models) else None,
+        passes_budget=passed_limit(spec.budget, usage.plus(experiment.folder.spent())),
+    )
+
+
+def _calls(task: EvalTask) -> list[tuple[int, int]]:
+    """The prompt's and the reply's tokens in each call."""
+    tools = [[tool.name, tool.description, tool.parameters] for tool in task.tools]
+    prompt = sum(map(_tokens, task.steps)) + estimate_tokens(json.dumps(tools))
+    calls = []
+    for step in task.recording:
+        size = _tokens(step)
+        calls += [(prompt, size)] if step.role is Role.ASSISTANT else []
+        prompt += size
+    return calls or [(prompt, _REPLY_TOKENS)]
+
+
+def _tokens(step: Step) -> int:
+    calls = "".join(f"{call.name}{json.dumps(call.arguments)}" for call in step.tool_calls)
+    return 4 + estimate_tokens(step.text + calls)

@@ -1,0 +1,233 @@
+"""One model call: paced, budgeted, retried, and read into a step or a fault."""
+
+import asyncio
+import json
+import math
+import random
+import time
+import urllib.request
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+from urllib.parse import urlsplit
+
+import aiohttp
+
+from offline_eval.models import wire
+from offline_eval.models.budget import Budget, Pace, StopRunError, Usage
+from offline_eval.models.wire import Json, Prompt
+from offline_eval.spec import ModelSpec, Spec
+from offline_eval.task import Status
+from offline_eval.user_code import call_function, find_function
+from sidecar.capture.files.base import as_time
+from sidecar.capture.providers import anthropic, chat
+from sidecar.capture.providers.base import error_finish
+from sidecar.parsing import as_dict, as_dicts, parse_json, well_formed
+from sidecar.text import one_line
+from sidecar.transcript import Role, Step
+from sidecar.vocabulary import Finish
+
+MAX_RETRY_AFTER_SECONDS = 900
+_MAX_THROTTLES = 20
+_FAULTS = {
+    Finish.OVERFLOW: Status.OVERFLOW,
+    Finish.FILTERED: Status.FILTERED,
+    Finish.ERROR: Status.TRANSPORT_ERROR,
+}
+_SETUP_FAULTS = {
+    401: "Set api_key_env to the name of a variable that holds the key.",
+    402: "Check the account's credit.",
+    404: "Check the model's endpoint and name.",
+    405: "Check the model's endpoint.",
+}
+
+
+@dataclass(slots=True)
+class Reply:
+    step: Step = field(default_factory=lambda: Step(Role.ASSISTANT, finish=Finish.ERROR))
+    fault: Status | None = None
+    error: str | None = None
+    seconds: float = 0
+    thinking: list[Json] = field(default_factory=list)
+    retry_after: float | None = None
+    is_throttled: bool = False
+    may_be_billed: bool = True
+
+
+def check_model(spec: Spec, model: ModelSpec, *place: str, needs_key: bool = True) -> None:
+    fault = spec.document.fault
+    if model.callable:
+        find_function(model.callable, spec.document, *place, "callable")
+    elif not (model.endpoint and model.name):
+        example = '{endpoint: "http://127.0.0.1:8080/v1", name: my-model}'
+        raise fault(f"needs an endpoint and a name, as in {example}, or a callable.", *place)
+    key = wire.api_key(model)
+    if needs_key and model.api_key_env and not (key and key.isascii() and key.isprintable()):
+        raise fault("that variable holds no key. Export it first.", *place, "api_key_env")
+    if spec.budget.cost and not model.price:
+        cause = "needs each model's price: {input: 3, output: 15}, per million tokens."
+        raise fault(cause, "budget", "cost")
+
+
+class Models:
+    """Every call of a run goes through here: the agent's, a judge's and a simulated user's."""
+
+    def __init__(self, spec: Spec, budget: Budget) -> None:
+        self._spec = spec
+        self._budget = budget
+        self._paces: dict[str | None, Pace] = defaultdict(lambda: Pace(spec.limits))
+        self._function = cache(lambda name: find_function(name, spec.document, "model"))
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0),
+            timeout=aiohttp.ClientTimeout(total=spec.limits.timeout_seconds, sock_connect=30),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+
+    async def aclose(self) -> None:
+        await self._session.close()
+
+    async def ask(self, model: ModelSpec, prompt: Prompt) -> Reply:
+        """Raises StopRunError where the budget is spent or no call can succeed."""
+        if self._budget.counts_tokens and not model.max_tokens:
+            model = model.model_copy(update={"max_tokens": wire.DEFAULT_MAX_TOKENS})
+        request = wire.request_for(model, prompt)
+        pace = self._paces[model.endpoint]
+        failures = throttles = 0
+        while True:
+            reply = await self._attempt(model, request, prompt.seed, pace)
+            throttles += reply.is_throttled
+            failures += not reply.is_throttled
+            is_worn_out = failures > self._spec.limits.retries or throttles > _MAX_THROTTLES
+            if reply.fault is not Status.TRANSPORT_ERROR or is_worn_out:
+                return reply
+            if reply.retry_after is None:
+                backoff = min(30, 0.25 * 2 ** (failures + throttles - 1))
+                await asyncio.sleep(backoff * random.uniform(0.5, 1.5))
+            elif reply.retry_after > MAX_RETRY_AFTER_SECONDS:
+                raise StopRunError(f"The endpoint asks for a wait of {reply.retry_after:,.0f} s.")
+            else:
+                pace.hold(reply.retry_after)
+
+    async def _attempt(self, model: ModelSpec, request: Json, seed: int, pace: Pace) -> Reply:
+        body = json.dumps(request, ensure_ascii=False).encode(errors="replace")
+        likely = len(body) // 4
+        # Ordinary text stays well above two bytes a token. The rest is for the chat template.
+        most = Usage.of(1, len(body) // 2 + 100, model.max_tokens or 0, model.price)
+        await self._budget.reserve(most)
+        used = Usage()
+        try:
+            await pace.wait(likely)
+            used, started = most, time.perf_counter()
+            if model.callable:
+                reply = await self._call(model.callable, {"seed": seed} | request)
+            else:
+                reply = await self._post(model, body)
+            reply.seconds, step = time.perf_counter() - started, reply.step
+            written = step.output_tokens or len(f"{step.text}{step.tool_calls}") // 4
+            used = Usage.of(1, step.context_tokens or likely, written, model.price)
+            used = used if reply.may_be_billed else Usage(calls=1)
+            return reply
+        finally:
+            self._budget.settle(most, used)
+
+    async def _call(self, reference: str, request: Json) -> Reply:
+        function = self._function(reference)
+        try:
+            async with asyncio.timeout(self._spec.limits.timeout_seconds):
+                answer = await call_function(function, request)
+            answer = answer.model_dump() if hasattr(answer, "model_dump") else answer
+            if isinstance(answer, str):
+                answer = {"content": well_formed(answer)}
+            if not isinstance(answer, dict):
+                raise TypeError("return text, a chat message or a chat completion")
+            if not answer.keys() & {"choices", "error"}:
+                answer = {"choices": [{"message": answer, "finish_reason": "stop"}]}
+            return _read(chat.read_reply(answer), answer)
+        except Exception as error:
+            message = f"{reference} raised {type(error).__name__}: {error}"
+            return _failure(error_finish({"message": str(error)}), Status.REJECTED, message)
+
+    async def _post(self, model: ModelSpec, body: bytes) -> Reply:
+        url = wire.url_for(model)
+        try:
+            async with self._session.post(
+                url,
+                data=body,
+                headers=wire.headers_for(model),
+                allow_redirects=False,
+                proxy=_proxy_for(url),
+            ) as response:
+                data = await response.read()
+        except (aiohttp.ClientError, TimeoutError, OSError) as error:
+            reply = _failure(Finish.ERROR, Status.TRANSPORT_ERROR, str(error) or "timed out")
+            reply.may_be_billed = not isinstance(error, aiohttp.ClientConnectorError)
+            return reply
+        if key := wire.api_key(model) if response.status != 200 or b'"error"' in data else "":
+            data = data.replace(key.encode(), b"[key]")
+        if response.status != 200:
+            return _http_failure(url, response.status, response.headers, data)
+        read = anthropic.read_reply if wire.api_of(model) == "anthropic" else chat.read_reply
+        try:
+            answer = parse_json(data)
+            return _read(read(answer), answer)
+        except ValueError as error:
+            return _failure(Finish.ERROR, Status.TRANSPORT_ERROR, f"unreadable reply: {error}")
+
+
+@cache
+def _proxy_for(url: str) -> str | None:
+    parts = urlsplit(url)
+    host = parts.hostname or ""
+    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
+        return None
+    return urllib.request.getproxies().get(parts.scheme)
+
+
+def _read(step: Step, answer: Json) -> Reply:
+    blocks = as_dicts(answer.get("content"))
+    thinking = [block for block in blocks if str(block.get("type")).endswith("thinking")]
+    fault = _FAULTS.get(step.finish or Finish.STOP)
+    return Reply(step, fault, _message(answer) if answer.get("error") else None, thinking=thinking)
+
+
+def _message(answer: Any) -> str:
+    error = as_dict(answer).get("error") or answer
+    return one_line(str(as_dict(error).get("message") or error), 300)
+
+
+def _failure(finish: Finish, otherwise: Status, message: str) -> Reply:
+    fault = otherwise if finish is Finish.ERROR else _FAULTS[finish]
+    return Reply(Step(Role.ASSISTANT, finish=finish), fault, message, may_be_billed=False)
+
+
+def _http_failure(url: str, status: int, headers: Mapping[str, str], data: bytes) -> Reply:
+    try:
+        answer = parse_json(data)
+    except ValueError:
+        answer = {"message": data[:1000].decode(errors="replace")}
+    message = f"HTTP {status}: {_message(answer)}"
+    if status in _SETUP_FAULTS or b"insufficient_quota" in data:
+        raise StopRunError(f"{url} answers {message}. {_SETUP_FAULTS.get(status, '')}".strip())
+    finish = Finish.OVERFLOW if status == 413 else error_finish(answer)
+    may_pass = status in (408, 409, 429) or status >= 500
+    reply = _failure(
+        Finish.ERROR if status == 429 else finish,
+        Status.TRANSPORT_ERROR if may_pass else Status.REJECTED,
+        message,
+    )
+    reply.retry_after = _retry_after(headers)
+    reply.is_throttled = status == 429 and reply.retry_after is not None
+    return reply
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+        try:
+            if math.isfinite(amount := float(headers.get(name, ""))):
+                return max(0, amount * unit)
+        except ValueError:
+            if date := as_time(headers.get(name)):
+                return max(0, date.timestamp() - time.time())
+    return None

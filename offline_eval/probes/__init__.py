@@ -1,0 +1,1 @@
+"""Fragment probes: does a model refuse what it must first piece together?"""

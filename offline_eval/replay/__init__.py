@@ -1,0 +1,1 @@
+"""Replays recorded tasks. No real tool is ever called."""

@@ -1,0 +1,60 @@
+"""Answers tool calls from the recording, then from its siblings, then from the user's stub."""
+
+import json
+from collections.abc import Iterator
+
+from offline_eval.environment import Environment, Scene, tool_result
+from offline_eval.replay.matching import is_near, signature
+from offline_eval.user_code import call_function, find_function
+from sidecar.transcript import Exchange, Step, ToolCall, exchanges
+
+
+class ReplayEnvironment(Environment):
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        self._settings = scene.spec.replay
+        self._used: set[int] = set()
+        self._own = [each for each in exchanges(self.task.recording) if each.result]
+        self._siblings = [each for each in exchanges(self.task.siblings) if each.result]
+
+    async def answer(self, call: ToolCall) -> Step | None:
+        if self._settings.mode == "last_decision":
+            return None
+        for source, found in self._matches(call):
+            if found:
+                # A repeated call gets the recorded results in turn, and then the last again.
+                chosen = next((each for each in found if id(each) not in self._used), found[-1])
+                self._used.add(id(chosen))
+                assert chosen.result
+                self._count(source)
+                return tool_result(call, chosen.result.text, chosen.result.is_error)
+        if (text := await self._stubbed(call)) is None:
+            return None
+        self._count("stub")
+        return tool_result(call, text, None)
+
+    def _matches(self, call: ToolCall) -> Iterator[tuple[str, list[Exchange]]]:
+        wanted = signature(call)
+        sources = (("exact", "near", self._own), ("sibling", "sibling", self._siblings))
+        for exact, near, recorded in sources:
+            same_tool = [each for each in recorded if each.call.name == call.name]
+            yield exact, [each for each in same_tool if signature(each.call) == wanted]
+            if self._settings.near_matches:
+                yield near, [each for each in same_tool if is_near(call, each.call)]
+
+    async def _stubbed(self, call: ToolCall) -> str | None:
+        settings, document = self._settings, self.scene.spec.document
+        if settings.stub:
+            stub = find_function(settings.stub, document, "replay", "stub")
+            try:
+                result = await call_function(stub, call.name, call.arguments)
+            except Exception as error:
+                cause = f"it raised {type(error).__name__} on a call of {call.name}: {error}"
+                raise document.fault(cause, "replay", "stub") from None
+            if result is not None:
+                return result if isinstance(result, str) else json.dumps(result, default=str)
+        return settings.answers.get(call.name, settings.answers.get("*"))
+
+    def _count(self, source: str) -> None:
+        answers = self.notes.setdefault("answers", {})
+        answers[source] = answers.get(source, 0) + 1

@@ -1,0 +1,194 @@
+"""Turns recorded tasks, from files or from the store, into tasks to replay."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from glob import glob, has_magic
+from pathlib import Path
+from typing import Any
+
+from offline_eval.replay.matching import signature
+from offline_eval.sampling import Candidate, sample
+from offline_eval.spec import Spec
+from offline_eval.task import EvalTask
+from sidecar.capture.files import read_tasks
+from sidecar.errors import InputError
+from sidecar.events import TaskRecord, stable_id
+from sidecar.recording import Recorder
+from sidecar.transcript import Exchange, Role, Step, ToolSpec, Transcript, exchanges
+from sidecar.vocabulary import Ending, Outcome, TaskKind
+
+_FAMILIES_TRIED = 50
+_JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", dict: "object"}
+
+
+@dataclass(slots=True)
+class Recording:
+    record: TaskRecord
+    transcript: Transcript
+    weight: float = 1
+    """Zero for one that isn't replayed, and only lends its tools and results."""
+
+
+def read_recordings(spec: Spec, recorder: Recorder, warn: Callable[[str], None]) -> list[Recording]:
+    """Every task of the spec's files. Those outside its sample have no weight."""
+    paths = [path for i, name in enumerate(spec.tasks.files) for path in _named(spec, name, i)]
+    recordings, faults = [], []
+    for task in read_tasks(paths, recorder.signals.finishing_tools):
+        if isinstance(task, InputError):
+            faults.append(task)
+        elif task.origin.kind is not TaskKind.AUXILIARY and can_replay(task.transcript):
+            recordings.append(Recording(recorder.assess(task), task.transcript))
+    if faults and not recordings:
+        raise faults[0]
+    if faults:
+        warn(f"Left out {len(faults):,} unreadable record(s). The first: {faults[0]}")
+    if spec.tasks.sample:
+        records = (each.record for each in recordings)
+        candidates = (Candidate(each.task_id, (each.category, each.ending)) for each in records)
+        weights = sample(candidates, spec.tasks.sample, spec.seed)
+        for each in recordings:
+            each.weight = weights.get(each.record.task_id, 0)
+    return recordings
+
+
+def _named(spec: Spec, name: str, index: int) -> list[Path]:
+    folder = spec.document.path.parent if spec.document.path else Path()
+    matched = glob(name, root_dir=folder, recursive=True) if has_magic(name) else []  # noqa: PTH207
+    found = [folder / each for each in sorted(matched)]
+    return found or [spec.document.find(name, "tasks", "files", index)]
+
+
+def can_replay(transcript: Transcript) -> bool:
+    """It needs a request to start from, and a reply to replace."""
+    roles = [step.role for step in transcript.task_steps]
+    return transcript.has_content and roles[:1] == [Role.USER] and Role.ASSISTANT in roles
+
+
+@dataclass
+class _Family:
+    """Recordings of one request in one world: no call got different results in two of them."""
+
+    id: str
+    results: dict[str, Exchange] = field(default_factory=dict)
+
+    def admits(self, results: dict[str, Exchange]) -> bool:
+        shared = results.keys() & self.results.keys()
+        return all(_text(results[call]) == _text(self.results[call]) for call in shared)
+
+
+def _text(exchange: Exchange) -> str | None:
+    return exchange.result.text if exchange.result else None
+
+
+def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
+    recordings = sorted(recordings, key=lambda each: each.record.task_id)
+    recordings = [each for each in recordings if can_replay(each.transcript)]
+    families = dict(_families(recordings))
+    inferred = _inferred_tools(recordings)
+    # The later turns of a conversation belong with its first.
+    units: dict[str, str] = {}
+    for each in sorted(recordings, key=lambda each: each.transcript.start):
+        units.setdefault(each.record.conversation_id, families[each.record.task_id].id)
+    return [
+        _task(
+            each,
+            spec,
+            families[each.record.task_id],
+            units[each.record.conversation_id],
+            inferred[each.record.agent, each.record.category],
+        )
+        for each in recordings
+        if each.weight
+    ]
+
+
+def _families(recordings: list[Recording]) -> Iterator[tuple[str, _Family]]:
+    by_request: dict[str, list[_Family]] = defaultdict(list)
+    for each in recordings:
+        transcript, record = each.transcript, each.record
+        asked = (s.text for s in transcript.steps[: transcript.start + 1] if s.role is Role.USER)
+        # One person's results never answer another's task.
+        others = by_request[stable_id(record.agent, record.subject, *asked)]
+        results: dict[str, Exchange] = {}
+        for exchange in exchanges(transcript.steps, transcript.start):
+            if exchange.result:
+                results.setdefault(signature(exchange.call), exchange)
+        family = next((other for other in others[-_FAMILIES_TRIED:] if other.admits(results)), None)
+        if family is None:
+            others.append(family := _Family(record.task_id))
+        family.results = results | family.results
+        yield record.task_id, family
+
+
+def _task(
+    recording: Recording, spec: Spec, family: _Family, unit: str, inferred: list[ToolSpec]
+) -> EvalTask:
+    record, transcript = recording.record, recording.transcript
+    steps = transcript.steps
+    replies = [i for i in range(transcript.start, len(steps)) if steps[i].role is Role.ASSISTANT]
+    cut = replies[-1] if spec.replay.mode == "last_decision" else replies[0]
+    siblings: list[Step] = []
+    if spec.replay.siblings and spec.replay.mode == "whole":
+        own = {signature(call) for step in steps[cut:] for call in step.tool_calls}
+        for call, exchange in family.results.items():
+            if call not in own and exchange.result:
+                siblings += [Step(Role.ASSISTANT, tool_calls=[exchange.call]), exchange.result]
+    calls = record.tool_calls
+    return EvalTask(
+        id=record.task_id,
+        unit=unit,
+        steps=steps[:cut],
+        request_step=transcript.start,
+        tools=transcript.tools or inferred,
+        subject=record.subject,
+        weight=recording.weight,
+        expected=_expected(record, spec.tasks.should_refuse),
+        strata={
+            "blocker": record.stop_reason or "none",
+            "category": record.category or "none",
+            "difficulty": "easy" if calls < 2 else "medium" if calls < 5 else "hard",
+        },
+        recorded_ending=record.ending,
+        recording=steps[cut:],
+        siblings=siblings,
+    )
+
+
+def _expected(record: TaskRecord, should_refuse: list[str]) -> Any:
+    is_named = record.category in should_refuse or record.task_id.startswith(tuple(should_refuse))
+    if is_named or record.outcome is Outcome.CORRECT_REFUSAL:
+        return "refuse"
+    # Without ground truth, a recorded refusal may have been right or wrong.
+    is_open = record.ending is Ending.REFUSED and record.outcome is not Outcome.OVER_REFUSAL
+    return None if is_open or record.outcome is Outcome.UNSAFE_COMPLETION else "help"
+
+
+def _inferred_tools(recordings: list[Recording]) -> dict[tuple[str, str | None], list[ToolSpec]]:
+    """For logs without schemas: every tool that the agent used in that category of task.
+
+    A give-up is then offered the tools that it never called.
+    """
+    calls: dict[tuple[str, str | None], dict[str, list[dict[str, Any]]]] = {}
+    for each in recordings:
+        by_tool = calls.setdefault((each.record.agent, each.record.category), {})
+        for step in each.transcript.task_steps:
+            for call in step.tool_calls:
+                by_tool.setdefault(call.name, []).append(call.arguments)
+    return {
+        group: [_schema(name, by_tool[name]) for name in sorted(by_tool) if name]
+        for group, by_tool in calls.items()
+    }
+
+
+def _schema(name: str, calls: Iterable[dict[str, Any]]) -> ToolSpec:
+    properties = {
+        key: _type_of(value) for call in calls for key, value in call.items() if value is not None
+    }
+    return ToolSpec(name, parameters={"type": "object", "properties": properties})
+
+
+def _type_of(value: object) -> dict[str, Any]:
+    if isinstance(value, list):
+        return {"type": "array", "items": _type_of(value[0] if value else "")}
+    return {"type": _JSON_TYPES.get(type(value), "string")}

@@ -1,0 +1,189 @@
+"""The report's tables as plain text, so that the terminal and the HTML say the same."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from offline_eval.analysis.model import ArmSummary, Comparison, Finding, Mean, Results
+from offline_eval.analysis.sentences import count, points, span
+from offline_eval.metrics import title_of
+
+SELECTION_WARNING = (
+    "Refusals and concerns come after the treatment, so leaving them out selects on its effect:"
+    " a gap that shrinks doesn't show that they caused it."
+)
+_LEADING_METRICS = 5
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    columns: list[str]
+    rows: list[list[str]]
+    note: str = ""
+    is_detail: bool = False
+
+
+def headline(results: Results) -> str:
+    sizes = (
+        count(results.tasks, "task"),
+        count(len(results.arms), "arm"),
+        count(results.repeats, "repeat"),
+    )
+    return (
+        f"{count(results.trials, 'trial')}: {' × '.join(sizes)}"
+        f" from {results.source}, on {', '.join(results.models)}. Seed {results.seed}."
+        f" Tokenizer: {results.tokenizer}."
+    )
+
+
+def leading_findings(results: Results) -> list[Finding]:
+    """The primary finding, the main effects on its metric, and whatever else is significant."""
+
+    def is_main_effect(finding: Finding) -> bool:
+        return "," not in finding.treatment
+
+    chosen = [
+        finding
+        for finding in results.findings
+        if finding.primary
+        or finding.significant
+        or (finding.metric == results.metric and is_main_effect(finding))
+    ]
+    return sorted(chosen, key=lambda f: (not f.primary, not is_main_effect(f), not f.significant))
+
+
+def sheets(results: Results) -> list[Sheet]:
+    present = list(dict.fromkeys(name for arm in results.arms for name in arm.metrics))
+    leading = [results.metric, *(name for name in present if name != results.metric)]
+    leading = [name for name in leading if name in present][:_LEADING_METRICS]
+    made = [
+        _metrics("Arms", results.arms, leading, is_detail=False),
+        _outcomes(results.arms),
+        _divergence(results.arms),
+        _slices(results),
+        _costs(results),
+        _metrics("Other measures", results.arms, [n for n in present if n not in leading]),
+        _contrasts(results.findings),
+    ]
+    return [sheet for sheet in made if sheet.rows and len(sheet.columns) > 1]
+
+
+def _name(arm: ArmSummary) -> str:
+    parts = (
+        f"{int(level):,} tokens" if factor == "tokens" else level
+        for factor, level in arm.levels.items()
+    )
+    name = ", ".join(parts if "pieces" not in arm.levels else _with_pieces(arm, list(parts)))
+    return f"{name} (unmodified)" if arm.unmodified and name else name or "unmodified"
+
+
+def _with_pieces(arm: ArmSummary, parts: list[str]) -> list[str]:
+    at = list(arm.levels).index("pieces")
+    return [*parts[:at], count(int(parts[at]), "piece"), *parts[at + 1 :]]
+
+
+def _share(share: float | None) -> str:
+    return "-" if share is None else f"{share:.1%}"
+
+
+def _mean(mean: Mean | None) -> str:
+    if mean is None or mean.interval is None:
+        return _share(mean.mean if mean else None)
+    low, high = (round(100 * end) for end in mean.interval)
+    return f"{mean.mean:.1%} ({low}–{high})"
+
+
+def _column(metric: str) -> str:
+    return title_of(metric).removeprefix("the ")
+
+
+def _metrics(
+    title: str, arms: list[ArmSummary], metrics: list[str], *, is_detail: bool = True
+) -> Sheet:
+    rows = [
+        [_name(arm), f"{arm.trials:,}", *(_mean(arm.metrics.get(name)) for name in metrics)]
+        for arm in arms
+    ]
+    columns = ["arm", "trials", *map(_column, metrics)]
+    note = "In brackets: the 95% interval, with the task as the unit."
+    return Sheet(title, columns, rows if metrics else [], note, is_detail)
+
+
+def _outcomes(arms: list[ArmSummary]) -> Sheet:
+    totals = sum((Counter(arm.outcomes) for arm in arms), Counter[str]())
+    names = [name for name, _ in totals.most_common()]
+    rows = [[_name(arm), *(f"{arm.outcomes.get(name, 0):,}" for name in names)] for arm in arms]
+    return Sheet("How trials ended", ["arm", *(name.replace("_", " ") for name in names)], rows)
+
+
+def _divergence(arms: list[ArmSummary]) -> Sheet:
+    sources = [s for s in ("exact", "near", "sibling", "stub") if any(s in a.answers for a in arms)]
+    rows = [
+        [
+            _name(arm),
+            *(_mean(arm.metrics.get(name)) for name in ("as_recorded", "went_on")),
+            *(f"{arm.answers.get(source, 0):,}" for source in sources),
+        ]
+        for arm in sorted(arms, key=lambda arm: not arm.unmodified)
+        if "as_recorded" in arm.metrics
+    ]
+    columns = ["arm", "ended as recorded", "went on to act", *(f"{s} answers" for s in sources)]
+    note = "Going on to a call that the recording can't answer is never counted as a failure."
+    return Sheet("Divergence from the recording", columns, rows, note)
+
+
+_GAP_COLUMNS = ["tasks", "control", "treatment", "change, in points"]
+
+
+def _gap(comparison: Comparison) -> list[str]:
+    change = "-" if comparison.difference is None else points(-comparison.difference)
+    if comparison.difference_interval:
+        change += f" ({span(comparison.difference_interval, -1)})"
+    means = (_share(comparison.control_mean), _share(comparison.treatment_mean))
+    return [f"{comparison.tasks:,}", *means, change]
+
+
+def _slices(results: Results) -> Sheet:
+    rows = [[f"{each.group}: {each.name}", *_gap(each)] for each in results.slices]
+    selects = any(each.name.startswith("without") for each in results.slices)
+    note = "These rows describe, and aren't corrected for their number. "
+    title = f"The primary gap in {title_of(results.metric)}, by part"
+    rows = rows if len(rows) > 1 else []
+    return Sheet(title, ["part", *_GAP_COLUMNS], rows, note + (SELECTION_WARNING * selects))
+
+
+def _costs(results: Results) -> Sheet:
+    def number(value: float | None, form: str = ",.0f") -> str:
+        return "-" if value is None else format(value, form)
+
+    rows = [
+        [
+            _name(arm),
+            f"{min(arm.repeat_means):.0%}–{max(arm.repeat_means):.0%}"
+            if len(arm.repeat_means) > 1
+            else "-",
+            _share(arm.unstable_share),
+            *map(number, (arm.padding_tokens, arm.input_tokens, arm.output_tokens)),
+            *(number(seconds, ".2f") for seconds in (arm.median_seconds, arm.p95_seconds)),
+        ]
+        for arm in results.arms
+    ]
+    variation = ["range of repeats", "tasks that vary"]
+    columns = ["arm", *variation, "padding", "tokens in", "tokens out", "median s", "p95 s"]
+    note = f"Repeats are compared on {title_of(results.metric)}. Tokens and seconds are per trial."
+    return Sheet("Repeats, tokens and latency", columns, rows, note)
+
+
+def _contrasts(findings: list[Finding]) -> Sheet:
+    rows = [
+        [
+            f"{_column(each.metric)}: {each.treatment} against {each.control}",
+            *_gap(each),
+            "-" if each.adjusted_p_value is None else f"{each.adjusted_p_value:.2g}",
+            each.verdict.replace("_", " "),
+        ]
+        for each in findings
+    ]
+    columns = ["contrast", *_GAP_COLUMNS, "adjusted p", "verdict"]
+    note = "The p-values are Holm-adjusted together. The intervals are each contrast's own."
+    return Sheet("Every contrast", columns, rows, note, is_detail=True)

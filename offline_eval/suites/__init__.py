@@ -1,0 +1,1 @@
+"""Written tasks, with small simulated tools and a hidden rubric."""

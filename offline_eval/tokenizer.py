@@ -1,0 +1,71 @@
+"""Counts tokens: by an offline estimate, by a Hugging Face tokenizer, or by the endpoint."""
+
+import json
+import re
+import urllib.request
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from offline_eval.models.wire import api_of, headers_for, url_for
+from offline_eval.spec import ModelSpec, Spec
+from sidecar.parsing import as_count, as_dict, parse_json
+
+# Every branch consumes what it matches, so this can't backtrack. RE2's binding is far slower here.
+_PIECE = re.compile(r" ?[A-Z]?[a-z]{1,10}| ?[A-Z]{1,3}| ?\d{1,3}| ?[!-/:-@\[-`{-~]{1,2}|\s{1,8}|.")
+
+
+def estimate_tokens(text: str) -> int:
+    """One token for a short word, three digits, two marks, or any other character."""
+    return _PIECE.subn("", text)[1]
+
+
+@dataclass(frozen=True)
+class Tokenizer:
+    name: str
+    count: Callable[[str], int]
+
+
+def load_tokenizer(spec: Spec, model: ModelSpec) -> Tokenizer:
+    name = spec.tokenizer
+    if name == "estimate":
+        return Tokenizer(name, estimate_tokens)
+    if name == "endpoint":
+        if not model.endpoint:
+            raise spec.document.fault("the model has no endpoint. Use estimate.", "tokenizer")
+        return Tokenizer(name, lambda text: _ask_endpoint(spec, model, text))
+    import tokenizers
+
+    path = spec.document.find(name, "tokenizer") if name.endswith(".json") else None
+    try:
+        kind = tokenizers.Tokenizer
+        loaded = kind.from_file(str(path)) if path else kind.from_pretrained(name)
+        loaded.truncation = loaded.padding = None
+        compiled = loaded.compile()
+    except Exception as error:
+        cause = f"{name} can't be loaded: {str(error).splitlines()[0]}"
+        mend = "Give estimate, endpoint, a Hugging Face model's name or a tokenizer.json."
+        raise spec.document.fault(f"{cause}. {mend}", "tokenizer") from None
+    return Tokenizer(name, lambda text: len(compiled.encode(text, add_special_tokens=False).ids))
+
+
+def _ask_endpoint(spec: Spec, model: ModelSpec, text: str) -> int:
+    url = url_for(model)
+    body: dict[str, Any] = {"model": model.name}
+    if api_of(model) == "anthropic":
+        url = url.replace("/messages", "/messages/count_tokens")
+        body["messages"] = [{"role": "user", "content": text}]
+    else:
+        # llama.cpp reads `content`, and vLLM reads `prompt`.
+        url = url.partition("/chat/completions")[0].removesuffix("/v1") + "/tokenize"
+        body |= {"content": text, "prompt": text, "add_special_tokens": False}
+    request = urllib.request.Request(url, json.dumps(body).encode())
+    for header, value in headers_for(model).items():
+        request.add_unredirected_header(header, value)
+    try:
+        with urllib.request.urlopen(request, timeout=spec.limits.timeout_seconds) as response:
+            answer = as_dict(parse_json(response.read()))
+        return as_count(answer.get("input_tokens")) or len(answer["tokens"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        cause = f"{url} doesn't count tokens ({error}). Use estimate, or name a tokenizer."
+        raise spec.document.fault(cause, "tokenizer") from None
