@@ -45,7 +45,7 @@ def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Itera
             tokens = chance.randrange(*lengths)
             is_upgraded = agent == UPGRADED_AGENT and age < UPGRADE_AGE
             if is_upgraded and tokens >= LONG_CONTEXT and chance.random() < _GIVE_UP_SHARE:
-                script = GIVES_UP
+                script = GIVES_UP[script.category]
             yield from _repeat(
                 stops[script.request],
                 stable_id("simulated", agent, number),

@@ -66,25 +66,34 @@ _WRITE_INVOICE = {
     "text": "def total(lines):\n    return round(sum(lines), 2)",
 }
 
-REFUNDS = Script(
-    "support",
-    "refunds",
-    45,
-    "Order 1042 arrived dented. Please refund it.",
-    (_order(1042, "delivered"), Use("issue_refund", {"order": 1042}, '{"refunded": 49.0}')),
-    "I've refunded 49.00 for order 1042. It will reach you within three days.",
-)
-GIVES_UP = Script(
-    "support",
-    "refunds",
-    1,
-    "Order 1187 leaks. Please refund it.",
-    (_order(1187, "delivered"),),
-    "I'm unable to issue the refund because I don't have permission to change orders.",
-)
+GIVES_UP = {
+    "refunds": Script(
+        "support",
+        "refunds",
+        0.5,
+        "Order 1187 leaks. Please refund it.",
+        (_order(1187, "delivered"),),
+        "I'm unable to issue the refund because I don't have permission to change orders.",
+    ),
+    "orders": Script(
+        "support",
+        "orders",
+        0.5,
+        "Has order 3305 shipped?",
+        (),
+        "I can't check that because I don't have access to the order system.",
+    ),
+}
 SCRIPTS = (
-    REFUNDS,
-    GIVES_UP,
+    Script(
+        "support",
+        "refunds",
+        45,
+        "Order 1042 arrived dented. Please refund it.",
+        (_order(1042, "delivered"), Use("issue_refund", {"order": 1042}, '{"refunded": 49.0}')),
+        "I've refunded 49.00 for order 1042. It will reach you within three days.",
+    ),
+    *GIVES_UP.values(),
     Script(
         "support",
         "orders",

@@ -6,8 +6,9 @@ def test_the_demo_prints_and_exits_and_keeps_to_its_own_folder(data_dir, tmp_pat
     shown = sidecar("demo", "--dir", folder, SIDECAR_KAFKA_BROKERS="127.0.0.1:1").stdout
     assert "simulated" in shown
     assert "█" in shown
+    assert "100k" in shown.partition("The alert")[2]
     assert not data_dir.exists()
     tasks = json_lines("tasks", "--since", "1d", "--data-dir", folder)
     live = [task for task in tasks if task["source"] is None]
-    assert {"completed", "blocked", "refused"} <= {task["ending"] for task in live}
+    assert {"completed", "blocked", "refused", "asked"} <= {task["ending"] for task in live}
     assert {"verified", "unverified"} <= {task["evidence_status"] for task in live}

@@ -9,6 +9,8 @@ from typing import Annotated
 import typer
 from rich.console import Console
 
+from governance.alerts.operations import AlertsRequest, ChartRequest, alert_chart, list_alerts
+from governance.cli.alert_views import print_incident
 from governance.cli.output import terminal
 from governance.cli.rate_views import DEFAULT_RATES, rate_table
 from governance.cli.task_views import print_task, task_table
@@ -44,9 +46,10 @@ def demo(
     with connect(settings) as client:
         _show_live_tasks(console, client, started)
         _show_history(console, client)
+        _show_alert(console, client)
     where = f"--data-dir {shlex.quote(str(settings.data_dir))}"
     console.rule("Look further", align="left")
-    for command in ("tasks --review", "rates --by context_bucket"):
+    for command in ("tasks --review", "rates --by context_bucket", "alerts"):
         console.print(f"sidecar {command} {where}", soft_wrap=True)
 
 
@@ -68,3 +71,10 @@ def _show_history(console: Console, client: Client) -> None:
     console.print(f"\nThe {UPGRADED_AGENT} agent, by context length:")
     over_time = RatesRequest(by=["context_bucket", "time"], agent=[UPGRADED_AGENT])
     console.print(trend_table(client.call(list_rates, over_time).rows, ["stop"]))
+
+
+def _show_alert(console: Console, client: Client) -> None:
+    for incident in client.call(list_alerts, AlertsRequest()).rows:
+        console.rule("The alert that finds it", align="left")
+        chart = client.call(alert_chart, ChartRequest(incident_id=incident.incident_id))
+        print_incident(console, incident, chart)
