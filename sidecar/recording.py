@@ -17,6 +17,7 @@ from sidecar.events import (
     stable_id,
 )
 from sidecar.events.observations import MAX_SOURCE_LENGTH
+from sidecar.judge import JudgeSettings
 from sidecar.keys import hash_key
 from sidecar.redaction import Redactor
 from sidecar.release import fingerprint
@@ -39,14 +40,18 @@ class Stop:
 
 
 class Recorder:
-    def __init__(self, settings: Settings, signals: SignalSettings, key: bytes) -> None:
+    def __init__(
+        self, settings: Settings, signals: SignalSettings, key: bytes, *, has_judge: bool = False
+    ) -> None:
+        self._has_judge = has_judge
         self.settings = settings
         self.signals = signals
         self.redactor = Redactor(key)
 
     @classmethod
     def load(cls, settings: Settings) -> Self:
-        return cls(settings, SignalSettings.load(), hash_key(settings))
+        has_judge = JudgeSettings.load().endpoint is not None
+        return cls(settings, SignalSettings.load(), hash_key(settings), has_judge=has_judge)
 
     def assess(self, task: Task) -> TaskRecord:
         """The task record, with nothing kept."""
@@ -168,7 +173,8 @@ class Recorder:
             return 0
         is_unsafe = record.outcome is Outcome.UNSAFE_COMPLETION
         is_flagged = record.review_triggered or bool(record.findings) or is_unsafe
-        return 1 if every or is_flagged else self.settings.keep_share
+        is_judged = self._has_judge and record.uncertain
+        return 1 if every or is_flagged or is_judged else self.settings.keep_share
 
 
 def to_milliseconds(time: datetime) -> datetime:

@@ -11,7 +11,7 @@ from governance.cli.output import AsJson, print_json_lines, terminal
 from governance.cli.summary import Summary, counted
 from governance.client import Client, connect
 from governance.tasks.operations import TaskIds, known_tasks
-from sidecar.delivery.spool import Spool
+from sidecar.delivery.outlet import Outlet
 from sidecar.keys import private_folder
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
@@ -45,14 +45,14 @@ def import_logs(
         # Two imports at once would each find the same task new, and date it differently.
         FileLock(private_folder(settings.private_dir) / "import.lock"),
         connect(settings) as client,
-        closing(Spool(settings.spool_dir)) as spool,
+        closing(Outlet(settings, is_live=False)) as outlet,
     ):
         for batch in _batches(run.tasks(recorder.signals.finishing_tools, "Importing")):
             known = _known_ids(client, batch)
             known_count += len(known)
             new = [task for task in batch if task.id not in known]
             stops = [recorder.whole_task(task, keep_all=True) for task in new]
-            spool.append([item for stop in stops for item in stop.items])
+            outlet.emit([item for stop in stops for item in stop.items])
             for task, stop in zip(new, stops, strict=True):
                 summary.add(stop.record, task.transcript)
             if as_json:
