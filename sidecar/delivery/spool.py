@@ -111,6 +111,8 @@ class Spool:
         db.executescript(
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
             "PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;"
+            # In pages. The log is a file too, and must start over well within any limit.
+            f"PRAGMA wal_autocheckpoint = {max(1, min(1000, _file_size_limit() // 4096 // 8))};"
         )
         return db
 

@@ -1,0 +1,1 @@
+"""Kills every part of the pipeline at random, and checks the store against a ledger."""
