@@ -28,7 +28,7 @@ class Part:
         self._command = [str(each) for each in command]
         if file_size_limit:
             self._command[:0] = [sys.executable, "-c", _LIMITED, str(file_size_limit)]
-        self._variables = os.environ | variables | {"SIDECAR_DATA_DIR": str(folder)}
+        self.variables = os.environ | variables | {"SIDECAR_DATA_DIR": str(folder)}
         self._starts = 0
         folder.mkdir(parents=True, exist_ok=True)
 
@@ -39,9 +39,7 @@ class Part:
     def start(self, wait=False):
         self._starts += 1
         with self.log.open("a") as log:
-            self.process = subprocess.Popen(
-                self._command, stderr=log, env=self._variables, cwd=ROOT
-            )
+            self.process = subprocess.Popen(self._command, stderr=log, env=self.variables, cwd=ROOT)
 
     def is_ready(self):
         if self.process.poll() is not None:
