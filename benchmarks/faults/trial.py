@@ -10,11 +10,14 @@ from contextlib import ExitStack, closing
 from benchmarks.faults import agents
 from benchmarks.faults.fleet import Part
 from benchmarks.faults.ledger import Ledger
+from governance.lifecycle.rebuild import rebuild
 from governance.store.remote import remote_store
 from governance.store.settings import ClickHouseSettings
+from governance.tasks.rates import RatesRequest, rate_rows
 from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool
+from sidecar.settings import Settings
 from tests.support.kafka import free_port
 from tests.support.processes import COMMAND
 from tests.support.upstream import running_upstream
@@ -27,6 +30,7 @@ MUST_BE_ZERO = (
     "dead_letters",
     "failed_calls",
     "uncounted_content_drops",
+    "rates_changed_by_rebuild",
     "tracebacks",
 )
 
@@ -182,8 +186,16 @@ class Trial:
             "uncounted_content_drops": max(
                 0, audit["content_given_up"] - counters["dropped_content_spool_full"]
             ),
+            "rates_changed_by_rebuild": self._rates_changed_by_rebuild(store),
             "tracebacks": sum(each.tracebacks() for each in parts),
         }
+
+    def _rates_changed_by_rebuild(self, store):
+        request, settings = RatesRequest(), Settings(data_dir=self._folder)
+        before = rate_rows(store, settings, request)
+        store.command("TRUNCATE TABLE task_rows")
+        rebuild(store)
+        return int(not before or rate_rows(store, settings, request) != before)
 
     def _is_consuming(self, consumer):
         return "Consuming" in consumer.log.read_text()

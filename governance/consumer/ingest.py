@@ -13,6 +13,7 @@ from pydantic import ValidationError
 
 from governance.decisions import DECISION_PREFIX
 from governance.lifecycle.erased import erasures
+from governance.lifecycle.erasure import erase_from_store
 from governance.store import Store, StoreError
 from sidecar.delivery.spool import Topic
 from sidecar.errors import describe_invalid
@@ -50,6 +51,7 @@ def insert_valid(
     accepted: dict[str, list[Delivery]] = {Topic.CONTENT: [], Topic.EVENTS: []}
     refused: dict[Delivery, str] = {}
     outcomes: Counter[str] = Counter()
+    subjects = set()
     forgotten = cache(lambda: erasures(store))
     for delivery in deliveries:
         if not keep_content and delivery.topic == Topic.CONTENT:
@@ -70,11 +72,17 @@ def insert_valid(
             outcomes["forgotten"] += 1
         else:
             accepted[delivery.topic].append(delivery)
+            subjects.add(subject)
     # Content goes first, so that a task never shows without the transcript that it promises.
     for table, records in accepted.items():
         unreadable = _insert(store, table, records)
         outcomes["stored"] += len(records) - len(unreadable)
         refused |= unreadable
+    if subjects - {None}:
+        # A `forget` in another process may have finished while this batch was on its way.
+        for subject, _ in erasures(store).items() - forgotten().items():
+            if subject in subjects:
+                erase_from_store(store, subject)
     return refused, outcomes
 
 

@@ -11,6 +11,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
+from sidecar.capture.intake import intake_routes
 from sidecar.capture.proxy.relay import Relay, drop_default_headers
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import Supervisor
@@ -33,7 +34,7 @@ async def agent_port(settings: Settings, proxy: ProxySettings) -> AsyncIterator[
     async with AsyncExitStack() as stack:
         spool = stack.enter_context(closing(Spool(settings.spool_dir)))
         if spool.kafka.brokers:
-            await stack.enter_async_context(shipping_process(settings.spool_dir))
+            await stack.enter_async_context(shipping_process(spool))
         counters: Counter[str] = Counter()
         saved = await stack.enter_async_context(_saving(counters, spool))
         supervisor = Supervisor(settings, proxy, counters)
@@ -46,6 +47,7 @@ async def agent_port(settings: Settings, proxy: ProxySettings) -> AsyncIterator[
         app.on_response_prepare.append(drop_default_headers)
         # Ready whatever Kafka and the store do: the agent's calls depend on neither.
         Monitor(sources=[lambda: spool_readings(spool, counters.copy() - saved)]).add_routes(app)
+        await stack.enter_async_context(intake_routes(app, settings, counters))
         app.router.add_route("*", "/{path:.*}", relay.handle, name=_RELAY)
         yield await stack.enter_async_context(
             listening(app, proxy.host, proxy.port, proxy.shutdown_seconds, flag="--port")

@@ -199,7 +199,7 @@ class Spool:
             time.sleep(0.1)
         raise sqlite3.OperationalError("the spool's log is in use, and may still hold content")
 
-    def start_shipping(self) -> None:
+    def start_shipping(self, *, is_dedicated: bool = False) -> None:
         """Ship in the background until `close`, where Kafka is configured."""
         with self._lock:
             if self.kafka.brokers and self._shipper is None:
@@ -207,10 +207,14 @@ class Spool:
 
                 with suppress(OSError):
                     self._kafka_mark.touch()
-                self._shipper = Shipper(self, self.kafka)
+                self._shipper = Shipper(self, is_dedicated)
 
     def shipper_lock(self) -> FileLock:
         return FileLock(self.path.with_name("shipper.lock"), thread_local=False, mode=0o660)
+
+    def dedication_lock(self) -> FileLock:
+        """Held while a process that does nothing else is kept running to ship."""
+        return FileLock(self.path.with_name("dedicated.lock"), thread_local=False, mode=0o660)
 
     @property
     def is_bound_for_kafka(self) -> bool:

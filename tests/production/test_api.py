@@ -136,6 +136,9 @@ def test_up_serves_agents_that_have_the_token_while_kafka_and_the_store_are_down
         chat = f"{url}/v1/chat/completions"
         assert fetch(chat, body)[0] == fetch(chat, body, Authorization=f"Bearer {token}")[0] == 401
         assert fetch(chat, body, x_sidecar_token=token)[0] == 200
+        report, feedback = f"{url}/sidecar/v1/tasks/some-task/report", {"feedback": "positive"}
+        assert fetch(report, feedback)[0] == 401
+        assert fetch(report, feedback, Authorization=f"Bearer {token}")[0] == 200
         [seen] = upstream.seen
         assert token not in str(seen.headers)
         wait_for(lambda: metrics(url)["sidecar_spool_backlog_records"] >= 2)

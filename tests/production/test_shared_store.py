@@ -21,7 +21,9 @@ from governance.consumer.operations import (
     retry_dead_letters,
 )
 from governance.consumer.progress import Progress
+from governance.decisions import Draft
 from governance.health.doctor import examine
+from governance.lifecycle.erased import SubjectForgotten
 from governance.service import open_service
 from governance.store import StoreError
 from governance.store.lease import Lease
@@ -166,6 +168,21 @@ def test_without_content_the_consumer_stores_none(client):
     deliveries = [Delivery("content", note, ""), Delivery("content", b"broken text", "")]
     assert ingest(client.service.store, deliveries, keep_content=False) == {"content_not_kept": 2}
     assert client.service.store.value("SELECT count() FROM content") == 0
+
+
+def test_content_in_flight_does_not_outlive_a_forget(client, monkeypatch):
+    store, insert = client.service.store, client.service.store.insert_raw
+    note = Content(id="a", kind="note", owner_id="a", subject="hash", time=NOON, body={})
+
+    def forget_and_insert(table, rows):
+        if table == "content":
+            draft = Draft(SubjectForgotten(subject="hash"), "subject:hash")
+            client.service.decisions.append([draft], "admin")
+        insert(table, rows)
+
+    monkeypatch.setattr(store, "insert_raw", forget_and_insert)
+    ingest(store, [Delivery("content", note.model_dump_json().encode(), "")])
+    assert store.value("SELECT count() FROM content") == 0
 
 
 def test_a_command_without_the_setting_takes_nothing_from_the_shipper(client):

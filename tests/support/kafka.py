@@ -76,7 +76,9 @@ def _run(command, **options):
         raise NoKafkaError(f"{Path(command[0]).name} took too long") from None
     if done.returncode:
         output = (done.stdout + done.stderr).strip()[:400]
-        raise NoKafkaError(f"{Path(command[0]).name} failed: {output}")
+        # Any other failure of Java's is a fault of ours, which the mock must not hide.
+        is_ours = command[0] == "java" and "UnsupportedClassVersion" not in output
+        raise (RuntimeError if is_ours else NoKafkaError)(f"{command[0]} failed: {output}")
 
 
 class ApacheKafka:
@@ -125,6 +127,9 @@ class ApacheKafka:
             "node.id": 1,
             "controller.quorum.voters": f"1@{controller}",
             "controller.listener.names": "CONTROLLER",
+            "listener.security.protocol.map": (
+                "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,CONTROLLER:PLAINTEXT"
+            ),
             "listeners": f"{listeners},CONTROLLER://{controller}",
             "advertised.listeners": listeners,
             "log.dirs": (folder / "data").as_posix(),

@@ -8,6 +8,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, closing, suppress
 from pathlib import Path
 
+from filelock import Timeout
+
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.logs import configure_logs
@@ -18,14 +20,14 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def shipping_process(spool_dir: Path) -> AsyncIterator[None]:
+async def shipping_process(spool: Spool) -> AsyncIterator[None]:
     """Keep one running. On leaving, let it ship what is left."""
-    leaving = asyncio.Event()
+    leaving, dedication = asyncio.Event(), spool.dedication_lock()
 
     async def run_once() -> None:
         # Its own session keeps a terminal's Ctrl-C from it. It ends when its input does.
         child = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", __name__, str(spool_dir)),
+            *(sys.executable, "-P", "-m", __name__, str(spool.path.parent)),
             stdin=asyncio.subprocess.PIPE,
             start_new_session=True,
         )
@@ -38,6 +40,8 @@ async def shipping_process(spool_dir: Path) -> AsyncIterator[None]:
 
     async def keep_running() -> None:
         while not leaving.is_set():
+            with suppress(Timeout, OSError):  # Another proxy on this spool may have it.
+                dedication.acquire(blocking=False)
             try:
                 await run_once()
             except OSError as error:
@@ -53,6 +57,7 @@ async def shipping_process(spool_dir: Path) -> AsyncIterator[None]:
     finally:
         leaving.set()
         await running
+        dedication.release(force=True)
 
 
 def main() -> None:
@@ -60,7 +65,7 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     configure_logs()
     with closing(Spool(Path(sys.argv[1]))) as spool:
-        spool.start_shipping()
+        spool.start_shipping(is_dedicated=True)
         sys.stdin.buffer.read()
 
 

@@ -11,7 +11,7 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from filelock import Timeout
 
 from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError, cause_of
-from sidecar.delivery.kafka.settings import CLIENT_LOG, KafkaSettings
+from sidecar.delivery.kafka.settings import CLIENT_LOG
 from sidecar.delivery.spool import Spool, Spooled, Topic
 from sidecar.errors import InputError
 
@@ -26,9 +26,10 @@ log = logging.getLogger(__name__)
 class Shipper:
     """Every process on a spool runs one. They take turns: the holder of the lock ships."""
 
-    def __init__(self, spool: Spool, kafka: KafkaSettings) -> None:
+    def __init__(self, spool: Spool, is_dedicated: bool) -> None:
         self._spool = spool
-        self._kafka = kafka
+        self._kafka = spool.kafka
+        self._is_dedicated = is_dedicated
         self._lock = spool.shipper_lock()
         self._stop = threading.Event()
         self._shipped_through = 0
@@ -66,6 +67,9 @@ class Shipper:
     def _has_turn(self) -> bool:
         with suppress(Timeout, OSError):
             if not self._lock.is_locked:
+                if not self._is_dedicated:  # A relay or a worker has better things to do.
+                    with self._spool.dedication_lock().acquire(blocking=False):
+                        pass
                 self._lock.acquire(blocking=False)
         return self._lock.is_locked
 
