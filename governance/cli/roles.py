@@ -14,6 +14,7 @@ import typer
 from governance.api.settings import ApiSettings
 from governance.cli.output import terminal
 from governance.store.settings import ClickHouseSettings
+from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.errors import InputError
@@ -35,6 +36,7 @@ class Plan:
     roles: Role
     settings: Settings
     proxy: ProxySettings
+    otlp: OtlpSettings
     api: ApiSettings
     kafka: KafkaSettings
     clickhouse: ClickHouseSettings
@@ -63,6 +65,9 @@ def role_command(roles: Role, description: str | None) -> typer.Typer:
         ] = None,
         host: Annotated[str | None, agent_flag("The agent's address: 127.0.0.1.")] = None,
         port: Annotated[int | None, agent_flag("The agent's port: 4318.")] = None,
+        grpc_port: Annotated[
+            int | None, agent_flag("Also take OTLP over gRPC, on this port.")
+        ] = None,
         api_host: Annotated[str | None, api_flag("The API's address: 127.0.0.1.")] = None,
         api_port: Annotated[int | None, api_flag("The API's port: any free one.")] = None,
         read_only: Annotated[bool, api_flag("Refuse every decision.", "--read-only")] = False,
@@ -80,6 +85,7 @@ def role_command(roles: Role, description: str | None) -> typer.Typer:
             roles,
             Settings.load(),
             ProxySettings.load(host=host, port=port, **_upstream_flags(upstream or [])),
+            OtlpSettings.load(grpc_port=grpc_port),
             ApiSettings.load(host=api_host, port=api_port, read_only=read_only or None),
             KafkaSettings.load(),
             ClickHouseSettings.load(),
@@ -147,12 +153,16 @@ async def _run_until_stopped(plan: Plan) -> None:
 async def _open_agent_port(plan: Plan, stack: AsyncExitStack) -> None:
     from sidecar.capture.port import agent_port
 
-    proxy = plan.proxy
-    url = await stack.enter_async_context(agent_port(plan.settings, proxy))
+    proxy, grpc_ports = plan.proxy, list[int]()
+    url = await stack.enter_async_context(
+        agent_port(plan.settings, proxy, plan.otlp, grpc_ports.append)
+    )
     routes = {url: proxy.upstream} if proxy.upstream else {}
     routes |= {f"{url}/upstreams/{name}": to for name, to in proxy.upstreams.items()}
     lines = [f"Agents   {local} -> {upstream}" for local, upstream in routes.items()]
     plan.say(*lines or [f"Agents   {url} (no --upstream, so model calls aren't relayed)"])
+    grpc = "".join(f", and gRPC on port {port}" for port in grpc_ports)
+    plan.say(f"OTLP     {url}{grpc}")
 
 
 async def _open_store_side(plan: Plan, stack: AsyncExitStack, stop: asyncio.Event) -> None:

@@ -5,13 +5,14 @@ import hmac
 import logging
 import sqlite3
 from collections import Counter
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
 
 from sidecar.capture.intake import intake_routes
+from sidecar.capture.otlp.receiver import OtlpSettings, otlp_receiver
 from sidecar.capture.proxy.relay import Relay, drop_default_headers
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import Supervisor
@@ -29,7 +30,12 @@ log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
-async def agent_port(settings: Settings, proxy: ProxySettings) -> AsyncIterator[str]:
+async def agent_port(
+    settings: Settings,
+    proxy: ProxySettings,
+    otlp: OtlpSettings | None = None,
+    on_grpc: Callable[[int], object] = lambda port: None,
+) -> AsyncIterator[str]:
     """Serve, and yield the URL. On leaving, finish the calls in flight and flush them."""
     async with AsyncExitStack() as stack:
         spool = stack.enter_context(closing(Spool(settings.spool_dir)))
@@ -48,6 +54,10 @@ async def agent_port(settings: Settings, proxy: ProxySettings) -> AsyncIterator[
         # Ready whatever Kafka and the store do: the agent's calls depend on neither.
         Monitor(sources=[lambda: spool_readings(spool, counters.copy() - saved)]).add_routes(app)
         await stack.enter_async_context(intake_routes(app, settings, counters))
+        otlp = otlp or OtlpSettings.load()
+        receiver = otlp_receiver(app, settings, otlp, counters, host=proxy.host, token=token)
+        if grpc_port := await stack.enter_async_context(receiver):
+            on_grpc(grpc_port)
         app.router.add_route("*", "/{path:.*}", relay.handle, name=_RELAY)
         yield await stack.enter_async_context(
             listening(app, proxy.host, proxy.port, proxy.shutdown_seconds, flag="--port")

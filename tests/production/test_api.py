@@ -126,7 +126,7 @@ def test_up_serves_agents_that_have_the_token_while_kafka_and_the_store_are_down
     token, nowhere = "a-token-for-the-agents", f"127.0.0.1:{free_port()}"
     up = Role(
         tmp_path / "up",
-        *("up", "--upstream", upstream.url, "--log-format", "json"),
+        *("up", "--upstream", upstream.url, "--log-format", "json", "--grpc-port", "0"),
         *("--kafka-brokers", nowhere, "--clickhouse-url", f"http://{nowhere}"),
         SIDECAR_PROXY_TOKEN=token,
         SIDECAR_HASH_KEY=HASH_KEY,
@@ -139,6 +139,9 @@ def test_up_serves_agents_that_have_the_token_while_kafka_and_the_store_are_down
         report, feedback = f"{url}/sidecar/v1/tasks/some-task/report", {"feedback": "positive"}
         assert fetch(report, feedback)[0] == 401
         assert fetch(report, feedback, Authorization=f"Bearer {token}")[0] == 200
+        assert fetch(f"{url}/v1/traces", {})[0] == 401
+        assert fetch(f"{url}/v1/traces", {}, Authorization=f"Bearer {token}")[0] == 200
+        assert "gRPC on port" in up.log.read_text()
         [seen] = upstream.seen
         assert token not in str(seen.headers)
         wait_for(lambda: metrics(url)["sidecar_spool_backlog_records"] >= 2)
