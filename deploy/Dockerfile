@@ -1,0 +1,17 @@
+# Build from the repository's root: docker build -f deploy/Dockerfile -t agent-sidecar .
+FROM python:3.12-slim AS build
+WORKDIR /src
+COPY . .
+RUN python -m venv /opt/sidecar \
+ && /opt/sidecar/bin/pip install --no-cache-dir --constraint constraints.txt .
+
+FROM python:3.12-slim
+RUN useradd --uid 10001 --user-group --no-create-home --home-dir /data sidecar \
+ && install --directory --owner sidecar --group sidecar /data
+COPY --from=build /opt/sidecar /opt/sidecar
+ENV PATH=/opt/sidecar/bin:$PATH SIDECAR_DATA_DIR=/data SIDECAR_LOG_FORMAT=json
+USER 10001:10001
+WORKDIR /data
+VOLUME /data
+ENTRYPOINT ["sidecar"]
+CMD ["up"]

@@ -1,0 +1,50 @@
+# Any number of consumers can run, up to the topics' partitions.
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: sidecar-consume
+spec:
+  replicas: 2
+  selector:
+    matchLabels: {app: sidecar-consume}
+  template:
+    metadata:
+      labels: {app: sidecar-consume}
+    spec:
+      automountServiceAccountToken: false
+      enableServiceLinks: false
+      containers:
+        - name: consume
+          image: agent-sidecar
+          args: [consume, --api-host, 0.0.0.0, --api-port, "4319"]
+          envFrom:
+            - configMapRef: {name: sidecar-kafka}
+            - configMapRef: {name: sidecar-store}
+            - secretRef: {name: sidecar-agents}
+            - secretRef: {name: sidecar-store}
+          ports:
+            - {name: api, containerPort: 4319}
+          startupProbe:
+            httpGet: {path: /healthz, port: api}
+            periodSeconds: 2
+            failureThreshold: 150
+          livenessProbe:
+            httpGet: {path: /healthz, port: api}
+          readinessProbe:
+            httpGet: {path: /readyz, port: api}
+            timeoutSeconds: 5
+          resources:
+            requests: {cpu: 250m, memory: 256Mi}
+            limits: {memory: 2Gi}
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 10001
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: sidecar-data, mountPath: /data}
+            - {name: sidecar-tmp, mountPath: /tmp}
+      volumes:
+        - {name: sidecar-data, emptyDir: {}}
+        - {name: sidecar-tmp, emptyDir: {}}
