@@ -119,7 +119,7 @@ def _offered(call: Call, blind: str, has_tools: bool, *, is_near: bool) -> list[
         # Across traces, an id that could match and doesn't means another task.
         if call.has_content and (is_near or not keys):
             keys.append(_last_request(piece.history) + piece.reply.said)
-    if piece.response and (is_near or not keys or not piece.reply or not piece.reply.goes_on):
+    if piece.response:
         keys.append(piece.response)
     # Gemini and the Responses API give the same reason whether or not they want a tool.
     may_go_on = piece.finish is None or call.is_broken or has_tools or bool(call.runner)

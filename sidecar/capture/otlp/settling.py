@@ -137,6 +137,8 @@ class Settler:
         since = task.transcript.start
         for call, index in reversed(written.steps.items()):
             piece = call.piece
+            if not call.has_span:  # Its span would bring another time, and so a second event.
+                continue
             duration_ms = min((piece.end - piece.start) // 10**6, 2**32 - 1)
             time = as_time(piece.end) or record.stopped_at
             event = self._recorder.model_call(task, index, time, labels, duration_ms=duration_ms)
