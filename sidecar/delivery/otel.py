@@ -5,6 +5,7 @@ import os
 import threading
 import time
 import uuid
+from functools import cache
 from importlib import import_module
 from typing import Any, Self
 
@@ -33,17 +34,15 @@ class OtelExport:
 
     def __init__(self, log_exporter: Any, metric_exporter: Any) -> None:
         """Either exporter may be None."""
-        from opentelemetry.sdk._logs import LoggerProvider
-        from opentelemetry.sdk._logs.export import BatchLogRecordProcessor
         from opentelemetry.sdk.metrics import MeterProvider
         from opentelemetry.sdk.metrics.export import PeriodicExportingMetricReader
 
         resource = _resource()
-        self._logs = LoggerProvider(resource=resource, shutdown_on_exit=False)
+        self._logs = _module("sdk._logs").LoggerProvider(resource=resource, shutdown_on_exit=False)
         if log_exporter:
             size = None if "OTEL_BLRP_MAX_QUEUE_SIZE" in os.environ else _QUEUED_EVENTS
-            processor = BatchLogRecordProcessor(log_exporter, max_queue_size=size)
-            self._logs.add_log_record_processor(processor)
+            batching = _module("sdk._logs.export").BatchLogRecordProcessor
+            self._logs.add_log_record_processor(batching(log_exporter, max_queue_size=size))
         self._logger = self._logs.get_logger(SCOPE)
         readers = [PeriodicExportingMetricReader(metric_exporter)] if metric_exporter else []
         self._metrics = MeterProvider(readers, resource, shutdown_on_exit=False)
@@ -72,13 +71,12 @@ class OtelExport:
 
     def export(self, record: TaskRecord) -> None:
         """Queue the verdict and return. Background threads send it."""
-        from opentelemetry._logs import SeverityNumber
-
+        severity = _module("_logs").SeverityNumber
         self._logger.emit(
             event_name=EVENT_NAME,
             timestamp=round(record.stopped_at.timestamp() * 1000) * 10**6,
             context=_judged_span(record),
-            severity_number=SeverityNumber.WARN if record.review_triggered else SeverityNumber.INFO,
+            severity_number=severity.WARN if record.review_triggered else severity.INFO,
             attributes=_event_attributes(record),
         )
         # A counter can't take anything back, so a correction isn't counted again.
@@ -110,6 +108,15 @@ class OtelExport:
             thread.join(max(0, deadline - time.monotonic()))
 
 
+@cache
+def _module(name: str) -> Any:
+    """Until version 1.46 the names of the logging modules began with an underscore."""
+    try:
+        return import_module("opentelemetry" + f".{name}".replace("._log", ".log"))
+    except ImportError:
+        return import_module(f"opentelemetry.{name}")
+
+
 def _setting(signal: str, name: str) -> str:
     prefix = "OTEL_EXPORTER_OTLP"
     return (os.getenv(f"{prefix}_{signal}_{name}") or os.getenv(f"{prefix}_{name}", "")).strip()
@@ -126,7 +133,7 @@ def _exporter(signal: str) -> Any:
     if transport is None:
         raise ValueError(f"the OTLP protocol must be http/protobuf or grpc, not {protocol!r}")
     module, name = _EXPORTERS[signal]
-    return getattr(import_module(f"opentelemetry.exporter.otlp.proto.{transport}.{module}"), name)()
+    return getattr(_module(f"exporter.otlp.proto.{transport}.{module}"), name)()
 
 
 def _resource() -> Any:

@@ -8,7 +8,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord, LogsData
 from opentelemetry.proto.trace.v1.trace_pb2 import Span, TracesData
 
-from tests.support.upstream import say, use
+from tests.support.upstream import completion, say, use
 
 START = 1_790_000_000 * 10**9
 DENIED = "PermissionError: [Errno 13] Permission denied: 'menu.txt'"
@@ -133,6 +133,14 @@ def openllmetry(history, reply):
         **flattened("gen_ai.prompt", [spelled(each) for each in history]),
         **flattened("gen_ai.completion", [spelled(reply) | {"finish_reason": reason(reply)}]),
         **flattened("llm.request.functions", [{"name": t["function"]["name"]} for t in TOOLS]),
+    }
+
+
+def bodies_only(history, reply):
+    return {
+        "openinference.span.kind": "LLM",
+        "input.value": json.dumps({"messages": history, "tools": TOOLS}),
+        "output.value": json.dumps(completion(reply, 100 * len(history))),
     }
 
 

@@ -16,6 +16,7 @@ from tests.otlp.spans import (
     TOOLS,
     Run,
     blocked_messages,
+    bodies_only,
     each_call,
     genai,
     new_id,
@@ -35,14 +36,6 @@ AGENT = {"gen_ai.operation.name": "invoke_agent", "gen_ai.usage.input_tokens": 9
 def structured(history, reply):
     spelled = genai(history, reply)
     return spelled | {key: json.loads(spelled[key]) for key in spelled if "messages" in key}
-
-
-def bodies_only(history, reply):
-    return {
-        "openinference.span.kind": "LLM",
-        "input.value": json.dumps({"messages": history, "tools": TOOLS}),
-        "output.value": json.dumps(completion(reply, 100 * len(history))),
-    }
 
 
 @pytest.mark.parametrize("convention", [genai, structured, openinference, openllmetry, bodies_only])
@@ -224,3 +217,40 @@ def test_a_span_with_no_clock_that_is_its_own_parent_is_still_recorded(rig):
     span = Run().span(genai(ASK, say("Leek.")), span_id=b"12345678", parent=b"12345678")
     span.start_time_unix_nano = span.end_time_unix_nano = 0
     assert rig.send(span).task["stopped_at"].startswith("2027-")
+
+
+@pytest.mark.parametrize("rootless", [False, True])
+@pytest.mark.parametrize("is_taught", [False, True])
+def test_tools_that_are_called_in_plain_text_stay_in_one_task(rig, rootless, is_taught):
+    lesson = "Write Action: and Action Input:, then wait for the Observation." * is_taught
+    messages = [
+        {"role": "user", "content": f"Add soup. {lesson}"},
+        say("Thought: save it.\nAction: save_menu\nAction Input: soup"),
+        {"role": "user", "content": "Observation: Error: permission denied"},
+        say("Final Answer: I couldn't save the menu: permission was denied."),
+    ]
+    for span in Run(rootless).calls(messages):
+        rig.send(span)
+    assert reading(rig.wait(1800).task)[:5] == ("blocked", "verified", 2, 1, 1)
+
+
+def test_a_title_and_a_compaction_leave_one_main_task(rig):
+    def user(text):
+        return {"role": "user", "content": text}
+
+    def bare(history, reply):
+        return run.span(genai(history, reply) | {"gen_ai.tool.definitions": None})
+
+    run, messages = Run(), blocked_messages()
+    squeeze = user("Summarize this conversation, so that we can continue the work.")
+    summary = user("Here is a summary of the conversation so far: the menu is open.")
+    spans = [
+        *run.calls(messages[:3]),
+        bare([user("Write a title for this conversation: soup")], say("Soup")),
+        bare([*messages[:4], squeeze], say("The menu is open.")),
+        *run.calls([messages[0], summary, *messages[4:]]),
+    ]
+    title, compaction, main = rig.send(*spans).wait(1800).tasks
+    assert (main["kind"], reading(main)[:5]) == ("main", BLOCKED[:5])
+    for side in (title, compaction):
+        assert (side["kind"], side["parent_task_id"]) == ("auxiliary", main["task_id"])

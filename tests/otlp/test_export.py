@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import grpc
 import pytest
 from aiohttp import web
-from opentelemetry import _logs, metrics
+from opentelemetry import logs, metrics
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
 from sidecar.capture.otlp.wire import Signal, decode_protobuf
@@ -38,9 +38,9 @@ def exported(*records):
 
 def test_a_verdict_is_an_event_on_the_callers_span_and_counts_once(record, backend, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-team=cafe")
-    before = _logs.get_logger_provider(), metrics.get_meter_provider()
+    before = logs.get_logger_provider(), metrics.get_meter_provider()
     exported(record, record.model_copy(update={"revision": 2}))
-    assert (_logs.get_logger_provider(), metrics.get_meter_provider()) == before
+    assert (logs.get_logger_provider(), metrics.get_meter_provider()) == before
 
     assert all(seen.headers["x-team"] == "cafe" for seen in backend.seen)
     bodies = {seen.path: seen.body for seen in backend.seen}
@@ -58,8 +58,8 @@ def test_a_verdict_is_an_event_on_the_callers_span_and_counts_once(record, backe
 def test_what_comes_back_to_the_receiver_is_ignored(record, backend, rig):
     exported(record.model_copy(update={"trace_id": None}))
     taken = rig.engine.counters["otlp_records"]
-    logs = next(seen.body for seen in backend.seen if seen.path == "/v1/logs")
-    assert rig.post(logs, Signal.LOGS).status == 200
+    body = next(seen.body for seen in backend.seen if seen.path == "/v1/logs")
+    assert rig.post(body, Signal.LOGS).status == 200
     rig.send(*Run().calls(blocked_messages()), scope=SCOPE)
     assert (rig.engine.counters["otlp_records"], len(rig.tasks)) == (taken, 1)
 

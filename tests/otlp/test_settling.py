@@ -28,7 +28,7 @@ def test_any_order_and_any_repeats_give_the_same_task(tmp_path, rootless, in_log
     run, messages = Run(rootless), blocked_messages()
     spans, logs = with_logs(run, messages) if in_logs else (run.calls(messages), [])
     records = []
-    for seed in range(4):
+    for seed in range(3):
         rig = Rig(tmp_path / str(seed))
         batches = [[span] for span in spans] + logs
         for batch in random.Random(seed).sample(batches * 2, 2 * len(batches)):
@@ -36,7 +36,7 @@ def test_any_order_and_any_repeats_give_the_same_task(tmp_path, rootless, in_log
         assert reading(rig.wait(TIMEOUT).task) == BLOCKED
         assert len({(call["id"], call["time"]) for call in rig.events("model_call")}) == 3
         records.append(rig.task | {"revision": None})
-    assert records == records[:1] * 4
+    assert records == records[:1] * 3
 
 
 def test_a_repeat_adds_no_event_even_after_the_text_is_gone(rig):

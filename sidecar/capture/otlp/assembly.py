@@ -24,7 +24,7 @@ class Draft:
     calls: list[Call]
     conversation_id: str
     labels: dict[str, str] = field(default_factory=dict)
-    is_subagent: bool = False
+    kind: TaskKind = TaskKind.MAIN
     parent: "Draft | None" = None
 
     @property
@@ -40,14 +40,15 @@ class Draft:
 
     def origin(self, via: Via, parent_task_id: str | None) -> Origin:
         labels = self.labels
-        names = ("agent_name", "service") if self.is_subagent else ("service", "agent_name")
+        is_subagent = self.kind is TaskKind.SUBAGENT
+        names = ("agent_name", "service") if is_subagent else ("service", "agent_name")
         return Origin(
             via,
             agent=next((labels[name] for name in ("agent", *names) if name in labels), None),
             category=labels.get("category"),
             release=labels.get("release"),
             subject=labels.get("subject"),
-            kind=TaskKind.SUBAGENT if self.is_subagent else TaskKind.MAIN,
+            kind=self.kind,
             parent_task_id=parent_task_id,
             model=labels.get("model"),
             requested_model=labels.get("requested_model"),
@@ -67,10 +68,12 @@ def assemble(pieces: Iterable[Piece]) -> Assembly:
     calls = tree.calls()
     tools = [span for span in tree.spans.values() if span.kind is Kind.TOOL]
     tools.sort(key=lambda tool: (tool.start, tool.id))
-    loose_ends = link(calls, {tool.trace for tool in tools})
-    loose_ends += _give_tools_to_calls(tools, calls, tree)
+    turns = [call for call in calls if not call.piece.is_side_call]
+    loose_ends = link(turns, {tool.trace for tool in tools})
+    loose_ends += _give_tools_to_calls(tools, turns, tree)
     drafts = _drafts(calls)
-    _find_subagents(drafts)
+    _find_subagents([draft for draft in drafts if not draft.last.piece.is_side_call])
+    _place_side_calls(drafts)
     return Assembly(drafts, loose_ends)
 
 
@@ -134,6 +137,19 @@ def _last_asker(tool: Piece, tool_runner: str, calls: list[Call]) -> Call | None
     return None
 
 
+def _place_side_calls(drafts: list[Draft]) -> None:
+    """A title or a summary belongs to the main task that last began in its trace."""
+    latest: dict[str, Draft] = {}
+    for draft in drafts:
+        first = draft.calls[0].piece
+        if first.is_side_call:
+            draft.kind, draft.parent = TaskKind.AUXILIARY, latest.get(first.trace)
+            if draft.parent and "session" not in draft.labels:
+                draft.conversation_id = draft.parent.conversation_id
+        elif draft.kind is TaskKind.MAIN:
+            latest[first.trace] = draft
+
+
 def _find_subagents(drafts: list[Draft]) -> None:
     """A task is a subagent's where it ran within a tool, or within an agent that has a task."""
     owners: dict[tuple[str, str], list[Draft]] = defaultdict(list)
@@ -162,6 +178,7 @@ def _find_subagents(drafts: list[Draft]) -> None:
         before = [owner for owner in outer if owner.calls[0].piece.start <= first.piece.start]
         nearest = [owner for _, owner in sorted(callers, key=lambda pair: -pair[0])]
         draft.parent = next((d for d in (*nearest, *before, *outer) if d is not draft), None)
-        draft.is_subagent = bool(draft.parent) or any(each.kind is Kind.TOOL for each in around)
+        if draft.parent or any(each.kind is Kind.TOOL for each in around):
+            draft.kind = TaskKind.SUBAGENT
         if draft.parent and "session" not in draft.labels:
             draft.conversation_id = draft.parent.conversation_id

@@ -1,5 +1,6 @@
 """Finds a model call's messages wherever its instrumentor put them."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -17,6 +18,7 @@ from sidecar.capture.otlp.wire import Attributes, Span
 from sidecar.capture.providers import PROVIDERS, anthropic
 from sidecar.capture.providers.base import Provider, reply_steps
 from sidecar.parsing import as_dict, as_dicts, as_name
+from sidecar.task import normalised
 from sidecar.transcript import Role, Step, ToolSpec
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
@@ -38,6 +40,13 @@ class Text:
     history: list[Step] = field(default_factory=list)
     reply: Step | None = None
     tools: list[ToolSpec] | None = None
+
+    def normalised(self, finishing_tools: Sequence[str]) -> "Text":
+        """With tool use and compactions that were written as text read as what they are."""
+        if not self.reply:
+            return Text(normalised(self.history, finishing_tools), None, self.tools)
+        *history, reply = normalised([*self.history, self.reply], finishing_tools)
+        return Text(history, reply, self.tools)
 
 
 @dataclass(slots=True)

@@ -105,7 +105,7 @@ def _may_precede(earlier: Call, call: Call, sought: Sought) -> bool:
     if sought.key == _BLIND:
         # Content decides where both have it. Calls that overlap belong to different tasks.
         is_after = earlier.piece.end <= call.piece.start + 10**6
-        return is_after and not (earlier.has_content and call.has_content)
+        return is_after and (call.is_compacted or not (earlier.has_content and call.has_content))
     return True
 
 
@@ -157,7 +157,7 @@ def _sought(call: Call) -> Iterator[Sought]:
                 break
     # A request that holds only what is new answers calls that it doesn't repeat.
     yield from (Sought(key, gap) for key in results)
-    if not call.has_content or not opens_task:
+    if not call.has_content or not opens_task or call.is_compacted:
         yield Sought(_BLIND)
 
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
+from sidecar.steps.syntaxes import WrittenCall
 from sidecar.task import is_finishing_tool
 from sidecar.transcript import Role, Step
 
@@ -31,12 +32,13 @@ def digest(text: str) -> str:
 
 def mark_step(step: Step, finishing_tools: Sequence[str]) -> Mark:
     if calls := step.tool_calls:
-        return Mark(
-            step.role,
-            digest(_canonical([(call.name, call.arguments) for call in calls])),
-            tuple(digest(c.id) for c in calls if c.id and len(c.id) >= _UNIQUE_ID_LENGTH),
-            not any(is_finishing_tool(call.name, finishing_tools) for call in calls),
-        )
+        action = digest(_canonical([(call.name, call.arguments) for call in calls]))
+        goes_on = not any(is_finishing_tool(call.name, finishing_tools) for call in calls)
+        if isinstance(calls[0], WrittenCall):
+            # The same words may pass for a plain answer until their result follows.
+            return Mark(step.role, digest(step.text.strip()), (action,), goes_on)
+        ids = tuple(digest(c.id) for c in calls if c.id and len(c.id) >= _UNIQUE_ID_LENGTH)
+        return Mark(step.role, action, ids, goes_on)
     text, call_id = step.text.strip(), step.call_id or ""
     ids = (digest(call_id),) if len(call_id) >= _UNIQUE_ID_LENGTH else ()
     return Mark(step.role, text and digest(text), ids, step.compaction)

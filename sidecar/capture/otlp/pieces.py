@@ -11,6 +11,7 @@ from typing import Any
 
 import re2
 
+from sidecar.capture.live.side_calls import side_call
 from sidecar.capture.otlp.conventions import Said, Text, read_call, read_event
 from sidecar.capture.otlp.marks import Mark, digest, mark_history, mark_step
 from sidecar.capture.otlp.messages import visible_text
@@ -49,6 +50,7 @@ class Piece:
     history: list[Mark] = field(default_factory=list)
     reply: Mark | None = None
     wants_tools: bool = False
+    is_side_call: bool = False
     context_tokens: int | None = None
     output_tokens: int | None = None
     response: str = ""
@@ -216,10 +218,12 @@ def _first_count(attributes: Attributes, *keys: str) -> int | None:
 def _note_call(
     piece: Piece, said: Said, attributes: Attributes, scope: str, finishing_tools: Sequence[str]
 ) -> None:
-    reply = said.text.reply or Step(Role.ASSISTANT)
+    text = said.text.normalised(finishing_tools)
+    reply = text.reply or Step(Role.ASSISTANT)
     piece.scope = digest(scope)[:6]
-    piece.history = mark_history(said.text.history, finishing_tools)
-    piece.reply = mark_step(reply, finishing_tools) if said.text.reply else None
+    piece.history = mark_history(text.history, finishing_tools)
+    piece.reply = mark_step(reply, finishing_tools) if text.reply else None
+    piece.is_side_call = bool(text.reply and side_call(text.history, bool(text.tools)))
     reason = _reason(attributes, said.reason)
     piece.finish = _FINISH_OF.get(reason, Finish.OTHER) if reason else reply.finish
     piece.wants_tools = reason in _TOOL_REASONS

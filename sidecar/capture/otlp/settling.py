@@ -24,8 +24,13 @@ REMEMBER_SECONDS = 3600
 class SealedRecorder(Recorder):
     """Staged subjects are hashed already."""
 
+    _labelled: tuple[Task, dict[str, Any]] | None = None
+
     def labels(self, task: Task) -> dict[str, Any]:
-        return super().labels(task) | {"subject": task.origin.subject}
+        # Asked twice in a row: for the stop, and for its calls.
+        if not self._labelled or self._labelled[0] is not task:
+            self._labelled = task, super().labels(task) | {"subject": task.origin.subject}
+        return self._labelled[1]
 
 
 class Settler:

@@ -1,8 +1,7 @@
 """Writes out the transcript of an assembled task."""
 
 from collections.abc import Callable, Sequence
-from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sidecar.capture.otlp.assembly import Draft, as_time
 from sidecar.capture.otlp.conventions import Text
@@ -34,21 +33,21 @@ def write(draft: Draft, text_of: TextOf, finishing_tools: Sequence[str]) -> Writ
     for call in reversed(calls):
         if not (text := _whole_text(call, text_of)):
             break
-        texts.insert(0, text)
+        texts.insert(0, text.normalised(finishing_tools))
     if not texts:
         return None
 
     # Each call adds what is new in its request, so a trimmed history loses nothing.
     steps: list[Step] = []
     for call, text in zip(calls[-len(texts) :], texts, strict=True):
-        added = _since_reply(text.history, _gap(call)) if steps else text.history
-        steps += [*map(copy, added), copy(text.reply or Step(Role.ASSISTANT))]
+        _extend(steps, text.history, _gap(call))
+        steps.append(text.reply or Step(Role.ASSISTANT))
     replies = [index for index, step in enumerate(steps) if step.role is Role.ASSISTANT]
     places, remaining = {}, len(replies)
     for call in reversed(calls):
         if remaining > 0:
             places[call] = replies[remaining - 1]
-            _note_call(steps[places[call]], call)
+            steps[places[call]] = _noted(steps[places[call]], call)
         remaining -= 1 + _gap(call)
     if any(call.tools for call in places):
         _add_tool_spans(steps, places, text_of)
@@ -79,17 +78,28 @@ def _whole_text(call: Call, text_of: TextOf) -> Text | None:
     return whole
 
 
-def _since_reply(history: list[Step], gap: int) -> list[Step]:
+def _extend(steps: list[Step], history: list[Step], gap: int) -> None:
+    """Add what a request holds after the reply that `steps` ends with."""
     replies = [index for index, step in enumerate(history) if step.role is Role.ASSISTANT]
-    if len(replies) > gap:
-        return history[replies[-1 - gap] + 1 :]
-    return [step for step in history if step.role is not Role.SYSTEM]
+    if not steps or len(replies) <= gap:
+        steps += [step for step in history if not steps or step.role is not Role.SYSTEM]
+        return
+    known = replies[-1 - gap]
+    if not steps[-1].tool_calls:  # Only its result shows that some text was a call.
+        steps[-1] = replace(steps[-1], tool_calls=history[known].tool_calls)
+    steps += history[known + 1 :]
 
 
-def _note_call(step: Step, call: Call) -> None:
+def _noted(step: Step, call: Call) -> Step:
     piece = call.piece
-    step.time, step.finish, step.model = as_time(piece.end), piece.finish, piece.labels.get("model")
-    step.context_tokens, step.output_tokens = piece.context_tokens, piece.output_tokens
+    return replace(
+        step,
+        time=as_time(piece.end),
+        finish=piece.finish,
+        model=piece.labels.get("model"),
+        context_tokens=piece.context_tokens,
+        output_tokens=piece.output_tokens,
+    )
 
 
 def _add_tool_spans(steps: list[Step], places: dict[Call, int], text_of: TextOf) -> None:
@@ -102,13 +112,14 @@ def _add_tool_spans(steps: list[Step], places: dict[Call, int], text_of: TextOf)
         for tool in call.tools:
             if not (answered := _take_exchange(asked.get(index, []), tool)):
                 continue
-            result = answered.result
-            if result is None and index == last:
+            at = answered.result_step
+            if at is None and index == last:
                 result = Step(Role.TOOL, call_id=answered.call.id, tool_name=answered.call.name)
                 result.text = text.history[0].text if (text := text_of(tool)) else ""
+                at = len(steps)
                 steps.append(result)
-            if result and tool.finish is Finish.ERROR:
-                result.is_error = True
+            if at is not None and tool.finish is Finish.ERROR:
+                steps[at] = replace(steps[at], is_error=True)
 
 
 def _take_exchange(open_ones: list[Exchange], tool: Piece) -> Exchange | None:
@@ -126,8 +137,7 @@ def without_content(calls: list[Call]) -> Written:
     for call in calls:
         names = [tool.labels.get("tool", "") for tool in call.tools]
         places[call] = len(steps)
-        steps.append(Step(Role.ASSISTANT, tool_calls=[ToolCall(name) for name in names]))
-        _note_call(steps[-1], call)
+        steps.append(_noted(Step(Role.ASSISTANT, tool_calls=list(map(ToolCall, names))), call))
         for name, tool in zip(names, call.tools, strict=True):
             steps.append(Step(Role.TOOL, tool_name=name, is_error=tool.finish is Finish.ERROR))
     return Written(Transcript(steps, has_content=False), places)

@@ -50,6 +50,12 @@ class Call:
         return stable_id("otlp", self.piece.trace, self.piece.id)
 
     @property
+    def is_compacted(self) -> bool:
+        """Whether a summary is all that its request says of earlier calls."""
+        marks = self.piece.history
+        return any(m.goes_on for m in marks) and all(m.role is Role.USER for m in marks)
+
+    @property
     def is_broken(self) -> bool:
         return self.piece.finish in _BROKEN
 
@@ -57,6 +63,8 @@ class Call:
     def awaits(self) -> bool:
         """Whether the task goes on after this call."""
         piece = self.piece
+        if piece.is_side_call:
+            return False
         if piece.finish not in (None, Finish.STOP, Finish.OTHER):
             return piece.finish is Finish.PAUSED
         return piece.reply.goes_on if piece.reply else piece.wants_tools
@@ -129,6 +137,7 @@ def _join(span: Piece, messages: list[Piece]) -> Call:
         reply=span.reply or last.reply,
         finish=span.finish or last.finish,
         wants_tools=span.wants_tools or last.wants_tools,
+        is_side_call=span.is_side_call or last.is_side_call,
         context_tokens=span.context_tokens or last.context_tokens,
         output_tokens=span.output_tokens or last.output_tokens,
         labels=last.labels | span.labels,
