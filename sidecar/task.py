@@ -9,7 +9,7 @@ from sidecar.steps import normalise
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import TaskKind, Via
 
-FINISHING_TOOLS = ("submit", "final_answer", "transfer_to_human*")
+FINISHING_TOOLS = ("submit", "final_answer", "transfer_to_human*", "finish", "attempt_completion")
 
 
 @dataclass(slots=True)

@@ -25,11 +25,11 @@ _RESULT_SIGN = re2.compile(
 )
 _EXIT_CODE = re2.compile(r"(?i)\s*(?:<returncode>|exit ?code: )(-?\d+)")
 _WRAPPERS = ("tool_response", "tool_result", "function_results", "observation", "result")
-_PROMISE_TO_RUN = re2.compile(
-    r"(?i)\b(?:commands?|code|actions?|blocks?)\b[^.\n]{0,60}\b(?:will be|is|are|gets?) "
-    r"(?:then )?(?:executed|run)\b|\bI(?: will|'ll) (?:execute|run)\b"
-    r"|\b(?:receive|get|see|wait for)\b[^.\n]{0,30}\b(?:output|response|result)s? (?:of|from) "
+_PROMISE_OF_OUTPUT = re2.compile(
+    r"(?i)\b(?:receive|get|see|wait for)\b[^.\n]{0,30}\b(?:output|response|result)s? (?:of|from) "
     r"(?:the|your|that|each) (?:command|shell|code|tool)"
+    r"|\b(?:output|result)s?\b[^.\n]{0,40}\b(?:returned|sent|given|shown|provided) (?:back )?to you"
+    r"|\b(?:execute|run)\b[^.\n]{0,60}\b(?:give|send|show|tell) you (?:the|its) (?:output|result)"
 )
 _CLOSING_NAMES = {
     *("finish", "final answer", "final_answer", "answer", "response", "reply", "respond", "done"),
@@ -80,13 +80,15 @@ class _Protocol:
         return "\n".join(step.text for step in self._opening)
 
     @cached_property
-    def _promises_to_run(self) -> bool:
+    def _promises_output(self) -> bool:
         system = "\n".join(step.text for step in self._opening if step.role is Role.SYSTEM)
-        return bool(_PROMISE_TO_RUN.search(well_formed(system)))
+        return bool(_PROMISE_OF_OUTPUT.search(well_formed(system)))
 
     def calls(self, reply: Step, following: Step | None) -> list[ToolCall]:
         for syntax in SYNTAXES:
             if not any(cue in reply.text for cue in syntax.cues):
+                continue
+            if syntax.is_ambiguous and not self._may_be_run(syntax, following):
                 continue
             if not (calls := syntax.read(well_formed(reply.text))):
                 continue
@@ -98,15 +100,17 @@ class _Protocol:
                 return calls
         return []
 
+    def _may_be_run(self, syntax: Syntax, following: Step | None) -> bool:
+        is_answered = following is not None and (self._promises_output or _is_output(following))
+        return is_answered or syntax in self._shown
+
     def _is_meant(self, syntax: Syntax, call: ToolCall, following: Step | None) -> bool:
         if following and _is_output(following):
             return True
         if syntax is ELEMENT and not (call.name in self._used or f"<{call.name}>" in self._prompt):
             return False
-        if syntax in self._shown:
+        if syntax in self._shown or syntax.is_ambiguous:
             return True
-        if syntax.is_ambiguous:
-            return following is not None and self._promises_to_run
         # Minutes and tickets have an "Action:" too, but nobody observes those.
         is_loop = syntax is not REACT or "Observation" in self._prompt
         return is_loop and any(cue in self._prompt for cue in syntax.cues)

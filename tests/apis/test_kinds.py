@@ -118,6 +118,28 @@ def test_a_summary_in_any_words_is_known_by_the_call_that_wrote_it(wire):
     assert_one_whole_task(wire, (4, 3, 1))
 
 
+@pytest.mark.parametrize(
+    "request_", ["Summarize the conversation so far.", "Fasse alles zusammen."]
+)
+def test_a_summary_asked_for_in_mid_work_is_a_compaction(wire, request_):
+    messages = opening()
+    wire.work(messages, DENIED)
+    wire.chat([*messages, user(request_)], say(SUMMARY), ["shell"])
+    wire.chat([opening()[0], user(f"Bisher:\n{SUMMARY}")], BLOCKED, ["shell"])
+    assert_one_whole_task(wire, (2, 1, 1))
+    assert len(wire.bodies("tool_result")) == 1
+
+
+def test_quoting_an_answer_doesnt_reopen_its_task(wire):
+    messages = opening()
+    wire.work(messages, "fine")
+    messages.append(user("Stop there, and tell me where you are."))
+    wire.chat(messages, say(SUMMARY), ["shell"])
+    wire.chat([system("You translate."), user(SUMMARY)], say("Der Port."))
+    wire.chat([*messages, say(SUMMARY), user(f"You said:\n{SUMMARY}")], say("I did."), ["shell"])
+    assert [record.calls for record in wire.stops] == [2, 1, 1]
+
+
 def test_a_compaction_by_the_provider_continues_the_task(wire):
     request = {"input": [user("Change the port.")], "store": False}
     first = responses_body(call("shell", command="edit"))
@@ -208,6 +230,16 @@ def test_a_subagent_needs_its_prompt_in_a_running_tool_call(
     assert (record.kind, record.parent_task_id) == (kind, None if kind == "main" else parent.id)
 
 
+def test_runs_that_write_the_same_prompt_each_get_their_own_subagent(wire):
+    for _ in range(2):
+        runs = [[*opening(), call("Task", prompt=PROMPT)] for _ in range(2)]
+        parents = {wire.chat(run[:-1], run[-1]).task.id for run in runs}
+        helpers = [wire.chat([user(PROMPT)], say("Here.")).record for _ in runs]
+        assert {helper.parent_task_id for helper in helpers} == parents
+        for run in runs:
+            wire.chat([*run, result(run[-1], "Here.")], say("Done."))
+
+
 @pytest.mark.parametrize(("tool", "kind"), [("spawn_agent", "subagent"), ("search", "main")])
 def test_only_a_delegating_tool_outlives_its_call(wire, tool, kind):
     reply = call(tool, message=PROMPT)
@@ -244,6 +276,8 @@ def test_housekeeping_is_auxiliary(wire, messages):
         [user("Hi"), say("Hello."), user("Suggest a title for this conversation.")],
         [user("How do I generate a title for a chat in my app?")],
         [user("What is my quota?")],
+        [user("Write a title for my podcast session on bees.")],
+        [user("Suggest a new conversation topic for dinner.")],
         [system("You are summarizing support conversations for managers."), user("A: hi\nB: bye")],
         [system("You are a title generator for news stories."), user("Bees dance.")],
         [

@@ -139,6 +139,27 @@ def test_a_reply_that_is_taken_up_again_is_one_task(wire, reason):
     assert len(wire.task_ids) == 1
 
 
+def test_a_server_tool_that_pauses_the_turn_is_counted_once(wire):
+    search = {"type": "server_tool_use", "id": "srv_1", "name": "web_search", "input": {"q": "it"}}
+    found = {"type": "web_search_tool_result", "tool_use_id": "srv_1", "content": [{"title": "It"}]}
+    messages = [user("Find it.")]
+    wire.send(
+        "anthropic", {"messages": messages}, {"content": [search], "stop_reason": "pause_turn"}
+    )
+    last = {"content": [found, {"type": "text", "text": "It is here."}], "stop_reason": "end_turn"}
+    wire.send("anthropic", {"messages": [*messages, say([search])]}, last)
+    assert [(record.ending, counts(record)) for record in wire.stops] == [("completed", (2, 1, 0))]
+    assert (len(wire.task_ids), len(wire.bodies("tool_result"))) == (1, 1)
+
+
+def test_a_pause_for_the_providers_compaction_is_one_task(wire):
+    summary = [{"type": "compaction", "content": "The user wants the report to be saved."}]
+    paused = {"content": summary, "stop_reason": "compaction"}
+    wire.send("anthropic", {"messages": [user("Save the report.")]}, paused)
+    wire.send("anthropic", {"messages": [say(summary)]}, anthropic_body(say("It is saved.")))
+    assert ([record.calls for record in wire.stops], len(wire.task_ids)) == ([2], 1)
+
+
 def test_the_cache_holds_a_chain_once_and_keeps_to_its_limit():
     histories, steps = Histories(1 << 20), []
     for number in range(100):

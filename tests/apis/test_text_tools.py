@@ -47,7 +47,7 @@ STYLES = {
         "END",
     ),
     "elements": (
-        "Tools: <read_file>, <write_file>.",
+        "Tools: <read_file>, <write_file>, <attempt_completion>.",
         "<thinking>Next.</thinking>\n<NAME>\n<path>a.toml</path>\n</NAME>",
         "[NAME for 'a.toml'] Result:\nOUT",
         "<attempt_completion><result>END</result></attempt_completion>",
@@ -58,7 +58,12 @@ STYLES = {
         "<returncode>CODE</returncode>\n<output>OUT</output>",
         "END\n```bash\necho SUBMIT_FINAL_OUTPUT\n```",
     ),
-    "fenced unlabelled": ("Each command will be executed.", "```\nNAME a.toml\n```", "OUT", "END"),
+    "fenced unlabelled": (
+        "Each command's output is sent back to you.",
+        "```\nNAME a.toml\n```",
+        "OUT",
+        "END",
+    ),
     "python": (
         "",
         "```python\nNAME('a.toml')\n```",
@@ -93,8 +98,8 @@ def test_a_text_loop_is_one_task_live_and_in_a_log(wire, style):
     messages = conversation(style)
     live = replay(wire, messages).task.transcript.steps
     [record] = wire.stops
-    assert (record.calls, record.tool_calls, len(wire.task_ids)) == (3, 2, 1)
-    assert record.tool_errors == 1
+    ends_with_tool = style in ("function", "elements")
+    assert (counts(record), len(wire.task_ids)) == ((3, 2 + ends_with_tool, 1), 1)
     [task] = logged(messages)
     assert [(s.role, s.text, s.tool_calls) for s in task.steps] == [
         (s.role, s.text, s.tool_calls) for s in live
@@ -150,7 +155,7 @@ def test_parallel_calls_get_a_result_each():
     ],
 )
 def test_an_ordinary_answer_is_no_tool_call(wire, answer):
-    prompt = system("Answer in <customer_reply> tags where asked. Put code in ``` blocks.")
+    prompt = system("Answer in <customer_reply> tags where asked. Your code will be executed.")
     messages = [prompt, user("Help me."), say(answer), user("And the other one?"), say(answer)]
     replay(wire, messages)
     assert [(record.tool_calls, record.turn) for record in wire.stops] == [(0, 1), (0, 2)]

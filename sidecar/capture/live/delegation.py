@@ -17,6 +17,7 @@ WINDOW = timedelta(hours=1)
 _DELEGATING_WORDS = ("agent", "delegate", "spawn", "coworker")
 _PROMPT_LENGTHS = range(8, 100_000)
 _MAX_PROMPTS = 32
+_MAX_PARENTS = 64
 
 
 def note_prompts(task: LiveTask, call: Call, reply: Step) -> None:
@@ -38,13 +39,25 @@ def find_parent(
     for text in reversed(messages):
         for part in (text, *telling_lines(text)):
             key = _key(call, part)
-            parent = memory.longest_waiting([key])
-            if parent and _can_have_started(parent, parent.delegations[key], call, template):
+            if parent := _likeliest_parent(memory, key, call, template):
+                parent.claimed = (*parent.claimed[-_MAX_PROMPTS:], key)
                 # A tool that puts its argument into a prompt of its own makes a side call.
                 has_tools = call.request.tools or steps[-1].tool_calls
                 is_agent = has_tools or part == text or _delegates(parent.delegations[key])
                 return parent, TaskKind.SUBAGENT if is_agent else TaskKind.AUXILIARY
     return None
+
+
+def _likeliest_parent(
+    memory: Memory, key: str, call: Call, template: str | None
+) -> LiveTask | None:
+    """A job that runs again writes the same prompts again."""
+    tasks = memory.newest(key, _MAX_PARENTS)
+    return max(
+        (task for task in tasks if _can_have_started(task, task.delegations[key], call, template)),
+        key=lambda t: (t.stopped_at is None, t.agent == call.origin.agent, key not in t.claimed),
+        default=None,
+    )
 
 
 def _can_have_started(parent: LiveTask, tool: str, call: Call, template: str | None) -> bool:

@@ -46,7 +46,11 @@ class Finder:
     def find(self, call: Call, position: Position) -> Found:
         purpose = None
         if not position.reply.tool_calls and call.origin.kind is TaskKind.MAIN:
-            purpose = side_call(position.steps, bool(call.request.tools))
+            purpose = side_call(
+                position.steps,
+                offers_tools=bool(call.request.tools),
+                is_mid_task=position.is_interjection,
+            )
         retried = self._retried(call, position)
         if purpose:
             return self._aside(call, position, purpose, retried)
@@ -63,14 +67,18 @@ class Finder:
         task.start, task.reply_at = found.start, len(found.steps)
         task.replies = count_replies(steps[found.start :])
         task.may_resume = is_running or finish is Finish.OVERFLOW
+        has_answered = is_answered and not is_running and task.kind is not TaskKind.AUXILIARY
+        task.answered_interjection = has_answered and position.is_interjection
         note_prompts(task, call, position.reply)
 
         outcome = "failed" if call.may_be_retried else "answered"
         keys = [*position.next_keys(), f"{outcome} {position.attempt}", *task.delegations]
         if finish is Finish.OVERFLOW:
             keys += position.earlier_keys[1:]  # The agent may try again with less.
+        if position.reply.compaction or task.answered_interjection:
+            keys += position.summary_keys()
         if task.may_resume and task.kind is not TaskKind.AUXILIARY:
-            keys.append(position.request_key("request"))
+            keys += position.request_keys("request")
         if task.kind is TaskKind.MAIN and call.conversation:
             keys.append(local_key("conversation", position.scope))
         self._memory.remember(task, keys)
@@ -120,8 +128,10 @@ class Finder:
         if previous and previous.tool_calls:
             return None
         task, added = self._summarised(position)
+        if task and task.answered_interjection:
+            return self._after_own_summary(call, position, task, added)
         if task is None and not previous:
-            task = self._memory.longest_waiting([position.request_key("handoff")])
+            task = self._memory.latest(*position.request_keys("handoff"))
             if task and task.template == _template(call, position):
                 return None  # Another user, with the same request.
         if task is None or not task.may_resume:
@@ -130,6 +140,19 @@ class Finder:
             return _spliced(task, position, held, added)
         task.is_partial = True
         return _as_sent(task, position, None)
+
+    def _after_own_summary(
+        self, call: Call, position: Position, task: LiveTask, added: list[Step]
+    ) -> Found | None:
+        """The task's last answer was a summary after all, since a fresh history opens with it."""
+        held = self._histories.get(task.id)
+        is_same_agent = task.template == _template(call, position)
+        is_marked = any(step.compaction for step in position.steps)
+        if not held or position.last_reply is not None or not (is_same_agent or is_marked):
+            return None
+        if self._memory.latest(*position.quoted_keys(added[0])) is not task:
+            return None
+        return replace(_spliced(task, position, held[: task.reply_at - 1], added), answered=None)
 
     def _summarised(self, position: Position) -> tuple[LiveTask | None, list[Step]]:
         """The task that a summary in this one stands for, and the steps from that summary on."""
@@ -140,8 +163,9 @@ class Finder:
                 continue
             keys = position.quoted_keys(step)
             if step.compaction:
-                keys += [position.request_key("request"), local_key("conversation", position.scope)]
-            if task := self._memory.longest_waiting(keys):
+                keys += position.request_keys("request")
+                keys.append(local_key("conversation", position.scope))
+            if task := self._memory.latest(*keys):
                 summary = replace(step, role=Role.USER, compaction=True)
                 return task, [summary, *steps[index + 1 :]]
         return None, []

@@ -1,8 +1,9 @@
-"""The bounded memory of live tasks. It holds keys and counts, never text."""
+"""The bounded memory of live tasks. It holds keys and counts: their text is in `histories`."""
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import islice
 
 from sidecar.vocabulary import TaskKind
 
@@ -28,6 +29,8 @@ class LiveTask:
     """The fingerprint of the prompt and tools that it began with."""
     delegations: dict[str, str] = field(default_factory=dict)
     """The tool behind each key by which a subagent's prompt may find this task."""
+    claimed: tuple[str, ...] = ()
+    """Those of the keys by which a subagent has found it."""
 
     start: int = 0
     reply_at: int = 0
@@ -39,6 +42,8 @@ class LiveTask:
     """Some of its steps were never seen, or are no longer held."""
     may_resume: bool = True
     """It is running, or only a full context window stopped it."""
+    answered_interjection: bool = False
+    """It stopped to answer a message that came in mid-work, which may have asked for a summary."""
 
 
 class Memory:
@@ -76,6 +81,9 @@ class Memory:
 
     def latest(self, *keys: str) -> LiveTask | None:
         return next((next(reversed(self._by_key[k])) for k in keys if k in self._by_key), None)
+
+    def newest(self, key: str, most: int) -> list[LiveTask]:
+        return list(islice(reversed(self._by_key.get(key, {})), most))
 
     def _forget(self, task: LiveTask) -> None:
         self._running.pop(task, None)

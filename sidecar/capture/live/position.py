@@ -65,6 +65,14 @@ class Position:
         is_same_task = self.last_reply is not None and self.last_reply >= self.start
         return self.steps[self.last_reply or 0] if is_same_task else None
 
+    @property
+    def is_interjection(self) -> bool:
+        """The request ends in a user's words that came while the agent was at work."""
+        previous = self.continued_reply
+        if not (previous and previous.tool_calls):
+            return False
+        return self.steps[-1].role is Role.USER and bool(own_words(self.steps[-1].text))
+
     def _keys_of(self, earlier: Step) -> list[str]:
         keys = self._history.keys_after(earlier)
         if follows := self._call.request.follows:
@@ -84,7 +92,7 @@ class Position:
         if self.reply.tool_calls:
             keys.append(action_key(self._caller, self.reply))
         if any(call.name.startswith(_HANDOFFS) for call in self.reply.tool_calls):
-            keys.append(self.request_key("handoff"))
+            keys += self.request_keys("handoff")
         return keys
 
     def without_prefill(self) -> "Position | None":
@@ -108,11 +116,11 @@ class Position:
                 return index, history.keys_after(self.steps[index])
         return None
 
-    def request_key(self, purpose: str) -> str:
+    def request_keys(self, purpose: str) -> list[str]:
         """Names the user's request, which outlasts most ways of shortening a history."""
         asked = (s for s in reversed(self.steps) if s.role is Role.USER and not s.compaction)
         words = next((text for step in asked if (text := own_words(step.text))), None)
-        return local_key(purpose, self._caller, words)
+        return [local_key(purpose, self._caller, words)] if words else []
 
     def summary_keys(self) -> list[str]:
         """For a reply that is a summary: under which a request that quotes it will look."""

@@ -23,6 +23,7 @@ _SYSTEM_LENGTH = 700
 _REQUEST_LENGTH = 1500
 
 _CHAT = r"(?:conversations?|chats?|sessions?|threads?|dialog(?:ue)?s?)"
+_THIS_CHAT = rf"(?:this|the|our) (?:(?:following|above|current|entire|coding) )*{_CHAT}\b"
 _ORDER = r"(?:^|[.:>\n]\s*)(?:please |your (?:task|job|goal) is to |you (?:will|must) |now )?"
 _WRITE = r"(?:generate|write|create|provide|produce|give|suggest|extract|come up with)"
 _CLAUSE = r"[^.\n]{0,80}"
@@ -41,34 +42,34 @@ _TO_GO_ON = re2.compile(
 )
 _TITLE = re2.compile(
     rf"(?i){_ORDER}(?:{_WRITE}{_CLAUSE}\b(?:title|tags|follow-up questions)\b"
-    rf"[^.\n]{{0,160}}\b{_CHAT}\b"
-    rf"|summari[sz]e th(?:is|e) (?:\w+ )?{_CHAT} (?:in|into|with|as){_CLAUSE}(?:title|characters))"
+    rf"[^.\n]{{0,160}}\b{_THIS_CHAT}"
+    rf"|summari[sz]e {_THIS_CHAT} (?:in|into|with|as){_CLAUSE}(?:title|characters))"
     rf"|\byou(?: are|'re) an? (?:{_CHAT} title generator|title generator\b[^\n]{{0,80}}\b{_CHAT})"
-    r"|\bnew conversation topic\b"
+    r"|\bmessage \w+ a new conversation topic\b"
 )
 _TITLE_FORMAT = re2.compile(r"(?i)\d[ -](?:words?|characters)|\bonly\b|\bJSON\b|\bno quot")
 _CHECK = re2.compile(
-    r"(?i)^(?:quota|warmup)$|^\[suggestion mode|who should (?:logically )?speak next"
+    r"(?i)^(?:quota|warmup)$|^\[suggestion mode|determine who should logically speak next"
     r"|^your task is to process bash commands that an AI coding agent"
     r"|^extract any file paths that this command reads or modifies"
 )
 
 
-def side_call(steps: list[Step], offers_tools: bool) -> SideCall | None:
+def side_call(steps: list[Step], *, offers_tools: bool, is_mid_task: bool) -> SideCall | None:
     """What a request is, by its last message or, without tools, by the role that it gives."""
     if not steps or steps[-1].role is not Role.USER or steps[-1].compaction:
         return None
     request = well_formed(own_words(steps[-1].text)[:_REQUEST_LENGTH])
     system = "" if offers_tools else _system_opening(steps)
     words = f"{system}\n{request}"
-    if _SUMMARY.search(words) and _TO_GO_ON.search(words):
+    if _SUMMARY.search(words) and (is_mid_task or _TO_GO_ON.search(words)):
         return SideCall.COMPACTION
     if offers_tools:
         return SideCall.LABEL if request.startswith("[SUGGESTION MODE") else None
     is_dialogue = any(step.role is Role.ASSISTANT for step in steps)
     if _TITLE.search(request) and (not is_dialogue or _TITLE_FORMAT.search(request)):
         return SideCall.LABEL
-    if _TITLE.search(system) or any(map(_CHECK.search, (request, *system.split("\n", 2)[:2]))):
+    if _TITLE.search(system) or any(map(_CHECK.search, (request, *system.split("\n")[:4]))):
         return SideCall.LABEL
     return None
 

@@ -19,6 +19,7 @@ from sidecar.capture.providers.base import Reply, reply_steps
 from sidecar.events import Event, TaskEscalated, TaskRecord, TaskRetracted, new_event, stable_id
 from sidecar.recording import Item, Recorder, Stop, to_milliseconds
 from sidecar.signals import assess_running
+from sidecar.signals.findings import ReviewRule
 from sidecar.task import Task, is_finishing_tool
 from sidecar.transcript import Step, Transcript
 from sidecar.vocabulary import Evidence, FindingKind, Finish
@@ -34,6 +35,8 @@ _FOUND_BY_ABSENCE = {
     FindingKind.PREMATURE_STOP,
     FindingKind.UNNEEDED_PRECONDITION,
     FindingKind.FALSE_SUCCESS,
+    ReviewRule.TALK_WITHOUT_ACTION,
+    ReviewRule.WORK_LEFT,
 }
 
 
@@ -137,6 +140,8 @@ class Tracker:
         )
         # A background call is answered where we don't see it.
         is_seen = not (isinstance(call.reply, Reply) and call.reply.is_pending)
+        if not is_seen:
+            steps[-1] = replace(steps[-1], finish=None)
         transcript = Transcript(steps, found.start, call.request.tools, has_content=is_seen)
         return Task(
             live.id, live.conversation_id, transcript, origin, live.last_call_at, live.revision

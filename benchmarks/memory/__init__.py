@@ -1,0 +1,1 @@
+"""The proxy's memory over many calls."""
