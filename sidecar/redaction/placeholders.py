@@ -25,7 +25,7 @@ def for_secret(key: bytes, value: str) -> str:
 
 
 def for_email(key: bytes, value: str) -> str:
-    address = value.lower()
+    address = value.lower().replace("%40", "@")
     domain = address.rpartition("@")[2]
     if domain.endswith(".invalid"):
         return value

@@ -16,6 +16,7 @@ from sidecar.transcript import Reported, Role, Step, ToolCall, ToolSpec, Transcr
 _MAX_DEPTH = 64
 _MAX_NAMED_VALUES = 200
 _MIN_SPREAD_LENGTH = 6
+_DEFAULT = " default"
 
 Named = dict[str, str]
 """Values known only from the words beside them, with their placeholders."""
@@ -88,7 +89,7 @@ class Redactor:
         if kind in ("card", "iban", "number", "namednumber"):
             is_number = _NUMBER_CHECKS.get(kind, bool)(value)
             placeholder = placeholders.for_number(self._key, value) if is_number else value
-        elif kind == "namedword" and not _looks_made_up(value):
+        elif not _SECRET_CHECKS.get(kind, bool)(value):
             return self._replace(self._keys_and_addresses, value, named)
         else:
             placeholder = placeholders.for_secret(self._key, value)
@@ -100,7 +101,7 @@ class Redactor:
 
     def _replace_field(self, name: str, value: str, named: Named) -> str | None:
         """The placeholder for an argument whose name says that it is sensitive."""
-        found = _SENSITIVE_FIELD.search(name)
+        found = _SENSITIVE_FIELD.search(name.removesuffix(_DEFAULT))
         if not found or not value:
             return None
         if found.group(1):
@@ -112,9 +113,13 @@ class Redactor:
 
 
 _SENSITIVE_FIELD = re2.compile(rf"(?i)(?:({patterns.SECRET_NAME})|{patterns.NUMBER_NAME})$")
-_NUMBER_ONLY = re2.compile(r"[\d +().-]+")
+_NUMBER_ONLY = re2.compile(r"(?:[A-Za-z]{1,4}[_-]?)?[\d +().-]+")
 _REASONING_BLOCK = re2.compile(
     r"(?s)<(think|thinking|reasoning)>.*?(</(?:think|thinking|reasoning)>|\z)"
+)
+_NO_PASSWORD = re2.compile(
+    r"(?i)\$.*|[a-z_.]{3,}[(\[].*|[a-z]*[_.][a-z_.]+|[a-z]+(?:ed|ing)|\W+|password|none|null|true"
+    r"|false|optional|(?:in)?correct|(?:in)?valid|wrong|weak|strong|still|also|[a-z]+ly|[a-z_]+\)?:"
 )
 _CODE_REFERENCE = re2.compile(r"\$.*|[A-Za-z_.-]+|[\d.]{1,5}")
 
@@ -125,11 +130,17 @@ def _looks_made_up(word: str) -> bool:
     return is_long_jumble or not _CODE_REFERENCE.fullmatch(word)
 
 
+def _could_be_a_password(word: str) -> bool:
+    """A plain word can be one, unless it is code, a type or a remark about the password."""
+    return not _NO_PASSWORD.fullmatch(word)
+
+
 def _passes_luhn(digits: str) -> bool:
     doubled = (sum(divmod(int(digit) * 2, 10)) for digit in digits[-2::-2])
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
 
 
+_SECRET_CHECKS = {"namedword": _looks_made_up, "namedpassword": _could_be_a_password}
 _NUMBER_CHECKS: dict[str, Callable[[str], bool]] = {
     "card": _passes_luhn,
     "iban": lambda value: sum(map(str.isdigit, value)) >= 10,
@@ -140,8 +151,11 @@ _MapField = Callable[[str, str], str | None]
 
 
 def _map_transcript(transcript: Transcript, text: _MapText, field: _MapField) -> Transcript:
+    def defaults_only(name: str, value: str) -> str | None:
+        return field(name, value) if name.endswith(_DEFAULT) else None
+
     def tool(spec: ToolSpec) -> ToolSpec:
-        parameters = _map_value(spec.parameters, text, lambda name, value: None, 0)
+        parameters = _map_value(spec.parameters, text, defaults_only, 0)
         return ToolSpec(text(spec.name), text(spec.description), parameters)
 
     return replace(
@@ -186,8 +200,12 @@ def _map_value(value: Any, text: _MapText, field: _MapField, depth: int, name: s
     if isinstance(value, dict | list) and depth >= _MAX_DEPTH:
         return text(json.dumps(value, ensure_ascii=False, default=str))
     if isinstance(value, dict):
+        # In `{"name": "PASSWORD", "value": ...}` and in a schema's default, the name is elsewhere.
+        names = {"value": str(value.get("name", name))[-100:], "default": f"{name}{_DEFAULT}"}
         return {
-            text(str(key)): _map_value(item, text, field, depth + 1, well_formed(str(key)))
+            text(str(key)): _map_value(
+                item, text, field, depth + 1, well_formed(names.get(key) or str(key))
+            )
             for key, item in value.items()
         }
     if isinstance(value, list | tuple):

@@ -39,6 +39,29 @@ SENSITIVE = [
     ("My account number is {}", "12345678"),
     ("account #{}", "000123456789"),
     ("SSN {}", "078-05-1120"),
+    ("DB_PASS={}", "letmein"),
+    ("OPENAI_KEY={}", "9f8e7d6c5b4a3f2e9f8e7d6c"),
+    ("SECRET_KEY_BASE={}", "9f8e7d6c5b4a"),
+    ("Ocp-Apim-Subscription-Key: {}", "9f8e7d6c5b4a"),
+    ("Authorization: ApiKey {}", "9f8e7d6c5b4a"),
+    ("curl -s -u admin:{} https://example.org", "swordfish"),
+    ("<password>{}</password>", "swordfish"),
+    ('{{"name": "DB_PASSWORD", "value": "{}"}}', "swordfish"),
+    ("my password is {}", "correcthorse"),
+    ("password:\n  {}", "swordfish"),
+    ("password=P4ss&{}", "Lq9hunter81"),
+    ("password: ab({}", "Kq9hunter81"),
+    ("Cookie: theme=dark; id={}", "9f8e7d6c5b4a"),
+    ('{{"account_id": "{}"}}', "987654321012"),
+    ("account number: ACC-{}", "88213345"),
+    ('{{"phone_numbers": ["{}"]}}', "4155550132"),
+    ("cell: {}", "4155550132"),
+    ("au {}", "06 12 34 56 78"),
+    ("to {}", "de89370400440532013000"),
+    ("Card {}", "4111.1111.1111.1111"),
+    ("Card {}", "4111\xa01111\xa01111\xa01111"),
+    ("?to={}", "ada.king%40example.org"),
+    ("{}", "josé@bücher.example"),
     ("data:image/png;base64,{}", "AAAA" * 30),
 ]
 
@@ -59,6 +82,7 @@ def test_sensitive_values_get_a_stable_keyed_placeholder(template, value):
         "gpt-4o-2024-05-13 took 1767225600 seconds at 10.0.12.255",
         "task-management-dashboard and risk-assessment-template",
         "The password is required, max_tokens: 4096, token = next_token(stream)",
+        "def log_in(password: str): password = read_password(); my password is expired",
         "commit 9fceb02d0ae598e95dc970b74767f19372d61af8, order 1234567890123",
     ],
 )
@@ -82,11 +106,14 @@ def test_a_transcript_keeps_no_secret_and_no_reasoning_anywhere():
             Step(Role.ASSISTANT, "<think>musing</think>On it.", reasoning="pondering"),
             Step(Role.ASSISTANT, tool_calls=[ToolCall("log_in", arguments)]),
         ],
-        tools=[ToolSpec("log_in", "Ask ada@example.org", {"password": {"type": "string"}})],
+        tools=[
+            ToolSpec("log_in", "Ask ada@example.org", {"password": {"type": "string"}}),
+            ToolSpec("fetch", "", {"api_key": {"type": "string", "default": "sesame"}}),
+        ],
     )
     redacted = redactor.transcript(transcript)
     kept = json.dumps(dump_transcript(redacted), ensure_ascii=False).encode()
-    for secret in (b"Tr0ub4dor", b"ada@", b"41111111", b"musing", b"pondering"):
+    for secret in (b"Tr0ub4dor", b"ada@", b"41111111", b"musing", b"pondering", b"sesame"):
         assert secret not in kept
     assert redacted.steps[2].tool_calls[0].arguments["Password"] in redacted.steps[0].text
     assert redacted.tools[0].parameters == {"password": {"type": "string"}}
