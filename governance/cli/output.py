@@ -1,9 +1,11 @@
 """Printing. Text from agents reaches the terminal only through `plain`, never as markup."""
 
 import json
+import os
 import sys
 from collections.abc import Iterable, Mapping
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
@@ -83,6 +85,12 @@ def new_table(*columns: str, title: str | None = None) -> Table:
 
 def print_json_lines(rows: Iterable[BaseModel | Mapping[str, Any]]) -> None:
     """ASCII only, so that no character in a row can act on a terminal or split a line."""
-    for row in rows:
-        fields = row.model_dump(mode="json") if isinstance(row, BaseModel) else row
-        sys.stdout.write(json.dumps(fields) + "\n")
+    try:
+        for row in rows:
+            fields = row.model_dump(mode="json") if isinstance(row, BaseModel) else row
+            sys.stdout.write(json.dumps(fields) + "\n")
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # A reader that leaves early, as `head` does, must not cut the command's work short.
+        with Path(os.devnull).open("w") as nowhere:
+            os.dup2(nowhere.fileno(), sys.stdout.fileno())

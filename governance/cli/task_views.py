@@ -20,6 +20,12 @@ _WIDE = 130
 _STEP_WIDTH = 400
 
 
+def rows_on_a_screen(console: Console) -> int:
+    if not console.is_terminal:
+        return 50
+    return max(5, (console.height - 7) // (1 if console.width >= _WIDE else 2))
+
+
 def task_table(records: Sequence[TaskRecord], width: int) -> Table:
     """A narrow terminal gets two lines for each task."""
     rows = [_cells(record) for record in records]

@@ -19,6 +19,7 @@ from governance.api.operation import (
 )
 from governance.consumer.ingest import Delivery, ingest
 from governance.decisions import Draft
+from governance.experiments.erasure import forget_subject as clean_experiments
 from governance.lifecycle.erased import SubjectForgotten
 from governance.lifecycle.erasure import erase_from_store
 from governance.lifecycle.rebuild import rebuild
@@ -64,7 +65,7 @@ def forget_subject(service: Service, caller: Caller, request: ForgetRequest) -> 
         subject_hash=subject,
         tasks=service.store.value(tasks, subject=subject),
         spooled=spooled,
-        experiment_folders=[],
+        experiment_folders=clean_experiments(service, subject),
         is_off_disk=is_off_disk,
         kafka=_kafka_notice(service),
     )

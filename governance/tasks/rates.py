@@ -74,9 +74,11 @@ def _group_sql(name: Dimension, request: RatesRequest, settings: Settings) -> st
     if name != "time":
         return name
     try:
-        seconds = max(1, round(parse_duration(request.interval).total_seconds()))
+        seconds = round(parse_duration(request.interval).total_seconds())
     except ValueError as error:
         raise InputError(f"interval: {error}") from None
+    if not seconds:
+        raise InputError("interval: must be at least a second")
     return f"toDateTime(intDiv(toUnixTimestamp(stopped_at), {seconds}) * {seconds}, 'UTC')"
 
 

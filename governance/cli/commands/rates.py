@@ -1,6 +1,6 @@
 """Show rates in groups, each with its count and interval."""
 
-from typing import Annotated
+from typing import Annotated, get_args
 
 import typer
 
@@ -11,7 +11,7 @@ from governance.cli.trend import MAX_TREND_GROUPS, TREND_RATES, trend_table
 from governance.client import connect
 from governance.tasks.filters import check_names
 from governance.tasks.operations import list_rates
-from governance.tasks.rates import RatesRequest
+from governance.tasks.rates import Dimension, RatesRequest
 from sidecar.rates import RATES, RATIOS
 from sidecar.settings import Settings
 
@@ -47,6 +47,7 @@ def rates(
     names = _listed(rate) or list(DEFAULT_RATES)
     check_names("rate", names, [*RATES, *RATIOS])
     groups = [_ALIASES.get(name, name) for name in _listed(by) or ["agent", "model"]]
+    check_names("group", groups, [*get_args(Dimension), "none"])
     request = RatesRequest(
         **filters.given(
             since=since,

@@ -9,7 +9,7 @@ import typer
 from governance.cli import filters
 from governance.cli.filters import option
 from governance.cli.output import AsJson, print_json_lines, terminal
-from governance.cli.task_views import print_task, task_table
+from governance.cli.task_views import print_task, rows_on_a_screen, task_table
 from governance.client import connect
 from governance.tasks.operations import TaskRequest, TasksRequest, list_tasks, show_task
 from sidecar.recording import dump_transcript
@@ -19,7 +19,6 @@ from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason
 
 app = typer.Typer()
 
-_TABLE_ROWS = 30
 _PAGE_ROWS = 5000
 
 
@@ -45,7 +44,7 @@ def tasks(
     counted_in: Annotated[str | None, option("Those that hit this rate.", metavar="RATE")] = None,
     review: Annotated[bool | None, option("Whether review was triggered.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, help=f"At most so many: {_TABLE_ROWS}, or all as JSON.")
+        int | None, typer.Option(min=1, help="At most so many: a screenful, or all as JSON.")
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Don't shorten a task's steps.")] = False,
     as_json: AsJson = False,
@@ -53,7 +52,8 @@ def tasks(
     if task_id is not None:
         _show_one(task_id, full, as_json)
         return
-    limit = limit or (None if as_json else _TABLE_ROWS)
+    console = terminal()
+    limit = limit or (None if as_json else rows_on_a_screen(console))
     request = TasksRequest(
         **filters.given(
             since=since,
@@ -79,7 +79,6 @@ def tasks(
         rows = client.every_row(list_tasks, request)
         records = list(islice(rows, limit))
         has_more = next(rows, None) is not None
-    console = terminal()
     if as_json:
         print_json_lines(records)
     elif not records:
