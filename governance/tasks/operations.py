@@ -16,6 +16,7 @@ from governance.api.operation import (
     Request,
     operation,
 )
+from governance.audit.views import record_view
 from governance.service import Service
 from governance.store import Store
 from governance.tasks.filters import TaskFilter
@@ -83,9 +84,12 @@ def show_task(service: Service, caller: Caller, request: TaskRequest) -> TaskDet
         id=record.task_id,
     )
     explanations = content_bodies(store, record.task_id, "explanation")
+    transcript = kept_transcript(store, record.task_id) if record.content_kept else None
+    if transcript:
+        record_view(service, caller, record.task_id)
     return TaskDetail(
         record=record,
-        transcript=kept_transcript(store, record.task_id) if record.content_kept else None,
+        transcript=transcript,
         report={name: value for row in reports for name, value in row.items() if value is not None},
         judge_verdicts=[JudgeVerdict(**json.loads(row["raw"])["body"]) for row in verdicts],
         judge_explanations=[str(body.get("text", "")) for body in explanations],

@@ -1,0 +1,64 @@
+"""The API's operations for auditors."""
+
+import json
+
+from pydantic import Field
+
+from governance.api.operation import Access, Caller, Page, PagedRequest, Request, operation
+from governance.audit.chain import Verification, stored_entries, verify
+from governance.audit.views import Views
+from governance.decisions import Decision
+from governance.service import Service
+from sidecar.errors import InputError
+from sidecar.times import Moment
+
+
+class VerifyRequest(Request):
+    checkpoint: str | None = Field(None, description="From an earlier verification.")
+
+
+@operation("GET", "/audit/verify", Access.VIEWER)
+def verify_chain(service: Service, caller: Caller, request: VerifyRequest) -> Verification:
+    """Look for an edited, removed or reordered entry, and with a checkpoint for a cut tail."""
+    service.part(Views).write()
+    return verify(stored_entries(service.store), service.decisions.key, request.checkpoint)
+
+
+class EntriesRequest(PagedRequest):
+    since: Moment | None = None
+    until: Moment | None = None
+
+
+class Entry(Decision):
+    note: str | None = Field(None, description="Null where there is none, or it has gone.")
+
+
+@operation("GET", "/audit/entries", Access.REVIEWER)
+def list_entries(service: Service, caller: Caller, request: EntriesRequest) -> Page[Entry]:
+    """A period's entries in order, each with its note."""
+    if not (cursor := request.cursor or "0").isdecimal() or len(cursor) > 18:
+        raise InputError("cursor: give the `next_cursor` of the page before")
+    bounds = {"since": request.since, "until": request.until}
+    where = "sequence > {after:UInt64}"
+    where += " AND time >= {since:DateTime64(6, 'UTC')}" if request.since else ""
+    where += " AND time < {until:DateTime64(6, 'UTC')}" if request.until else ""
+    rows = service.store.rows(
+        f"SELECT raw, sequence FROM decisions WHERE {where}"
+        f" ORDER BY sequence LIMIT {request.limit}",
+        after=int(cursor),
+        **{name: time for name, time in bounds.items() if time},
+    )
+    entries = [json.loads(row["raw"]) for row in rows]
+    notes = service.store.rows_among(
+        "SELECT id, JSONExtractString(raw, 'body', 'text') AS text FROM content"
+        " WHERE kind = 'note' AND id IN {among:Array(String)}",
+        filter(None, (entry["body"].get("note_id") for entry in entries)),
+    )
+    texts = {note["id"]: note["text"] for note in notes}
+    return Page[Entry](
+        rows=[
+            Entry.model_validate(entry | {"note": texts.get(entry["body"].get("note_id"))})
+            for entry in entries
+        ],
+        next_cursor=str(rows[-1]["sequence"]) if len(rows) == request.limit else None,
+    )
