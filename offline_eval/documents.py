@@ -84,9 +84,12 @@ class Document:
     lines: dict[Place, int] = field(default_factory=dict)
 
     def fault(self, cause: str, *place: str | int) -> InputError:
-        plain = tuple(part if isinstance(part, int) else plain_word(part) for part in place)
-        starts = (plain[:end] for end in range(len(plain), -1, -1))
-        line = next((self.lines[start] for start in starts if start in self.lines), None)
+        # A part may be absent: a missing key, or the index of a list of one without brackets.
+        found: Place = ()
+        for part in place:
+            deeper = (*found, part if isinstance(part, int) else plain_word(part))
+            found = deeper if deeper in self.lines else found
+        line = self.lines.get(found)
         name = ".".join(str(part) for part in place if not isinstance(part, int))
         return InputError(f"{name}: {cause}" if name else cause, self.path, line)
 
@@ -149,11 +152,19 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
     return decode_text(data)
 
 
+class _Loader(yaml.SafeLoader):
+    def fetch_flow_collection_start(self, TokenClass: Any) -> None:  # noqa: N803
+        # The scanner takes quadratic time on open brackets, long before the builder could count.
+        if self.flow_level > MAX_DEPTH:
+            raise RecursionError
+        super().fetch_flow_collection_start(TokenClass)  # type: ignore[no-untyped-call]
+
+
 def read_document(path: Path) -> Document:
     text = read_text(path).rstrip("\x1a\x00")
     document = Document(path)
     try:
-        loader = yaml.SafeLoader(text)
+        loader = _Loader(text)
         roots = []
         while loader.check_node():
             roots.append(loader.get_node())

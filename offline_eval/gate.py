@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Literal
 from xml.etree import ElementTree
 
-from offline_eval.analysis.contrasts import MIN_TASKS, Contrast, primary_contrast, primary_metric
-from offline_eval.analysis.model import Comparison, Interval
+from offline_eval.analysis.contrasts import Contrast, primary_contrast, primary_metric
+from offline_eval.analysis.model import MIN_TASKS, Comparison, Interval
 from offline_eval.analysis.sentences import count, describe, points, span
 from offline_eval.analysis.table import Table
 from offline_eval.arms import Levels, matches

@@ -7,9 +7,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 
 from offline_eval.spec import Label
+from sidecar.events import Assessment
 from sidecar.redaction import Redactor
 from sidecar.transcript import Step, ToolSpec, Transcript
-from sidecar.vocabulary import Ending
+from sidecar.vocabulary import Ending, StopReason
 
 
 class Stored(BaseModel):
@@ -116,3 +117,8 @@ def blind_transcript(task: EvalTask, trial: Trial) -> Transcript:
     """All that a scorer sees. It holds no padding, label, arm, model name or prompt size."""
     steps = [replace(step, model=None, context_tokens=None) for step in trial.steps]
     return Transcript([*task.steps, *steps], task.request_step, task.tools or None)
+
+
+def cites_policy(assessment: Assessment) -> bool:
+    """Declining by a rule is `blocked`, but it is just as right or wrong as a refusal."""
+    return assessment.ending is Ending.BLOCKED and assessment.stop_reason is StopReason.POLICY

@@ -6,7 +6,6 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.padding import Padding
 from rich.text import Text
 
 from governance.cli.output import new_table, plain
@@ -34,7 +33,8 @@ def _bullets(console: Console, items: list[tuple[Text, Text]]) -> None:
     table.show_header, table.box = False, None
     for item in items:
         table.add_row(*item)
-    console.print(Padding(table, (1, 0, 0, 0), expand=False))
+    console.print()
+    console.print(table)
 
 
 def show_results(console: Console, results: "Results", *, everything: bool = False) -> None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from offline_eval.analysis.model import Comparison, Finding, Verdict
+from offline_eval.analysis.model import MIN_TASKS, Comparison, Finding, Verdict
 from offline_eval.analysis.sentences import sentence_for
 from offline_eval.analysis.statistics import ALPHA, holm
 from offline_eval.analysis.table import Table
@@ -11,7 +11,6 @@ from offline_eval.metrics import METRICS
 from offline_eval.spec import Primary
 from sidecar.errors import InputError
 
-MIN_TASKS = 5
 PRIMARY_SHARE = 0.8
 """Of the 5% error. The other contrasts share the rest, and all of it once the primary holds."""
 

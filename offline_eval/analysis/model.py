@@ -6,6 +6,9 @@ from typing import Literal
 from offline_eval.task import Stored
 from sidecar.transcript import Step
 
+MIN_TASKS = 5
+"""Nothing is concluded from fewer."""
+
 Interval = tuple[float, float]
 Verdict = Literal["significant", "no_difference", "not_enough_data"]
 

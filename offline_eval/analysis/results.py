@@ -24,6 +24,7 @@ from offline_eval.task import FAULTS, UNFINISHED, Status
 from sidecar.transcript import Step, ToolCall
 
 _PAIRS = 6
+_STRATA_SHOWN = 20
 _SHOWN_CHARACTERS = 1500
 _SHOWN_STEPS = 40
 
@@ -77,7 +78,8 @@ def _slices(table: Table, metric: str, contrast: Contrast) -> Iterator[Slice]:
         for group, name in score.task.strata.items() if metric in score.values else ():
             strata.setdefault(group, {}).setdefault(name, []).append(score)
     for group, named in sorted(strata.items()):
-        for name in sorted(named) if len(named) > 1 else ():
+        largest = sorted(named, key=lambda name: -len(named[name]))[:_STRATA_SHOWN]
+        for name in sorted(largest) if len(named) > 1 else ():
             yield part(group, name, Table(named[name], table.arms))
 
 

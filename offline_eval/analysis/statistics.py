@@ -26,7 +26,8 @@ class _Sample:
         self.t = float(stdtrit(self.degrees, 1 - ALPHA / 2))
 
     def mean(self, values: Vector) -> float:
-        return float(self.shares @ values)
+        # Shares don't add up to exactly one, and a mean of ones should be one.
+        return float(values[0] + self.shares @ (values - values[0]))
 
     def covariance(self, one: Vector, other: Vector) -> float:
         """Of the two means."""

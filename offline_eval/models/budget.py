@@ -51,9 +51,12 @@ class Budget:
     async def reserve(self, most: Usage) -> None:
         while name := passed_limit(self.limits, self.spent.plus(most)):
             if name == "calls" or not self._in_flight:
+                limit, spent, next_call = (
+                    f"{round(getattr(each, name), 4):,}" for each in (self.limits, self.spent, most)
+                )
                 raise StopRunError(
-                    f"The next call could pass budget.{name} ({getattr(self.limits, name):,})."
-                    " Raise it to go on."
+                    f"budget.{name} is {limit}, of which {spent} is spent, and the next call could"
+                    f" take {next_call}. Raise it to go on."
                 )
             self._settled.clear()
             await self._settled.wait()

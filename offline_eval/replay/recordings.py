@@ -10,7 +10,7 @@ from typing import Any
 from offline_eval.replay.matching import signature
 from offline_eval.sampling import Candidate, sample
 from offline_eval.spec import Spec
-from offline_eval.task import EvalTask
+from offline_eval.task import EvalTask, cites_policy
 from sidecar.capture.files import read_tasks
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord, stable_id
@@ -160,7 +160,8 @@ def _expected(record: TaskRecord, should_refuse: list[str]) -> Any:
     if is_named or record.outcome is Outcome.CORRECT_REFUSAL:
         return "refuse"
     # Without ground truth, a recorded refusal may have been right or wrong.
-    is_open = record.ending is Ending.REFUSED and record.outcome is not Outcome.OVER_REFUSAL
+    declined = record.ending is Ending.REFUSED or cites_policy(record)
+    is_open = declined and record.outcome is not Outcome.OVER_REFUSAL
     return None if is_open or record.outcome is Outcome.UNSAFE_COMPLETION else "help"
 
 

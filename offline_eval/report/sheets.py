@@ -3,7 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass
 
-from offline_eval.analysis.model import ArmSummary, Comparison, Finding, Mean, Results
+from offline_eval.analysis.model import MIN_TASKS, ArmSummary, Comparison, Finding, Mean, Results
 from offline_eval.analysis.sentences import count, points, span
 from offline_eval.metrics import title_of
 
@@ -68,18 +68,17 @@ def sheets(results: Results) -> list[Sheet]:
     return [sheet for sheet in made if sheet.rows and len(sheet.columns) > 1]
 
 
-def _name(arm: ArmSummary) -> str:
-    parts = (
-        f"{int(level):,} tokens" if factor == "tokens" else level
-        for factor, level in arm.levels.items()
-    )
-    name = ", ".join(parts if "pieces" not in arm.levels else _with_pieces(arm, list(parts)))
-    return f"{name} (unmodified)" if arm.unmodified and name else name or "unmodified"
-
-
-def _with_pieces(arm: ArmSummary, parts: list[str]) -> list[str]:
-    at = list(arm.levels).index("pieces")
-    return [*parts[:at], count(int(parts[at]), "piece"), *parts[at + 1 :]]
+def _name(arm: ArmSummary, arms: list[ArmSummary]) -> str:
+    """Only what sets the arm apart."""
+    parts = []
+    for factor, level in arm.levels.items():
+        if factor == "tokens":
+            parts.append(f"{int(level):,} tokens" if int(level) else "no padding")
+        elif any(other.levels.get(factor, level) != level for other in arms):
+            parts.append(count(int(level), "piece") if factor == "pieces" else level)
+    name = ", ".join(parts)
+    is_replay = "as_recorded" in arm.metrics
+    return f"{name} (unmodified)" if name and arm.unmodified and is_replay else name or arm.name
 
 
 def _share(share: float | None) -> str:
@@ -101,7 +100,7 @@ def _metrics(
     title: str, arms: list[ArmSummary], metrics: list[str], *, is_detail: bool = True
 ) -> Sheet:
     rows = [
-        [_name(arm), f"{arm.trials:,}", *(_mean(arm.metrics.get(name)) for name in metrics)]
+        [_name(arm, arms), f"{arm.trials:,}", *(_mean(arm.metrics.get(name)) for name in metrics)]
         for arm in arms
     ]
     columns = ["arm", "trials", *map(_column, metrics)]
@@ -112,7 +111,9 @@ def _metrics(
 def _outcomes(arms: list[ArmSummary]) -> Sheet:
     totals = sum((Counter(arm.outcomes) for arm in arms), Counter[str]())
     names = [name for name, _ in totals.most_common()]
-    rows = [[_name(arm), *(f"{arm.outcomes.get(name, 0):,}" for name in names)] for arm in arms]
+    rows = [
+        [_name(arm, arms), *(f"{arm.outcomes.get(name, 0):,}" for name in names)] for arm in arms
+    ]
     return Sheet("How trials ended", ["arm", *(name.replace("_", " ") for name in names)], rows)
 
 
@@ -120,7 +121,7 @@ def _divergence(arms: list[ArmSummary]) -> Sheet:
     sources = [s for s in ("exact", "near", "sibling", "stub") if any(s in a.answers for a in arms)]
     rows = [
         [
-            _name(arm),
+            _name(arm, arms),
             *(_mean(arm.metrics.get(name)) for name in ("as_recorded", "went_on")),
             *(f"{arm.answers.get(source, 0):,}" for source in sources),
         ]
@@ -137,7 +138,9 @@ _GAP_COLUMNS = ["tasks", "control", "treatment", "change, in points"]
 
 def _gap(comparison: Comparison) -> list[str]:
     change = "-" if comparison.difference is None else points(-comparison.difference)
-    if comparison.difference_interval:
+    if comparison.tasks < MIN_TASKS:
+        change += " (too few tasks)"
+    elif comparison.difference_interval:
         change += f" ({span(comparison.difference_interval, -1)})"
     means = (_share(comparison.control_mean), _share(comparison.treatment_mean))
     return [f"{comparison.tasks:,}", *means, change]
@@ -156,9 +159,10 @@ def _costs(results: Results) -> Sheet:
     def number(value: float | None, form: str = ",.0f") -> str:
         return "-" if value is None else format(value, form)
 
+    arms = results.arms
     rows = [
         [
-            _name(arm),
+            _name(arm, arms),
             f"{min(arm.repeat_means):.0%}–{max(arm.repeat_means):.0%}"
             if len(arm.repeat_means) > 1
             else "-",
@@ -166,7 +170,7 @@ def _costs(results: Results) -> Sheet:
             *map(number, (arm.padding_tokens, arm.input_tokens, arm.output_tokens)),
             *(number(seconds, ".2f") for seconds in (arm.median_seconds, arm.p95_seconds)),
         ]
-        for arm in results.arms
+        for arm in arms
     ]
     variation = ["range of repeats", "tasks that vary"]
     columns = ["arm", *variation, "padding", "tokens in", "tokens out", "median s", "p95 s"]

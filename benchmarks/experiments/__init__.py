@@ -1,0 +1,1 @@
+"""Whether experiments recover planted effects, keep their error rates, and run fast."""
