@@ -81,13 +81,15 @@ def test_one_task_reads_the_same_through_the_sdk_and_the_proxy(sidecar, stored, 
             run(api, client, stream=stream)
             with sidecar.task():
                 run(api, client, decorated, stream=stream)
+    client = sidecar.wrap(client_for("responses", upstream.url))
+    run("responses", client, chained=True)
     with sidecar.task():
-        run("responses", sidecar.wrap(client_for("responses", upstream.url)), chained=True)
+        run("responses", client, chained=True)
 
     found = stored()
-    assert [comparable(task) for task in found.tasks] == [expected] * 13
-    assert len(found.bodies("model_call")) == found.counters["sdk_calls"] == 13 * 3
-    assert len(found.bodies("tool_result")) == 13 * 2
+    assert [comparable(task) for task in found.tasks] == [expected] * 14
+    assert len(found.bodies("model_call")) == found.counters["sdk_calls"] == 14 * 3
+    assert len(found.bodies("tool_result")) == 14 * 2
     assert "test-key" not in found.text
 
 

@@ -53,6 +53,8 @@ def test_what_the_program_reports_reaches_the_record(sidecar, stored):
     assert sidecar.current_task is None
     assert (found.task["task_id"], found.task["risk"]) == (known_at_once, "high")
     assert (found.task["category"], len(found.task["subject"])) == ("migration", 24)
+    assert (found.task["phase"], found.task["remaining_items"]) == ("copying", 2)
+    assert found.task["approaches"] == [{"approach": 1, "state": "validated", "step": 1}]
     assert found.bodies("transcript")[-1]["reported"] == {
         "phase": "copying",
         "acceptance_items": {"schema": True, "copy": False, "switch": False},
@@ -125,6 +127,41 @@ def test_a_loop_of_identical_steps_is_counted_in_full(sidecar, stored, upstream,
             "chat", client, "Poll.", "Wait.", {"poll": sidecar.tool(lambda: "no", name="poll")}
         )
     assert counts(stored().task)[1:] == (5, 4, 0)
+
+
+def test_a_title_and_a_compaction_leave_one_main_task(sidecar, stored, upstream, ask):
+    summary = "The user wants the folder tidied. It holds a.txt."
+    call = use("ls")
+    serve(upstream, [call, say(summary), say("It is tidy."), say("Tidying")])
+    with sidecar.task() as task:
+        ask(user("Tidy up."))
+        order = (
+            "Summarize this conversation so that we can continue the work in a new context window."
+        )
+        ask(user("Tidy up."), call, result("a.txt"), user(order))
+        ask(user(summary), call, result("a.txt"))
+        ask(user("Generate a short title for this conversation: tidy up"))
+    *sides, main = stored().tasks
+    assert [(s["kind"], s["parent_task_id"]) for s in sides] == [("auxiliary", task.id)] * 2
+    assert counts(main) == ("completed", 2, 1, 0)
+
+
+def test_tools_called_in_plain_text_and_prefills_count_as_at_the_proxy(
+    sidecar, stored, upstream, ask
+):
+    action = say('Thought: I should look.\nAction: ls\nAction Input: {"path": "/srv"}')
+    ls = sidecar.tool(lambda path: DENIED, name="ls")
+
+    def run():
+        serve(upstream, [action, say(f" {GAVE_UP}")])
+        ask(user("List /srv."))
+        seen = user(f"Observation: {ls('/srv')}")
+        ask(user("List /srv."), action, seen, say("Final Answer:"))
+
+    run()
+    with sidecar.task():
+        run()
+    assert [counts(task) for task in stored().tasks] == [("blocked", 2, 1, 1)] * 2
 
 
 def test_earlier_turns_are_history(sidecar, stored, upstream, ask):

@@ -7,22 +7,34 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from sidecar.capture.live import Call
-from sidecar.capture.providers.base import reply_steps
+from sidecar.capture.providers.base import Reply, reply_steps
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.capture.sdk import snapshots
+from sidecar.capture.sdk.clerk import is_side_call
 from sidecar.capture.sdk.journal import Journal, Run, sent_at
 from sidecar.capture.sdk.messages import read_history
-from sidecar.capture.sdk.observations import MAX_CALL_BYTES, Labels, TaskUpdate
+from sidecar.capture.sdk.observations import MAX_CALL_BYTES, Labels, LooseCall, TaskUpdate
 from sidecar.capture.sdk.snapshots import Snapshot
 from sidecar.parsing import well_formed
 from sidecar.transcript import ReportedApproach, Role, Step, ToolCall, Transcript
-from sidecar.vocabulary import ApproachState, Finish, Risk
+from sidecar.vocabulary import ApproachState, Finish, Risk, TaskKind
 
 _SAYS_WHY_IT_FAILED = (Finish.FILTERED, Finish.OVERFLOW, Finish.INTERRUPTED, Finish.MALFORMED)
 
 
-def read_labels(given: dict[str, Any]) -> Labels:
+def below(parent_task_id: str, kind: TaskKind) -> dict[str, Any]:
+    return {"kind": kind, "parent_task_id": parent_task_id}
+
+
+def loose_call(labels: dict[str, Any], capture: Capture) -> LooseCall:
+    # A header on one request says more than a default for all of them.
+    given = {name: value for name, value in labels.items() if name not in capture.labels}
+    whole = replace(capture, reply=[b"".join(capture.reply)])
+    return LooseCall(labels=_read_labels(given), capture=whole)
+
+
+def _read_labels(given: dict[str, Any]) -> Labels:
     texts = {name: well_formed(str(value)) for name, value in given.items() if value is not None}
     return Labels.model_validate({name: text for name, text in texts.items() if text})
 
@@ -56,10 +68,14 @@ class Chronicle:
         self._open_call_started_at: float | None = None
         self._failure: Finish | None = None
 
-    def call(self, capture: Capture) -> TaskUpdate:
-        self._misses_last_call = True
+    def call(self, capture: Capture) -> TaskUpdate | LooseCall:
+        missed_before, self._misses_last_call = self._misses_last_call, True
         call = read_call(capture, MAX_CALL_BYTES)
-        self._misses_last_call = False
+        if is_side_call(call):
+            self._misses_last_call = missed_before
+            return loose_call(self._labels | below(self._task_id, TaskKind.AUXILIARY), capture)
+        # A background call is answered where we don't see it.
+        self._misses_last_call = isinstance(call.reply, Reply) and call.reply.is_pending
         self._labels = self._labels | {
             name: capture.labels[name]
             for name in ("agent", "category", "release", "subject", "conversation")
@@ -81,7 +97,7 @@ class Chronicle:
     def open_call(self, capture: Capture) -> TaskUpdate | None:
         """What has come of a reply that is still open as the task ends. The rest corrects it."""
         call = read_call(capture, MAX_CALL_BYTES)
-        if self.journal.is_overtaken(call):
+        if self.journal.is_overtaken(call) or is_side_call(call):
             return None
         self._add(call)
         self._open_call_started_at = capture.started_at
@@ -174,7 +190,7 @@ class Chronicle:
         return TaskUpdate(
             task_id=self._task_id,
             root_task_id=self._root_task_id,
-            labels=read_labels(self._labels),
+            labels=_read_labels(self._labels),
             transcript=transcript,
             new_from=new_from,
             time=self._stopped_at or self._last_call_at or datetime.now(UTC),

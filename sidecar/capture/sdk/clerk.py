@@ -7,7 +7,8 @@ from dataclasses import replace
 from typing import Any
 
 from sidecar.capture.compression import TooLargeError
-from sidecar.capture.live import Tracker
+from sidecar.capture.live import Call, Tracker
+from sidecar.capture.live.side_calls import side_call
 from sidecar.capture.proxy.reading import read_call
 from sidecar.capture.sdk.observations import (
     MAX_CALL_BYTES,
@@ -34,6 +35,14 @@ def describe_fault(error: BaseException) -> str:
     """The class and the place only: the message could quote unredacted text."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} at {place.filename}:{place.lineno}"
+
+
+def is_side_call(call: Call) -> bool:
+    """Whether a harness made this call for a title, a summary or the like."""
+    steps = call.request.steps
+    is_mid_task = len(steps) > 1 and steps[-2].role is Role.TOOL
+    purpose = side_call(steps, offers_tools=bool(call.request.tools), is_mid_task=is_mid_task)
+    return purpose is not None and not call.reply.tool_calls
 
 
 class Clerk:
@@ -70,7 +79,7 @@ class Clerk:
             return []
         call.origin = _labelled(call.origin, seen.labels)
         call.conversation = seen.labels.conversation or call.conversation
-        if seen.labels.kind is TaskKind.AUXILIARY and call.request.tools:
+        if seen.labels.kind is TaskKind.AUXILIARY and call.request.tools and not is_side_call(call):
             call.origin.kind = TaskKind.SUBAGENT
         items = self._tracker.observe(call).items
         counters["sdk_calls"] += 1

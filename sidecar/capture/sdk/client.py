@@ -10,13 +10,12 @@ from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
 from sidecar.capture.providers import provider_for
-from sidecar.capture.proxy.capture import Capture
-from sidecar.capture.sdk.chronicle import Chronicle, read_labels
+from sidecar.capture.sdk.chronicle import Chronicle, loose_call
 from sidecar.capture.sdk.clerk import describe_fault
 from sidecar.capture.sdk.context import FeedbackName, RiskName, Shared, Task
 from sidecar.capture.sdk.courier import Courier
 from sidecar.capture.sdk.destinations import Destination, ToSpool, ToUrl
-from sidecar.capture.sdk.observations import MAX_CALL_BYTES, LooseCall
+from sidecar.capture.sdk.observations import MAX_CALL_BYTES
 from sidecar.capture.sdk.settings import SdkSettings
 from sidecar.capture.sdk.tools import Guard, watch_tool
 from sidecar.capture.sdk.watching import RECORDED_HEADER, Watch, describe_request, watch_client
@@ -220,14 +219,7 @@ def _end_call(shared: Shared, task: Task | None, labels: dict[str, Any], watch: 
     elif task:
         is_queued = task._note(Chronicle.call, watch.capture, size=watch.size)
     else:
-        courier.put(partial(_loose_call, labels, watch.capture), watch.size)
+        courier.put(partial(loose_call, labels, watch.capture), watch.size)
     if task:
         task._open_calls.pop(watch, None)
         task._misses_last_call = not is_queued
-
-
-def _loose_call(labels: dict[str, Any], capture: Capture) -> LooseCall:
-    capture.reply = [b"".join(capture.reply)]
-    # A header on one request says more than a default for all of them.
-    given = {name: value for name, value in labels.items() if name not in capture.labels}
-    return LooseCall(labels=read_labels(given), capture=capture)

@@ -15,7 +15,7 @@ from typing import Any, Literal, Self
 from pydantic import ValidationError
 
 from sidecar.capture.sdk import snapshots
-from sidecar.capture.sdk.chronicle import Chronicle
+from sidecar.capture.sdk.chronicle import Chronicle, below
 from sidecar.capture.sdk.courier import Courier
 from sidecar.capture.sdk.observations import Observation, Report
 from sidecar.capture.sdk.watching import Watch
@@ -206,7 +206,7 @@ class Task:
         return not self._has_ended and self._pid == os.getpid()
 
     def _labels_below(self, kind: TaskKind) -> dict[str, Any]:
-        return self._labels | {"kind": kind, "parent_task_id": self._id}
+        return self._labels | below(self._id, kind)
 
     def _new_chronicle(self) -> Chronicle:
         return Chronicle(self._id, self._root_id, self._labels, self._shared.finishing_tools)

@@ -42,6 +42,7 @@ class Courier:
         self.exit_seconds = exit_seconds
         self._is_closed = False
         self._is_exiting = False
+        self._exited_in: int | None = None
         self._begin()
         _couriers.add(self)
         self._start()
@@ -129,7 +130,8 @@ class Courier:
             log.warning("Agent Sidecar stopped waiting for records that aren't stored yet")
 
     def _at_exit(self) -> None:
-        if not self._is_exiting:
+        if self._exited_in != os.getpid():
+            self._exited_in = os.getpid()
             self._end_and_flush()
             # Exit handlers that run after ours may still record.
             self._is_exiting = self._held_bytes == 0

@@ -11,8 +11,9 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sidecar.capture.live import Call
+from sidecar.capture.live.position import Position
 from sidecar.capture.providers.base import Reference, reply_steps
-from sidecar.task import task_starts
+from sidecar.task import normalised, task_starts
 from sidecar.transcript import (
     Exchange,
     Reported,
@@ -83,23 +84,28 @@ class Journal:
     def add_call(self, call: Call) -> None:
         self._forget_failed_attempt(call.is_retry)
         is_stateless = not (call.request.follows or call.request.thread)
-        history = [step for step in call.request.steps if not isinstance(step, Reference)]
-        fresh = self._unseen(history, is_stateless)
+        given = [step for step in call.request.steps if not isinstance(step, Reference)]
+        position = Position(call, given, reply_steps(call.reply), self._finishing_tools)
+        if given and _key(given[-1]) not in self._replies:
+            position = position.without_prefill() or position
+        fresh = self._unseen(position.steps, is_stateless)
         if self.last_reply is not None:
+            self._adopt_written_calls(self.last_reply, fresh)
             # Every reply was seen as it came. One that looks new is the agent's rewording of it.
-            fresh = [step for step in fresh if step.role is not Role.ASSISTANT or step.compaction]
+            fresh = [step for step in fresh if step.role is not Role.ASSISTANT]
         self._extend(fresh)
         self._add_tools(call.request.tools)
         self.settle_runs(before=sent_at(call) + timedelta(milliseconds=1))
         self._recent_from = len(self.steps)
-        self._extend([replace(step, time=call.ended_at) for step in reply_steps(call.reply)])
+        self._extend([replace(step, time=call.ended_at) for step in position.said])
         self.last_reply = len(self.steps) - 1
         self._last_sent_at = sent_at(call)
 
     def add_history(self, history: Transcript, time: datetime) -> None:
         """Take a framework's messages, some of which may be known."""
         known = len(self.steps)
-        fresh = self._unseen(history.steps, True, replied=self._last_sent_at is not None)
+        steps = normalised(history.steps, self._finishing_tools)
+        fresh = self._unseen(steps, True, replied=self._last_sent_at is not None)
         self._extend([replace(step, time=time) for step in fresh])
         self._add_tools(history.tools)
         self.settle_runs(only_answered=True)
@@ -159,6 +165,12 @@ class Journal:
                 is_error=result.is_error or exchange.result.is_error,
                 withheld_by=result.withheld_by,
             )
+
+    def _adopt_written_calls(self, reply: int, fresh: list[Step]) -> None:
+        """A tool call in plain text may show as one only once its result follows."""
+        echo = fresh[0] if fresh and fresh[0].role is Role.ASSISTANT else None
+        if echo and echo.tool_calls and not self.steps[reply].tool_calls:
+            self.steps[reply] = replace(self.steps[reply], tool_calls=echo.tool_calls)
 
     def _forget_failed_attempt(self, is_retry: bool) -> None:
         """As at the proxy, a call that is made again counts once."""
