@@ -157,7 +157,7 @@ class _Loader(yaml.SafeLoader):
         # The scanner takes quadratic time on open brackets, long before the builder could count.
         if self.flow_level > MAX_DEPTH:
             raise RecursionError
-        super().fetch_flow_collection_start(TokenClass)  # type: ignore[no-untyped-call]
+        super().fetch_flow_collection_start(TokenClass)
 
 
 def read_document(path: Path) -> Document:

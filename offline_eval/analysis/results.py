@@ -22,6 +22,7 @@ from offline_eval.folder import Manifest
 from offline_eval.scoring import Score
 from offline_eval.task import FAULTS, UNFINISHED, Status
 from sidecar.transcript import Step, ToolCall
+from sidecar.vocabulary import Ending
 
 _PAIRS = 6
 _STRATA_SHOWN = 20
@@ -133,9 +134,12 @@ def _curves(table: Table, main_metric: str) -> Iterator[Curve]:
             shape = {key: levels[key] for key in PADDING_KEYS[1:]}
             series["padding", ", ".join(shape.values())] = shape
         series |= {(f, level): {f: level} for f, level in levels.items() if f not in PADDING_KEYS}
+    shapes = [key for key in series if key[0] == "padding"]
+    if len(shapes) == 1 < len(series):
+        del series[shapes[0]]
     second = "retrieval" if "retrieval" in table.metrics else "refusal"
     for metric in dict.fromkeys([main_metric, second]):
-        for (by, name), selection in series.items():
+        for (by, name), selection in sorted(series.items(), key=lambda each: each[0][0]):
             points = []
             for tokens in lengths:
                 is_shared_start = tokens == "0" and by == "padding"
@@ -151,12 +155,16 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
     spec = manifest.spec
     if not results.findings:
         yield "There is one arm, so nothing is compared. List what to change under `vary`."
-    elif needed := sample_size(results.findings[0], spec.primary.margin):
-        yield needed
+    else:
+        yield sample_size(results.findings[0], spec.primary.margin)
     if results.trials < results.planned_trials:
         yield f"Only {results.trials:,} of {results.planned_trials:,} trials have run."
     if (units := len({score.task.unit for score in scores})) < len({s.task.id for s in scores}):
         yield f"Tasks that share a request or a conversation count once, which leaves {units:,}."
+    yield from _notes_on_outcomes(manifest, results, scores)
+
+
+def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterator[str]:
     statuses = Counter(score.trial.status for score in scores)
     for status in filter(statuses.__contains__, FAULTS):
         errors = Counter(
@@ -166,7 +174,7 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
         again = " The same command tries them again." if status in UNFINISHED else ""
         trials = count(statuses[status], "trial")
         yield f"Left out of the behaviour rates: {trials} with outcome {status}{example}.{again}"
-    if statuses[Status.WENT_ON] and spec.replay.mode == "whole":
+    if statuses[Status.WENT_ON] and manifest.spec.replay.mode == "whole":
         yield (
             f"In {count(statuses[Status.WENT_ON], 'trial')} the agent went on to a call that no"
             " recording answers. That isn't a failure, but how it would have ended is unknown:"
@@ -174,6 +182,8 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
         )
         if not manifest.unmodified_arm:
             yield "Every arm changes the prompt. `vary: {unmodified: true}` adds one that doesn't."
+    if cut := sum(score.outcome == Ending.TRUNCATED for score in scores):
+        yield f"The output limit cut {count(cut, 'trial')} short. Raise `model.max_tokens`."
     if results.metric in ("completion", "progress") and scores:
         yield "Completion is as the agent tells it: no rubric checks it."
 

@@ -1,7 +1,9 @@
 """Each finding as one plain sentence."""
 
+import math
+
 from offline_eval.analysis.model import Comparison, Finding, Interval
-from offline_eval.analysis.statistics import tasks_needed
+from offline_eval.analysis.statistics import RARE_FLOOR, tasks_needed
 from offline_eval.arms import PADDING_KEYS, Levels
 from offline_eval.metrics import title_of
 
@@ -104,10 +106,13 @@ def _against_placebo(finding: Finding) -> str:
     return ", but it can't be told from the placebo, so any label may do this"
 
 
-def sample_size(comparison: Comparison, margin: float) -> str | None:
+def sample_size(comparison: Comparison, margin: float) -> str:
     for_margin = tasks_needed(comparison.deviation, margin)
     if for_margin is None:
-        return None
+        return (
+            "The tasks' gaps show no spread to plan a sample from. Even with no gap at all, ruling"
+            f" out {margin * 100:g} points takes {math.floor(RARE_FLOOR / margin) + 1:,} tasks."
+        )
     seen = tasks_needed(comparison.deviation, comparison.difference)
     also = f", and about {seen:,} for the gap seen here" if seen and seen < 1_000_000 else ""
     return (

@@ -10,6 +10,8 @@ from scipy.special import stdtr, stdtrit
 from offline_eval.analysis.model import Comparison, Interval
 
 ALPHA = 0.05
+RARE_FLOOR = 3.7
+"""Over n, the highest rate of something that n tasks could plausibly all have missed."""
 _TINY = 1e-12
 
 Vector = NDArray[np.float64]
@@ -37,7 +39,7 @@ class _Sample:
     def half_width(self, values: Vector, informative: int, scale: float = 1) -> float:
         width = self.t * math.sqrt(self.covariance(values, values))
         # With rare outcomes the spread says too little: most samples haven't met one yet.
-        return max(width, 3.7 * scale / self.size) if informative < 10 else width
+        return max(width, RARE_FLOOR * scale / self.size) if informative < 10 else width
 
 
 def compare(
