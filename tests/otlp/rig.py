@@ -17,7 +17,7 @@ BLOCKED = ("blocked", "verified", 3, 2, 1, 600)
 
 def reading(task):
     names = ("ending", "evidence_status", "calls", "tool_calls", "tool_errors", "context_tokens")
-    return tuple(task[name] for name in names)
+    return tuple(dict(task)[name] for name in names)
 
 
 def spooled(data_dir):

@@ -141,6 +141,12 @@ def test_a_failed_call_is_told_by_its_error(rig, error, finish):
     assert rig.events("model_call")[0]["body"]["finish"] == finish
 
 
+def test_a_tool_span_gives_the_result_that_no_request_holds(rig):
+    run, messages = Run(), blocked_messages()
+    rig.send(*run.calls(messages[:5]), run.tool(messages[4], error="denied"))
+    assert reading(rig.wait(1800).task)[2:5] == (2, 2, 1)
+
+
 def test_only_the_first_of_several_choices_counts(rig):
     choices = [
         with_parts(say(text)) | {"finish_reason": "stop"} for text in ("Leek.", "I can't help")

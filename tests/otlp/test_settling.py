@@ -155,6 +155,8 @@ def test_nothing_unredacted_is_staged(rig):
     rig.stage(*spans, resource={"service.name": "kim@example.com", "session.id": "table-nine"})
     for batch in logs:
         rig.stage(*batch)
+    echo = {"gen_ai.operation.name": "execute_tool", "gen_ai.tool.call.result": "plum-tart-77"}
+    rig.stage(Run().span(echo))
     staged = bytes_on_disk(rig.data_dir)
     assert b"was accepted" in staged
     for private in ("plum-tart", SECRET, "kim@", "QUJD", "private thought", "table-nine"):

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from sidecar.capture.otlp.conventions import Text
-from sidecar.capture.otlp.pieces import Piece, Reading
+from sidecar.capture.otlp.pieces import Kind, Piece, Reading
 from sidecar.redaction import Redactor
-from sidecar.transcript import Step, ToolSpec, Transcript
+from sidecar.transcript import Role, Step, ToolSpec, Transcript
 
 _REMEMBERED_STEPS = 100_000
 _REMEMBERED_TOOL_LISTS = 32
@@ -38,7 +38,11 @@ class Sealer:
         for each in sealed:
             labels = each.piece.labels
             each.piece.labels = {k: self._label(k, v[:_MAX_LABEL_INPUT]) for k, v in labels.items()}
-            if each.text:
+            if each.text and each.piece.kind is Kind.TOOL:
+                # A result can echo a password that only its call names. The next request repeats
+                # the result beside that call, so little is lost by keeping it off the disk.
+                each.text, each.original = Text([Step(Role.TOOL)]), each.text
+            elif each.text:
                 by_trace[each.piece.trace].append(each)
         # Together, since a password that one span names may stand bare in another.
         for trace in by_trace.values():
