@@ -223,7 +223,7 @@ def _note_call(
     piece.scope = digest(scope)[:6]
     piece.history = mark_history(text.history, finishing_tools)
     piece.reply = mark_step(reply, finishing_tools) if text.reply else None
-    piece.is_side_call = bool(text.reply and side_call(text.history, bool(text.tools)))
+    piece.is_side_call = _is_side_call(text, piece.history)
     reason = _reason(attributes, said.reason)
     piece.finish = _FINISH_OF.get(reason, Finish.OTHER) if reason else reply.finish
     piece.wants_tools = reason in _TOOL_REASONS
@@ -248,6 +248,13 @@ def _note_call(
         piece.response = digest(response)
     if previous := _previous_response(attributes):
         piece.previous_response = digest(previous)
+
+
+def _is_side_call(text: Text, history: list[Mark]) -> bool:
+    replies = [mark for mark in history if mark.role is Role.ASSISTANT]
+    is_mid_task = bool(replies) and replies[-1].goes_on
+    purpose = side_call(text.history, offers_tools=bool(text.tools), is_mid_task=is_mid_task)
+    return bool(text.reply and purpose)
 
 
 def _reason(attributes: Attributes, in_message: str | None) -> str:
