@@ -143,6 +143,7 @@ def _dashboard_url(grafana_url: str, facts: Facts) -> str:
     else:
         board = "pipeline"
     start = facts.changed_at - timedelta(days=2)
-    query = [(f"var-{name}", value) for name, value in pairs]
+    # Grafana puts these in SQL without escaping backslashes.
+    query = [(f"var-{name}", value) for name, value in pairs if "\\" not in value]
     query += [("from", str(round(start.timestamp() * 1000))), ("to", "now")]
     return f"{grafana_url.rstrip('/')}/d/sidecar-{board}?{urlencode(query)}"

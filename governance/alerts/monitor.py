@@ -17,7 +17,7 @@ from governance.alerts.events import (
     IncidentUpdated,
 )
 from governance.alerts.evidence import with_evidence
-from governance.alerts.findings import Findings, reconcile
+from governance.alerts.findings import Findings, StreamKey, reconcile
 from governance.alerts.incidents import Incidents, Record
 from governance.api.operation import ConflictError
 from governance.decisions import DecisionBody, Draft
@@ -26,6 +26,7 @@ from governance.drift.settings import DriftSettings
 from governance.service import Service
 
 if TYPE_CHECKING:
+    from governance.drift.scores import Checkpoint
     from governance.drift.stored import StoredCounts
 
 _SETTLE_SECONDS = 60
@@ -53,14 +54,14 @@ class Monitor:
         self.settings = DriftSettings.load()
         self._service = service
         self._lock = threading.RLock()
-        self._counts: StoredCounts | None = None
+        self._fleet = _Fleet(service)
         self._findings = Findings()
         self._surveyed: object = None
-        self._evaluated_until = 0
+        self.evaluated_until = 0
 
     def run(self, now: datetime) -> None:
         """Evaluate, if another bucket has closed."""
-        if horizon(now) > self._evaluated_until:
+        if horizon(now) > self.evaluated_until:
             self._service.drain()
             self.evaluate(now)
 
@@ -78,7 +79,7 @@ class Monitor:
             wanted += reconcile(records, self.findings(records, until), settings, now)
             before = {record.id: record for record in records}
             changed = [r.id for r in wanted if self._write(before.get(r.id), r, moment(until))]
-            self._evaluated_until = horizon(now)
+            self.evaluated_until = horizon(now)
         return [record for record in service.part(Incidents).all() if record.id in changed]
 
     def findings(self, records: Sequence[Record], until: int) -> Findings:
@@ -95,8 +96,7 @@ class Monitor:
             clock = min(until, max(calm_at, floor(until, 3600)))
             inputs = newest, clock, [record.id for record in records if record.closed_at]
             if inputs != self._surveyed:
-                self._counts = self._counts or _stored_counts(self._service)
-                self._findings = _survey(self._counts, records, self.settings, since, until)
+                self._findings = self._fleet.survey(records, self.settings, since, until)
                 self._surveyed = inputs
             return self._findings
 
@@ -119,7 +119,7 @@ class Monitor:
 
 def backtest(service: Service, settings: DriftSettings, since: int, until: int) -> list[Record]:
     """The drift incidents that the stored history would have opened, had nobody acted."""
-    findings = _survey(_stored_counts(service), [], settings, since, until)
+    findings = _Fleet(service).survey([], settings, since, until)
     findings.limits.clear()
     end = moment(until)
     return [
@@ -133,22 +133,28 @@ def _evidence_until(record: Record, until: datetime) -> datetime:
     return record.facts.shifts[0].opened_at if record.cause and record.facts.shifts else until
 
 
-def _stored_counts(service: Service) -> "StoredCounts":
-    # Imported here, like the survey: NumPy is loaded only once there are tasks to look at.
-    from governance.drift.stored import StoredCounts
+class _Fleet:
+    """Keeps what one survey can hand to the next."""
 
-    return StoredCounts(service.store, service.settings)
+    def __init__(self, service: Service) -> None:
+        self._service = service
+        self._counts: StoredCounts | None = None
+        self._checkpoints: dict[StreamKey, Checkpoint] = {}
 
+    def survey(
+        self, records: Sequence[Record], settings: DriftSettings, since: int, until: int
+    ) -> Findings:
+        # Imported here: NumPy is loaded only once there are tasks to look at.
+        from governance.alerts.survey import survey
+        from governance.drift.stored import StoredCounts
 
-def _survey(
-    counts: "StoredCounts", records: Sequence[Record], drift: DriftSettings, since: int, until: int
-) -> Findings:
-    from governance.alerts.survey import survey
-
-    # An open incident keeps the baseline that it began with.
-    onsets = [seconds(s.changed_at) for r in records if not r.closed_at for s in r.facts.shifts]
-    agents = counts.agents(max(min([since, *onsets]) - _HISTORY_SECONDS, 0), until)
-    return survey(agents, records, drift, since)
+        self._counts = self._counts or StoredCounts(self._service.store, self._service.settings)
+        # An open incident keeps the baseline that it began with.
+        onsets = [seconds(s.changed_at) for r in records if not r.closed_at for s in r.facts.shifts]
+        agents = self._counts.agents(max(min([since, *onsets]) - _HISTORY_SECONDS, 0), until)
+        findings = survey(agents, records, settings, since, self._checkpoints)
+        self._checkpoints = {key: self._checkpoints[key] for key in findings.shifts}
+        return findings
 
 
 def _is_news(old: Facts, new: Facts) -> bool:

@@ -10,10 +10,10 @@ from governance.alerts.events import Shift
 from governance.alerts.findings import Findings, Learning, StreamKey
 from governance.alerts.incidents import Record
 from governance.drift.agent import AgentCounts
-from governance.drift.baseline import CELL_MINIMUM, History
+from governance.drift.baseline import CELL_MINIMUM, still_missing
 from governance.drift.clock import BUCKET, DAY, HOUR, WEEK, moment, seconds
 from governance.drift.detector import watch
-from governance.drift.scores import Sensitivity
+from governance.drift.scores import Checkpoint, Sensitivity
 from governance.drift.settings import DriftSettings
 from governance.drift.stream import Change, Slice, Stream
 from sidecar.rates import share
@@ -27,10 +27,14 @@ Past = list[tuple[Record, Shift]]
 
 
 def survey(
-    agents: list[AgentCounts], records: Sequence[Record], settings: DriftSettings, since: int
+    agents: list[AgentCounts],
+    records: Sequence[Record],
+    settings: DriftSettings,
+    since: int,
+    checkpoints: dict[StreamKey, Checkpoint] | None = None,
 ) -> Findings:
     """Empties `agents` as it goes, so that one agent's grids are in memory at a time."""
-    run = _Survey(records, settings, since)
+    run = _Survey(records, settings, since, {} if checkpoints is None else checkpoints)
     plans = [run.plan(agent) for agent in agents]
     counts = [count for plan in plans for metrics in plan.values() for count in metrics.values()]
     run.findings.streams = sum(count >= CELL_MINIMUM for count in counts)
@@ -63,10 +67,17 @@ def shift_of(change: Change, metric: str, median: int | None, previous: str | No
 
 
 class _Survey:
-    def __init__(self, records: Sequence[Record], settings: DriftSettings, since: int) -> None:
+    def __init__(
+        self,
+        records: Sequence[Record],
+        settings: DriftSettings,
+        since: int,
+        checkpoints: dict[StreamKey, Checkpoint],
+    ) -> None:
         self.findings = Findings()
         self._settings = settings
         self._since = since
+        self._checkpoints = checkpoints
         self._past: dict[tuple[str, StreamKey], Past] = defaultdict(list)
         for record in records:
             for shift in record.facts.shifts:
@@ -103,15 +114,15 @@ class _Survey:
                 )
                 stream = replace(stream, previous=earlier.without(changes))
             stream, known = self._prepared(stream, key)
-            history = History(stream)
+            checkpoint = self._checkpoints.setdefault(key, Checkpoint())
             # A transient from before an acceptance or a restart must not be found again.
             since = max([self._since, *(seconds(s.opened_at) for _, s in self._past["drift", key])])
             self.findings.shifts[key] = [
                 shift_of(change, metric, median, next(iter(before), None))
-                for change in watch(stream, sensitivity, known, since)
+                for change in watch(stream, sensitivity, known, since, checkpoint)
                 if change.closed_at != _NEVER
             ]
-            if missing := history.missing:
+            if missing := still_missing(stream):
                 self.findings.learning.append(Learning(key, *missing))
             self._check_limit(key, stream, is_learning=bool(missing))
 

@@ -1,6 +1,6 @@
 """What a stream normally does: each cell's rate, and how unsteady the rates are."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -48,19 +48,19 @@ class History:
         weight = _burst_weights(stream)
         self.tasks, self.hits = stream.tasks * weight, stream.hits * weight
         self._block = max(HOUR // stream.width, 1)
-        self._block_tasks = totals(self.tasks, self._block)
-        self._block_hits = totals(self.hits, self._block)
+        self._block_tasks = totals(self.tasks, self._block).astype(float)
+        self._block_hits = totals(self.hits, self._block).astype(float)
         self._fitted: dict[tuple[int, int], Baseline] = {}
 
     @cached_property
     def learned_at(self) -> int:
         """The bucket from which the stream's own history will do. It can lie past the end."""
-        enough = self._block_tasks.cumsum(axis=0).max(axis=1) >= CELL_MINIMUM
+        enough = self._block_tasks.T.cumsum(axis=1).max(axis=0) >= CELL_MINIMUM
         by_count = int(enough.argmax()) + 1 if enough.any() else len(enough) + 1
-        return max(by_count, -(-self._old_enough_at // self._block)) * self._block
+        return max(by_count, -(-self.old_enough_at // self._block)) * self._block
 
     @cached_property
-    def _old_enough_at(self) -> int:
+    def old_enough_at(self) -> int:
         """After a day, and after enough buckets with tasks to tell how much they scatter."""
         stream = self.stream
         busy = np.flatnonzero(self.tasks @ np.ones(self.tasks.shape[1], self.tasks.dtype))
@@ -71,16 +71,6 @@ class History:
     @property
     def watched_from(self) -> int:
         return self.stream.first if self._inherited else self.learned_at
-
-    @property
-    def missing(self) -> tuple[int, int] | None:
-        """While learning: the seconds still to wait, and the tasks that the busiest cell lacks."""
-        stream = self.stream
-        if self.watched_from <= stream.end:
-            return None
-        lacking = max(CELL_MINIMUM - float(self._block_tasks.sum(axis=0).max()), 0)
-        wait = max((self._old_enough_at if lacking else self.learned_at) - stream.end, 0)
-        return wait * stream.width, int(np.ceil(lacking))
 
     def baseline(self, bucket: int) -> Baseline:
         per_day = self.stream.per_day
@@ -108,7 +98,7 @@ class History:
     def _fit(self, start: int, end: int) -> Baseline:
         members = self.stream.layout.members
         tasks, hits = self._block_tasks[start:end], self._block_hits[start:end]
-        cell_tasks, cell_hits = tasks.sum(axis=0, dtype=float), hits.sum(axis=0, dtype=float)
+        cell_tasks, cell_hits = column_sums(tasks), column_sums(hits)
         overall = (cell_hits.sum() + 0.5) / (cell_tasks.sum() + 1)
         rate = (cell_hits + _PRIOR_TASKS * overall) / (cell_tasks + _PRIOR_TASKS)
         cell_tasks *= cell_tasks >= CELL_MINIMUM
@@ -117,18 +107,36 @@ class History:
         variance = (tasks * (rate * (1 - rate))) @ known
         # One degree of freedom went into the rates, which matters with a few daily buckets.
         blocks = max(int(np.count_nonzero(variance[:, 0])), 2)
-        scatter = (surplus**2).sum(axis=0) * blocks / (blocks - 1)
-        dispersion = np.maximum(scatter / np.maximum(variance.sum(axis=0), 1e-9), 1)
-        wander = _wander(surplus[:, :1], variance[:, :1], float(dispersion[0]))
+        scatter = column_sums(surplus**2) * blocks / (blocks - 1)
+        dispersion = np.maximum(scatter / np.maximum(column_sums(variance), 1e-9), 1)
+        wander = _wander(surplus[:, 0], variance[:, 0], float(dispersion[0]))
         span = slice(start * self._block, end * self._block)
         return Baseline(cell_tasks, rate, dispersion, wander, self, span)
+
+
+def still_missing(stream: Stream) -> tuple[int, int] | None:
+    """While learning: the seconds still to wait, and the tasks that the busiest cell lacks."""
+    # Most streams learned long ago, and their first days show it.
+    early = stream.first + 2 * stream.per_day
+    for end in sorted({min(early, stream.end), stream.end}):
+        history = History(replace(stream, tasks=stream.tasks[:end], hits=stream.hits[:end]))
+        if history.watched_from <= end and history.stream.first < end:
+            return None
+    lacking = max(CELL_MINIMUM - float(column_sums(history.tasks).max()), 0)
+    wait = max((history.old_enough_at if lacking else history.learned_at) - stream.end, 0)
+    return wait * stream.width, int(np.ceil(lacking))
+
+
+def column_sums(counts: Floats) -> Floats:
+    """As a product, which is many times faster than `sum` down a narrow array."""
+    return np.ones(len(counts), counts.dtype) @ counts
 
 
 def totals(counts: Floats, size: int) -> Floats:
     """Sums over each `size` rows. The last sum may have fewer."""
     whole = len(counts) // size * size
     sums = np.ones(size, counts.dtype) @ counts[:whole].reshape(-1, size, counts.shape[1])
-    return sums if whole == len(counts) else np.vstack([sums, counts[whole:].sum(axis=0)])
+    return sums if whole == len(counts) else np.vstack([sums, column_sums(counts[whole:])])
 
 
 def _burst_weights(stream: Stream) -> Floats:
@@ -147,8 +155,9 @@ def _burst_weights(stream: Stream) -> Floats:
 
 def _wander(surplus: Floats, variance: Floats, dispersion: float) -> float:
     """What six-hour totals scatter beyond what the hours explain, as a spread of log odds."""
-    surplus, variance = totals(surplus, _SLOW_BLOCKS), totals(variance, _SLOW_BLOCKS)
+    starts = np.arange(0, len(surplus), _SLOW_BLOCKS)
+    surplus, variance = np.add.reduceat(surplus, starts), np.add.reduceat(variance, starts)
     if np.count_nonzero(variance) < 3:
         return 0
-    excess = float((surplus**2).sum() - dispersion * variance.sum())
-    return float(np.sqrt(max(excess, 0) / (variance**2).sum()))
+    excess = float(surplus @ surplus - dispersion * variance.sum())
+    return float(np.sqrt(max(excess, 0) / (variance @ variance)))

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from governance.drift.agent import MAX_CATEGORIES
-from governance.drift.baseline import History
+from governance.drift.baseline import still_missing
 from governance.drift.clock import BUCKET, DAY, HOUR, floor, moment
 from governance.drift.csv_file import CountsFile, Labels
 from governance.drift.detector import watch
@@ -57,7 +57,7 @@ def detect(counts: CountsFile, sensitivity: Sensitivity, *, fleet: bool) -> Resu
                 Found(labels, change, previous if change.is_inherited else None)
                 for change in changes
             ]
-            if missing := History(stream).missing:
+            if missing := still_missing(stream):
                 result.learning.append((labels, *missing))
     result.found.sort(key=lambda found: found.change.opened_at)
     return result

@@ -5,12 +5,16 @@ from dataclasses import replace
 
 from governance.drift.baseline import History
 from governance.drift.clock import DAY, HOUR, WEEK
-from governance.drift.scores import Sensitivity, first_alarm, locate, recovery
+from governance.drift.scores import Checkpoint, Sensitivity, first_alarm, locate, recovery
 from governance.drift.stream import Change, Stream
 
 
 def watch(
-    stream: Stream, sensitivity: Sensitivity, known: Sequence[Change] = (), since: int = 0
+    stream: Stream,
+    sensitivity: Sensitivity,
+    known: Sequence[Change] = (),
+    since: int = 0,
+    checkpoint: Checkpoint | None = None,
 ) -> list[Change]:
     """The known changes brought up to date, and then those found from `since` on.
 
@@ -26,7 +30,7 @@ def watch(
     while True:
         history = History(stream.without(changes))
         start = max(start, history.watched_from)
-        if not (alarm := first_alarm(history, start, sensitivity)):
+        if not (alarm := first_alarm(history, start, sensitivity, checkpoint or Checkpoint())):
             return changes
         bucket, direction = alarm
         start = bucket + 1

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from governance.drift.baseline import Baseline, History
-from governance.drift.clock import WEEK
+from governance.drift.baseline import Baseline, History, column_sums
+from governance.drift.clock import HOUR, WEEK, floor
 from governance.drift.settings import FALSE_ALARMS_PER_WEEK, TOLERANCE
 from governance.drift.stream import Floats, Slice
 
@@ -33,7 +33,17 @@ class Sensitivity:
     tolerance: float = TOLERANCE
 
 
-def first_alarm(history: History, start: int, sensitivity: Sensitivity) -> tuple[int, int] | None:
+@dataclass
+class Checkpoint:
+    """A stream's statistics at a recent midnight. It saves time, and never changes an answer."""
+
+    inputs: object = None
+    statistics: Floats | None = None
+
+
+def first_alarm(
+    history: History, start: int, sensitivity: Sensitivity, checkpoint: Checkpoint
+) -> tuple[int, int] | None:
     """The first bucket from `start` at which a slice has changed, and the direction.
 
     Each slice and direction has a Shiryaev-Roberts statistic, averaged over sizes of change.
@@ -41,27 +51,27 @@ def first_alarm(history: History, start: int, sensitivity: Sensitivity) -> tuple
     stream = history.stream
     if start >= stream.end:
         return None
+    complete = min(stream.complete_until(sign) for sign in _SIGNS)
+    midnight = floor(complete - HOUR // stream.width, stream.per_day)
+    inputs, carried = (stream.fingerprint(midnight), start, sensitivity), None
+    if checkpoint.inputs == inputs:
+        start, carried = midnight, checkpoint.statistics
+    if start >= stream.end:
+        return None
     budget = sensitivity.false_alarms_per_week * stream.layout.shares / 2
     threshold = np.maximum(np.log(WEEK / stream.width / budget) - _SLACK, 6).astype(np.float32)
-    length = stream.end - start
-    scores = np.zeros((-(-length // _CHUNK) * _CHUNK, len(_SIZES), 2, len(threshold)), np.float32)
-    flat = scores.reshape(len(scores), -1)
-    for day, baseline, counts in _days(history, start, stream.end):
-        terms = _score_terms(baseline, stream.layout.members, sensitivity.tolerance)
-        np.matmul(counts, terms, out=flat[day.start - start : day.stop - start])
-    cap = np.tile(_BUCKET_CAP * threshold, 2 * len(_SIZES))
-    # The floor keeps clear of subnormal numbers, which are slow.
-    np.maximum(np.minimum(flat, cap, out=flat), np.full_like(cap, -60), out=flat)
-    statistic = _accumulate(flat).reshape(scores.shape)[:length]
+    statistics = _accumulate(_scores(history, start, threshold, sensitivity.tolerance), carried)
+    by_size = statistics[: stream.end - start].reshape(-1, len(_SIZES), 2, len(threshold))
     with np.errstate(over="ignore", invalid="ignore"):
-        ratio = statistic.sum(axis=1) / (len(_SIZES) * np.exp(threshold))
+        crossed = by_size.sum(axis=1) >= len(_SIZES) * np.exp(threshold)
     for side, sign in enumerate(_SIGNS):
-        ratio[max(stream.complete_until(sign) - start, 0) :, side] = 0
-    crossed = (ratio >= 1).ravel()
-    if not crossed.any():
-        return None
-    bucket, side, _ = np.unravel_index(crossed.argmax(), ratio.shape)
-    return start + int(bucket), int(_SIGNS[side])
+        crossed[max(stream.complete_until(sign) - start, 0) :, side] = False
+    if crossed.any():
+        bucket, way, _ = np.unravel_index(crossed.argmax(), crossed.shape)
+        return start + int(bucket), int(_SIGNS[way])
+    if start < midnight:
+        checkpoint.inputs, checkpoint.statistics = inputs, statistics[midnight - 1 - start].copy()
+    return None
 
 
 def locate(history: History, start: int, alarm: int, end: int, sign: int) -> tuple[Slice, int]:
@@ -77,7 +87,7 @@ def locate(history: History, start: int, alarm: int, end: int, sign: int) -> tup
         scores.append(counts @ by_slice.reshape(len(terms), -1) / baseline.dispersion[0])
     since = np.concatenate(scores)[::-1].cumsum(axis=0)[::-1][: alarm + 1 - start]
     since = since.reshape(len(since), len(sizes), -1)
-    weights = np.exp(np.maximum(since - since.max(), -60)).sum(axis=1) * layout.shares
+    weights = np.exp(np.maximum(since - since.max(), -60)).sum(axis=1) * stream.shares_at(alarm)
     if stream.previous and start == stream.first:
         weights[0] *= stream.per_day  # A new model most often differs from its first task.
     chosen = int(weights.sum(axis=0).argmax())
@@ -106,6 +116,19 @@ def recovery(
     return changed + seen + int(back.argmax()) + 1 if back.any() else None
 
 
+def _scores(history: History, start: int, threshold: Floats, tolerance: float) -> Floats:
+    """Each bucket's capped log likelihood ratios, by size, direction and slice, in whole chunks."""
+    stream = history.stream
+    cap = np.tile(_BUCKET_CAP * threshold, 2 * len(_SIZES))
+    scores = np.zeros((-(-(stream.end - start) // _CHUNK) * _CHUNK, len(cap)), np.float32)
+    for day, baseline, counts in _days(history, start, stream.end):
+        rows = scores[day.start - start : day.stop - start]
+        np.matmul(counts, _score_terms(baseline, stream.layout.members, tolerance), out=rows)
+        # The floor keeps clear of subnormal numbers, which are slow.
+        np.maximum(np.minimum(rows, cap, out=rows), np.full_like(cap, -60), out=rows)
+    return scores
+
+
 def _days(history: History, start: int, end: int) -> list[tuple[slice, Baseline, Floats]]:
     """Each day's buckets, its baseline, and its weighted hits beside its weighted tasks."""
     per_day = history.stream.per_day
@@ -116,7 +139,7 @@ def _days(history: History, start: int, end: int) -> list[tuple[slice, Baseline,
         baseline = history.baseline(start)
         # A cell's traffic mustn't outrun a thin baseline, whose error it would take for a change.
         so_far = history.tasks[midnight : day.stop].cumsum(axis=0)[start - midnight :]
-        yesterday = history.tasks[max(midnight - per_day, 0) : midnight].sum(axis=0)
+        yesterday = column_sums(history.tasks[max(midnight - per_day, 0) : midnight])
         known = baseline.tasks.astype(np.float32)
         weight = known / np.maximum(so_far, np.maximum(yesterday, np.maximum(known, 1)))
         counts = np.hstack([history.hits[day] * weight, history.tasks[day] * weight])
@@ -140,7 +163,7 @@ def _score_terms(baseline: Baseline, members: Floats, tolerance: float) -> Float
     return terms.reshape(len(terms), -1).astype(np.float32)
 
 
-def _accumulate(scores: Floats) -> Floats:
+def _accumulate(scores: Floats, carried: Floats | None) -> Floats:
     """R = (R + 1) * exp(score) down the rows, with all the chunks of rows advancing together.
 
     One pass finds what each chunk makes of zero, which gives each its true start for the next.
@@ -155,6 +178,7 @@ def _accumulate(scores: Floats) -> Floats:
             from_zero += 1
             from_zero *= factors[:, step]
         value = np.zeros_like(growth)
+        value[0] = 0 if carried is None else carried
         for chunk in range(1, len(chunks)):
             value[chunk] = value[chunk - 1] * growth[chunk - 1] + from_zero[chunk - 1]
         for step in range(_CHUNK):

@@ -1,5 +1,6 @@
 """A stream of counts, its slices, and a change found in one."""
 
+import zlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -104,6 +105,7 @@ class Stream:
     held_direction: int = 0
     """The way in which the rate only seems to move, while late tasks are still to come."""
     held_seconds: int = 0
+    left_out: tuple[Change, ...] = ()
 
     @property
     def end(self) -> int:
@@ -130,10 +132,30 @@ class Stream:
         held = -(-self.held_seconds // self.width) if direction == self.held_direction else 0
         return max(self.end - held, 0)
 
+    def fingerprint(self, end: int) -> object:
+        """Stands for all that the buckets before `end` were judged by."""
+        counts = [zlib.crc32(each[: max(end, 0)].tobytes()) for each in (self.tasks, self.hits)]
+        inherited = self.previous and self.previous.fingerprint(end)
+        return self.origin, end, self.layout.cells, counts, inherited
+
     def restarted(self, time: int) -> "Stream":
         """The stream with no history before a time, not even an inherited one."""
         kept = (np.arange(self.end) >= self.bucket(time))[:, None]
         return replace(self, tasks=self.tasks * kept, hits=self.hits * kept, previous=None)
+
+    def shares_at(self, bucket: int) -> Floats:
+        """The slices' shares, with none for one that only left-out cells make wider."""
+        layout, time = self.layout, self.time(bucket)
+        watched = np.ones(len(layout.cells), bool)
+        for change in self.left_out:
+            if change.changed_at <= time < (change.closed_at or time + 1):
+                watched &= ~layout.members_of(change.slice)
+        shares = np.zeros_like(layout.shares)
+        narrowest: dict[bytes, int] = {}
+        for index in layout.members.sum(axis=0).argsort(kind="stable").tolist():
+            alike = narrowest.setdefault(layout.members[watched, index].tobytes(), index)
+            shares[alike] += layout.shares[index]
+        return shares
 
     def without(self, changes: Sequence[Change]) -> "Stream":
         """The stream less each change's slice, for as long as the change lasted."""
@@ -145,7 +167,7 @@ class Stream:
             span = slice(self.bucket(change.changed_at), end)
             cells = self.layout.members_of(change.slice)
             tasks[span, cells] = hits[span, cells] = 0
-        return replace(self, tasks=tasks, hits=hits)
+        return replace(self, tasks=tasks, hits=hits, left_out=(*self.left_out, *changes))
 
 
 def predecessor(

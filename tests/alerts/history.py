@@ -4,10 +4,14 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 
-from governance.drift.clock import BUCKET, floor, moment, seconds
+from governance.alerts.incidents import Incidents
+from governance.alerts.model import describe
+from governance.alerts.monitor import Monitor
+from governance.service import Service
 from tests.support.store import stop_event
 
-NOW = moment(floor(seconds(datetime.now(UTC)), BUCKET))
+# Baselines move at midnight, so a fixed time of day makes every run alike.
+NOW = (datetime.now(UTC) - timedelta(days=1)).replace(hour=12, minute=0, second=0, microsecond=0)
 LONG = 100_000
 
 
@@ -15,10 +19,22 @@ def ago(**span):
     return NOW - timedelta(**span)
 
 
+def evaluate(service, time=NOW):
+    """Evaluate the buckets up to a time, and return every incident."""
+    service.part(Monitor).evaluate(time + timedelta(minutes=1))
+    return [describe(record, time) for record in service.part(Incidents).all()]
+
+
+def restarted(service):
+    return Service(service.settings, service.store, service.spool)
+
+
 def write_tasks(store, start, end, per_hour, behave, seed=0, **labels):
     """`behave(time, task, random)` returns the fields that differ from a completed task's."""
     rng = random.Random(f"{seed}{start - NOW}{labels}")
-    template = stop_event("template", **({"model": "m1"} | labels)).model_dump(mode="json")
+    template = stop_event("template", **({"model": "m1", "via": "file"} | labels)).model_dump(
+        mode="json"
+    )
     lines, time = [], start
     while (time := time + timedelta(hours=rng.expovariate(per_hour))) < end:
         task_id, stamp = f"{rng.getrandbits(96):024x}", time.isoformat(timespec="milliseconds")

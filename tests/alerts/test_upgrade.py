@@ -17,17 +17,14 @@ from governance.alerts.operations import (
 )
 from governance.api.operation import Request
 from governance.client import LocalClient
-from governance.service import Service
 from governance.tasks.operations import TaskRequest, show_task
-from tests.alerts.history import LONG, ago, write_upgrade
-from tests.support.store import local_client
+from tests.alerts.history import LONG, ago, restarted, write_upgrade
 
 
 @pytest.fixture(scope="module")
-def client(tmp_path_factory):
-    with local_client(tmp_path_factory.mktemp("upgrade")) as client:
-        write_upgrade(client.service.store)
-        yield client
+def client(client):
+    write_upgrade(client.service.store)
+    return client
 
 
 @pytest.fixture
@@ -69,17 +66,19 @@ def test_the_chart_shows_both_sides_of_the_change(client, incident):
 
 
 def test_a_restart_opens_nothing_twice(client, incident):
-    old = client.service
-    restarted = LocalClient(Service(old.settings, old.store, old.spool))
-    assert restarted.call(evaluate_alerts, Request()).rows == []
-    assert restarted.call(list_alerts, AlertsRequest()).rows == [incident]
+    again = LocalClient(restarted(client.service))
+    assert again.call(evaluate_alerts, Request()).rows == []
+    assert again.call(list_alerts, AlertsRequest()).rows == [incident]
 
 
 def test_a_backtest_finds_the_same_incident_and_stores_nothing(client, incident):
     head = client.service.decisions.head()
-    (found,) = client.call(backtest_alerts, BacktestRequest(since="4d")).rows
+    (found,) = client.call(backtest_alerts, BacktestRequest(since=ago(days=4))).rows
     assert (found.incident_id, found.opened_at) == (incident.incident_id, incident.opened_at)
-    assert client.call(backtest_alerts, BacktestRequest(since="4d", until="7h")).rows == []
+    assert (
+        client.call(backtest_alerts, BacktestRequest(since=ago(days=4), until=ago(hours=7))).rows
+        == []
+    )
     assert client.service.decisions.head() == head
 
 

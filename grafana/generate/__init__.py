@@ -1,0 +1,1 @@
+"""Writes the dashboards and alert rules from the definitions of the rates."""
