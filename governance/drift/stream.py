@@ -150,7 +150,7 @@ class Stream:
         for change in self.left_out:
             if change.changed_at <= time < (change.closed_at or time + 1):
                 watched &= ~layout.members_of(change.slice)
-        shares = np.zeros_like(layout.shares)
+        shares: Floats = np.zeros_like(layout.shares)
         narrowest: dict[bytes, int] = {}
         for index in layout.members.sum(axis=0).argsort(kind="stable").tolist():
             alike = narrowest.setdefault(layout.members[watched, index].tobytes(), index)
