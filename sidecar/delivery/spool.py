@@ -145,7 +145,9 @@ class Spool:
             else:
                 fitting.append(row)
         if excess > 0:
-            raise SpoolFullError(f"the spool is full, at {self.used_bytes():,} bytes")
+            raise SpoolFullError(
+                f"the spool is full, at {self.used_bytes():,} bytes. See `sidecar doctor`."
+            )
         self._db.executemany("DELETE FROM records WHERE position = ?", evicted)
         dropped = len(evicted) + len(rows) - len(fitting)
         self._db.execute(_COUNT, ["dropped_content_spool_full", dropped])

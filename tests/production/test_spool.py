@@ -95,6 +95,13 @@ def test_kafka_needs_a_shared_hash_key(data_dir, monkeypatch):
         hash_key(Settings(data_dir=data_dir))
 
 
+def test_kafka_options_need_no_quotes_in_the_file(tmp_path):
+    text = '[kafka]\nbrokers = ["a:1", "b:2"]\n[kafka.options]\nsession.timeout.ms = 9000\n'
+    (tmp_path / "sidecar.toml").write_text(text)
+    config = KafkaSettings.load().client_config()
+    assert (config["bootstrap.servers"], config["session.timeout.ms"]) == ("a:1,b:2", 9000)
+
+
 @pytest.mark.parametrize(
     ("name", "value", "cause"),
     [

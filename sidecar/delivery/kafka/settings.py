@@ -56,6 +56,18 @@ class KafkaSettings(Section):
                 raise ValueError("give HOST:PORT with no scheme, and commas between several")
         return brokers
 
+    @field_validator("options", mode="before")
+    @classmethod
+    def _flatten(cls, options: object) -> object:
+        """TOML reads an unquoted `linger.ms` as a table within a table."""
+        while isinstance(options, dict) and any(isinstance(v, dict) for v in options.values()):
+            flat: dict[str, Any] = {}
+            for name, value in options.items():
+                inner = value.items() if isinstance(value, dict) else None
+                flat |= {name: value} if inner is None else {f"{name}.{k}": v for k, v in inner}
+            options = flat
+        return options
+
     @field_validator("options")
     @classmethod
     def _keep_the_guarantees(cls, options: dict[str, Any]) -> dict[str, Any]:
