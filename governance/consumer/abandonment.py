@@ -44,27 +44,16 @@ SELECT awaited AS request FROM (
 WHERE waiting > 1 OR answered_at < asked_at
 """
 
-# The overdue requests that a new call takes up after all, on another replica.
+# The requests of abandoned tasks that a new call takes up after all, on any replica.
 _ANSWERED_LATE = """
-SELECT DISTINCT continues AS request FROM call_rows
-WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')} AND continues IS NOT NULL
-    AND (time <= {due:DateTime64(6, 'UTC')} OR continues NOT IN (
-        SELECT awaits FROM call_rows
-        WHERE time > {due:DateTime64(6, 'UTC')} AND awaits IS NOT NULL))
-"""
-
-# The abandoned tasks that a new call takes up after all, on their own replica.
-_RESUMED = """
-SELECT DISTINCT task_id FROM call_rows
-WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')} AND task_id IN (
-    SELECT task_id FROM task_rows
-    WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND revision = 0 AND ending = 'abandoned')
-"""
-
-_REQUESTS_OF = """
+WITH new_calls AS (
+    SELECT task_id, continues FROM call_rows WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')})
 SELECT DISTINCT awaits AS request FROM call_rows
-WHERE time >= {since:DateTime64(6, 'UTC')} AND task_id IN {among:Array(String)}
-    AND awaits IS NOT NULL
+PREWHERE time >= {since:DateTime64(6, 'UTC')} AND time IN (
+    SELECT stopped_at FROM task_rows
+    WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND revision = 0 AND ending = 'abandoned')
+WHERE awaits IS NOT NULL AND (
+    task_id IN (SELECT task_id FROM new_calls) OR awaits IN (SELECT continues FROM new_calls))
 """
 
 # The last call of each task that made one of these requests. Also each call that took one up on
@@ -130,10 +119,7 @@ class Sweeper:
             self._marked_at = now
 
     def _in_doubt(self, **times: datetime) -> list[str]:
-        store = self._store
-        resumed = [row["task_id"] for row in store.rows(_RESUMED, **times)]
-        rows = store.rows(_UNANSWERED, **times) + store.rows(_ANSWERED_LATE, **times)
-        rows += store.rows_among(_REQUESTS_OF, resumed, **times)
+        rows = self._store.rows(_UNANSWERED, **times) + self._store.rows(_ANSWERED_LATE, **times)
         return sorted({row["request"] for row in rows})
 
 
