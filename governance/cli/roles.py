@@ -75,7 +75,7 @@ def role_command(roles: Role, description: str | None) -> typer.Typer:
             str | None, typer.Option(metavar="HOST:PORT,...", help="Send records through Kafka.")
         ] = None,
         clickhouse_url: Annotated[
-            str | None, typer.Option(metavar="URL", help="A server, for the embedded store.")
+            str | None, typer.Option(metavar="URL", help="Replaces the embedded store.")
         ] = None,
         log_format: Annotated[str | None, typer.Option(help="text or json.")] = None,
     ) -> None:
