@@ -1,5 +1,8 @@
 """Calls become tasks and conversations with no help from the agent."""
 
+import asyncio
+from concurrent.futures import ThreadPoolExecutor
+
 import openai
 import pytest
 from aiohttp import web
@@ -99,6 +102,29 @@ def test_a_retry_is_not_a_new_task(up, model, agent, failing_call):
         user.step()
     up.tasks(1, agent=[agent], ending=["completed"])
     assert [(task.ending, task.calls) for task in up.tasks(1, agent=[agent])] == [("completed", 3)]
+
+
+def test_an_outage_is_counted_for_each_user_whom_it_hit(up, model, agent):
+    async def down(request, seen):
+        while len(model.seen) < 3:
+            await asyncio.sleep(0.01)
+        await asyncio.sleep(0.05)
+        return web.json_response({}, status=503)
+
+    def ask(**extra):
+        user = Agent(up, agent, max_retries=0)
+        with pytest.raises(openai.InternalServerError):
+            user.client.chat.completions.create(model="m", messages=user.messages, **extra)
+
+    model.answer = down
+    with ThreadPoolExecutor(3) as at_once:
+        list(at_once.map(lambda _: ask(), range(3)))
+    for name in ("first", "second", "second"):
+        ask(user=name)
+    model.script(lambda messages: say("Back."))
+    Agent(up, agent, "Are you back?").step()
+    up.tasks(1, agent=[agent], ending=["completed"])
+    assert len(up.tasks(1, agent=[agent], ending=["failed"])) == 5
 
 
 def test_a_finishing_tool_ends_the_task(up, model, agent):

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import signal
+import socket
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -84,6 +85,24 @@ def assert_nowhere(folder, secrets):
         if path.is_file():
             data = path.read_bytes()
             assert [secret for secret in secrets if secret.encode() in data] == [], path
+
+
+def test_an_unreachable_upstream_is_a_502_that_quotes_no_key(data_dir):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        with running_up(
+            data_dir, "--upstream", f"http://127.0.0.1:{unused.getsockname()[1]}"
+        ) as up:
+            client = openai.OpenAI(
+                base_url=up.url + "/v1", api_key="k", default_query={"key": API_KEY}, max_retries=0
+            )
+            with pytest.raises(openai.APIStatusError, match="no answer from") as raised:
+                client.chat.completions.create(
+                    model="m", messages=[{"role": "user", "content": "?"}]
+                )
+            assert [task.ending for task in up.tasks(1)] == ["failed"]
+    assert raised.value.status_code == 502
+    assert API_KEY not in raised.value.response.text + up.log.read_text()
 
 
 @pytest.mark.skipif(not Path("/proc/self/task").exists(), reason="finds the worker through /proc")

@@ -17,6 +17,7 @@ from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, TaskKind
 
 RETRY_WINDOW = timedelta(minutes=2)
+_ROUNDING = timedelta(milliseconds=5)
 
 _UNANSWERED = (Finish.ERROR, Finish.INTERRUPTED, Finish.MALFORMED, Finish.OVERFLOW)
 
@@ -98,7 +99,9 @@ class Finder:
         if task is None or task.last_call_at is None:
             return None
         sent_at = call.ended_at - timedelta(milliseconds=call.duration_ms or 0)
-        if sent_at - task.last_call_at > RETRY_WINDOW:
+        waited = sent_at - task.last_call_at
+        # A request that was sent before the other had failed is another user's.
+        if waited > RETRY_WINDOW or (waited < -_ROUNDING and not call.is_retry):
             return None
         if task.is_spliced and (held := self._histories.get(task.id)):
             return Found(task, held[: task.reply_at], task.start)

@@ -1,6 +1,7 @@
 """Reads a captured call in its provider's format."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 import re2
 from pydantic_core import from_json
@@ -11,7 +12,8 @@ from sidecar.capture.providers import model_in_path, provider_for
 from sidecar.capture.providers.base import Provider, error_finish
 from sidecar.capture.providers.sse import event_data
 from sidecar.capture.proxy.capture import Capture
-from sidecar.parsing import parse_json, well_formed
+from sidecar.events import stable_id
+from sidecar.parsing import as_dict, parse_json, well_formed
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step
 from sidecar.vocabulary import Finish, Via
@@ -29,7 +31,8 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
     body = decompress(b"".join(capture.request), capture.request_encoding, max_body_bytes)
     labels = {name: well_formed(value) or None for name, value in capture.labels.items()}
     trace = capture.traceparent and _TRACEPARENT.match(well_formed(capture.traceparent))
-    request = provider.read_request(parse_json(body))
+    fields = as_dict(parse_json(body))
+    request = provider.read_request(fields)
     request.model = request.model or model_in_path(well_formed(capture.path))
     return Call(
         request=request,
@@ -45,11 +48,17 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
         ),
         ended_at=datetime.fromtimestamp(capture.ended_at, UTC),
         conversation=labels.get("conversation"),
-        client=capture.client,
+        client=stable_id(capture.client, *_end_user(fields)),
         is_retry=capture.is_retry,
         status=capture.status,
         duration_ms=max(0, round((capture.ended_at - capture.started_at) * 1000)),
     )
+
+
+def _end_user(fields: dict[str, Any]) -> list[object]:
+    """A backend has one address and one key, but may say for whom it calls."""
+    named = as_dict(fields.get("metadata")).get("user_id")
+    return [fields.get("user"), fields.get("safety_identifier"), named]
 
 
 def _read_reply(provider: Provider, capture: Capture, max_body_bytes: int) -> Step:
