@@ -92,6 +92,8 @@ services:
     volumes:
       - clickhouse:/var/lib/clickhouse
       - ./clickhouse-logs.xml:/etc/clickhouse-server/config.d/logs.xml:ro
+      - ./create-reader.sh:/docker-entrypoint-initdb.d/create-reader.sh:ro
+      - ../../grafana/reader.sql:/etc/sidecar/reader.sql:ro
 
   grafana:
     image: grafana/grafana:13.2.2
@@ -99,9 +101,13 @@ services:
     environment:
       GF_SECURITY_ADMIN_PASSWORD: ${GRAFANA_ADMIN_PASSWORD:?run ./make-env}
       GF_PLUGINS_PREINSTALL_SYNC: grafana-clickhouse-datasource@4.20.0
+      SIDECAR_GRAFANA_CLICKHOUSE_HOST: clickhouse
+      SIDECAR_GRAFANA_PASSWORD: ${CLICKHOUSE_READER_PASSWORD:?run ./make-env}
     ports: ["127.0.0.1:3000:3000"]
     volumes:
       - grafana:/var/lib/grafana
+      - ../../grafana/provisioning:/etc/grafana/provisioning:ro
+      - ../../grafana/dashboards:/etc/grafana/sidecar-dashboards:ro
     depends_on: [serve]
 
 volumes:
