@@ -93,6 +93,8 @@ def length(seconds: float) -> str:
     span = timedelta(seconds=seconds)
     if span >= timedelta(days=2):
         return f"{span / timedelta(days=1):.0f} days"
+    if span == timedelta(hours=1):
+        return "1 hour"
     if span >= timedelta(hours=2):
         return f"{span / timedelta(hours=1):.0f} hours"
     return f"{max(span / timedelta(minutes=1), 2):.0f} minutes"

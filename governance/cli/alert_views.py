@@ -34,7 +34,7 @@ def incident_table(incidents: list[Incident]) -> Table:
 
 
 def print_incident(console: Console, incident: Incident, chart: Chart) -> None:
-    console.print(plain(incident.sentence, "bold"), "")
+    console.print(plain(incident.sentence, "bold"), end="\n\n")
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim", no_wrap=True)
     grid.add_column(overflow="fold")

@@ -4,8 +4,9 @@ import csv
 import io
 import re
 import sys
+import unicodedata
 from array import array
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache, partial
 from itertools import islice
@@ -73,7 +74,8 @@ def read_counts(path: Path) -> CountsFile:
                 continue
             numbers = _numbers(count, tasks, hits)
         except ValueError as error:
-            if _is_no_data(row, header):
+            is_units = line == header_line + 1 and not any(map(str.isdigit, time + tasks + hits))
+            if is_units or _is_no_data(row, header):
                 continue
             raise InputError(str(error), path, line) from None
         if time not in times:
@@ -86,12 +88,22 @@ def read_counts(path: Path) -> CountsFile:
     label_of, time_of, tasks_of, hits_of = np.frombuffer(values, np.int64).reshape(-1, 4).T
     in_minutes = _plain(header[columns["time"]]) == "minute"
     seconds = _seconds([time.strip() for time in times], lines, path, mark if in_minutes else None)
+    return CountsFile(path, _labels(named, labels), label_of, seconds[time_of], tasks_of, hits_of)
+
+
+def _labels(columns: list[str], rows: Iterable[tuple[str, ...]]) -> list[Labels]:
+    """Names that differ only in letter case or spacing are one name, spelled as it first was."""
+    spellings: dict[tuple[str, str], str] = {}
+
+    def spelling(column: str, cell: str) -> str | None:
+        name = unicodedata.normalize("NFC", " ".join(cell.split()))
+        return spellings.setdefault((column, name.casefold()), name) or None
+
     blank = dict.fromkeys(Labels._fields)
-    distinct = [
-        Labels(**blank | {n: " ".join(v.split()) or None for n, v in zip(named, each, strict=True)})
-        for each in labels
+    return [
+        Labels(**blank | {n: spelling(n, cell) for n, cell in zip(columns, row, strict=True)})
+        for row in rows
     ]
-    return CountsFile(path, distinct, label_of, seconds[time_of], tasks_of, hits_of)
 
 
 def _text(path: Path) -> str:
@@ -173,7 +185,11 @@ def _numbers(count: Callable[[str], int], tasks: str, hits: str) -> tuple[int, i
 def _is_no_data(row: list[str], header: list[str]) -> bool:
     """An empty row, a comment, a note, a total, or the header of an appended file."""
     cells = [cell.strip() for cell in row if cell.strip()]
-    if not cells or cells[0].startswith("#") or _plain(cells[0]).replace("_", " ") in _FOOTERS:
+    if (
+        not cells
+        or cells[0].startswith(("#", "```"))
+        or _plain(cells[0]).replace("_", " ") in _FOOTERS
+    ):
         return True
     is_note = len(cells) == 1 and " " in cells[0] and cells[0][0].isalpha()
     return is_note or [*map(_plain, row)] == [*map(_plain, header)]

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from governance.drift.baseline import History
+from governance.drift.baseline import Baseline, History
 from governance.drift.clock import DAY, HOUR, WEEK
 from governance.drift.scores import Checkpoint, Sensitivity, first_alarm, locate, recovery
 from governance.drift.stream import Change, Stream
@@ -78,16 +78,25 @@ def _follow(history: History, change: Change) -> Change:
     return _measured(history, replace(change, closed_at=closed and stream.time(closed)))
 
 
+def _frozen_baseline(history: History, change: Change) -> Baseline:
+    """The baseline at the onset, unless the slice was still learning then."""
+    stream = history.stream
+    at_onset = history.baseline(stream.bucket(change.changed_at))
+    if at_onset.tasks[stream.layout.members_of(change.slice)].any():
+        return at_onset
+    return history.baseline(stream.bucket(change.opened_at) - 1)
+
+
 def _closing(history: History, change: Change) -> int | None:
     changed, opened = map(history.stream.bucket, (change.changed_at, change.opened_at))
-    baseline = history.baseline(changed)
+    baseline = _frozen_baseline(history, change)
     return recovery(history, baseline, change.slice, changed, opened, change.direction)
 
 
 def _measured(history: History, change: Change) -> Change:
     stream = history.stream
     changed = stream.bucket(change.changed_at)
-    baseline = history.baseline(changed)
+    baseline = _frozen_baseline(history, change)
     cells = stream.layout.members_of(change.slice) & (baseline.tasks > 0)
     # The stretch that proves a recovery would water the change down.
     span = slice(changed, stream.bucket(change.opened_at) if change.closed_at else stream.end)

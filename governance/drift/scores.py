@@ -120,10 +120,13 @@ def _scores(history: History, start: int, threshold: Floats, tolerance: float) -
     """Each bucket's capped log likelihood ratios, by size, direction and slice, in whole chunks."""
     stream = history.stream
     cap = np.tile(_BUCKET_CAP * threshold, 2 * len(_SIZES))
+    # The statistic gains one in every bucket, so without this mere silence would reach an alarm.
+    fading = np.tile(20 * np.exp(-threshold), 2 * len(_SIZES))
     scores = np.zeros((-(-(stream.end - start) // _CHUNK) * _CHUNK, len(cap)), np.float32)
     for day, baseline, counts in _days(history, start, stream.end):
         rows = scores[day.start - start : day.stop - start]
         np.matmul(counts, _score_terms(baseline, stream.layout.members, tolerance), out=rows)
+        rows -= (rows == 0) * fading
         # The floor keeps clear of subnormal numbers, which are slow.
         np.maximum(np.minimum(rows, cap, out=rows), np.full_like(cap, -60), out=rows)
     return scores

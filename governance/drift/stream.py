@@ -42,13 +42,13 @@ class Layout:
     def __init__(self, cells: Sequence[Cell], order: Sequence[str] = ()) -> None:
         self.cells = list(cells)
         categories = sorted({category for category, _ in cells if category is not None})
-        spans: list[tuple[str, ...]] = sorted({(name,) for _, name in cells if name is not None})
-        spans = [tuple(order[start:]) for start in range(1, len(order) - 1)] + spans
+        spans = [tuple(order[start:]) for start in range(len(order) - 1, 0, -1)]
+        spans += sorted({(name,) for _, name in cells if name is not None})
         levels = [
             (0.4, [Slice()]),
             (0.2, [Slice(category) for category in categories]),
-            (0.25, [Slice(None, span) for span in reversed(spans)]),
-            (0.15, [Slice(category, span) for category in categories for span in reversed(spans)]),
+            (0.25, [Slice(None, span) for span in spans]),
+            (0.15, [Slice(category, span) for category in categories for span in spans]),
         ]
         self.slices: list[Slice] = []
         shares: list[float] = []

@@ -87,6 +87,7 @@ def test_simulated_runs_in_minutes_are_streams_of_their_own(file):
 @pytest.mark.parametrize(
     "text",
     [
+        CLEAN.replace("agent\n", "agent\nUTC,count,count,-\n").replace("0,a", "0,A"),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("1200", "1.200"),
         CLEAN.replace(",", "\t").replace("1200", "1200.0"),

@@ -68,6 +68,12 @@ def test_a_retry_storm_or_one_bad_bucket_pages_nobody():
     assert watch(storm, Sensitivity()) == watch(outage, Sensitivity()) == []
 
 
+def test_a_long_silence_is_no_change():
+    stream = simulate(flat(0.1))
+    stream.tasks[2 * PER_DAY :] = stream.hits[2 * PER_DAY :] = 0
+    assert not [c for c in watch(stream, Sensitivity(100)) if c.opened_at > 2 * DAY]
+
+
 def test_other_slices_are_watched_during_an_incident_and_a_recovery_closes_it():
     rate = flat(0.1)
     rate[ONSET : ONSET + 2 * PER_DAY, :2] = rate[ONSET + PER_DAY :, 2:] = 0.5

@@ -43,7 +43,6 @@ def check_enums(model):
                 check_enums(part)
 
 
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 @pytest.mark.parametrize("name", BOARDS)
 def test_grafanas_sdk_knows_every_field_of_a_dashboard(name):
     model = Dashboard.from_json(BOARDS[name])
