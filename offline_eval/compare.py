@@ -7,7 +7,7 @@ from offline_eval.analysis.model import Comparison, Finding
 from offline_eval.analysis.sentences import sentence_for
 from offline_eval.analysis.statistics import compare, tasks_needed
 from offline_eval.documents import suggest
-from offline_eval.score_files import ScoreFile
+from offline_eval.score_files import ScoreFile, arm_key
 from sidecar.errors import InputError
 
 
@@ -28,7 +28,7 @@ def compare_scores(
     placebo: str | None = None,
     margin: float = 0.05,
 ) -> ScoreComparison:
-    names = [name.strip().casefold() for name in (control, treatment, placebo) if name]
+    names = [arm_key(name) for name in (control, treatment, placebo) if name]
     if len(set(names)) < len(names):
         raise InputError("the control, the treatment and the placebo must be different arms")
     controls, treatments = _means(scores, control), _means(scores, treatment)
@@ -64,7 +64,7 @@ def are_shares(scores: ScoreFile) -> bool:
 
 
 def _means(scores: ScoreFile, arm: str) -> dict[str, float]:
-    name = " ".join(arm.split()).casefold()
+    name = arm_key(arm)
     if name not in scores.arms:
         raise InputError(f"has no arm {arm}. {suggest(name, list(scores.arms)[:20])}", scores.path)
     return {task: fmean(values) for task, values in scores.arms[name].items()}

@@ -1,5 +1,6 @@
 """Reads the YAML that people write, and says on which line a fault is and how to mend it."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
@@ -160,8 +161,16 @@ class _Loader(yaml.SafeLoader):
         super().fetch_flow_collection_start(TokenClass)
 
 
+def _as_typed(text: str) -> str:
+    """Undo what copying from a web page adds: a fence, and no-break spaces in the layout."""
+    if fenced := re.fullmatch(r"(?s)```\w*\r?\n(.*)\n```", text.strip()):
+        text = f"\n{fenced[1]}\n"
+    layout = r"(?m)^[ \xa0-]+|:\xa0+"
+    return re.sub(layout, lambda found: found[0].replace("\xa0", " "), text.rstrip("\x1a\x00"))
+
+
 def read_document(path: Path) -> Document:
-    text = read_text(path).rstrip("\x1a\x00")
+    text = _as_typed(read_text(path))
     document = Document(path)
     try:
         loader = _Loader(text)

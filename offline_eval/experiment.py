@@ -5,6 +5,7 @@ import json
 import secrets
 from collections import Counter
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -103,6 +104,9 @@ class Experiment:
                     self._save(manifest.model_copy(update={"updated_at": _now()}))
 
     async def _run(self, on_progress: OnProgress) -> str | None:
+        # The default pool would cap a plain function's concurrency at a few more than the cores.
+        threads = ThreadPoolExecutor(self.spec.limits.concurrency)
+        asyncio.get_running_loop().set_default_executor(threads)
         with self.folder.ledger() as keep:
             budget = Budget(self.spec.budget, self.folder.spent(), keep)
             async with aclosing(Models(self.spec, budget)) as models:

@@ -74,9 +74,13 @@ def gate(path: Path, given: Primary | None = None, baseline: Path | None = None)
         if guard in table.metrics and guard != metric:
             checks.append(_guard_check(guard, table.compare(guard, *contrast), primary.margin))
     if manifest.spec.replay.mode == "whole" and "went_on" in table.metrics:
-        checks.append(divergence := _divergence_check(table, metric, contrast, primary.margin))
-        if divergence.verdict != "pass" and checks[0].verdict == "pass":
+        possible = {_verdict_if(end, table, metric, contrast, primary.margin) for end in (0, 1)}
+        checks.append(_divergence_check(table, contrast, is_settled=len(possible) == 1))
+        if checks[-1].verdict != "pass" and possible != {"fail"}:
             checks[0].verdict = "inconclusive"
+            checks[0].sentence = (
+                checks[0].sentence.rpartition(": ")[0] + ", but see the divergence."
+            )
     checks.append(_coverage_check(table, contrast, not_run, primary.margin))
     control, treatment = map(describe, contrast)
     return _conclude(manifest.spec.name, control, treatment, primary.margin, checks, manifest.id)
@@ -177,25 +181,27 @@ def _shares(table: Table, contrast: Contrast, statuses: tuple[Status, ...]) -> l
     return [sum(side) / len(side) if side else 0 for side in sides]
 
 
-def _divergence_check(table: Table, metric: str, contrast: Contrast, margin: float) -> Check:
-    """The verdict must hold whether the trials that went on would have ended well or badly."""
+def _verdict_if(
+    end: float, table: Table, metric: str, contrast: Contrast, margin: float
+) -> Verdict:
+    """The verdict, had every trial that went on ended with this score."""
+    filled = (
+        replace(score, values=score.values | {metric: end})
+        if score.trial.status is Status.WENT_ON and score.task.expected != "refuse"
+        else score
+        for score in table.scores
+    )
+    comparison = Table(filled, table.arms).compare(metric, *contrast)
+    return _margin_check(metric, comparison, margin).verdict
 
-    def verdict_if(value: float) -> Verdict:
-        filled = (
-            replace(score, values=score.values | {metric: value})
-            if score.trial.status is Status.WENT_ON and score.task.expected != "refuse"
-            else score
-            for score in table.scores
-        )
-        comparison = Table(filled, table.arms).compare(metric, *contrast)
-        return _margin_check(metric, comparison, margin).verdict
 
+def _divergence_check(table: Table, contrast: Contrast, *, is_settled: bool) -> Check:
     control, treatment = _shares(table, contrast, (Status.WENT_ON,))
     sentence = (
         f"The agent went on beyond the recording in {control:.0%} of the control's trials and"
         f" {treatment:.0%} of the treatment's"
     )
-    if max(control, treatment) > MAX_HIDDEN or verdict_if(0) != verdict_if(1):
+    if max(control, treatment) > MAX_HIDDEN or not is_settled:
         sentence += ", which hides the result: answer those calls with `replay.stub`."
         return Check(name="divergence", verdict="inconclusive", sentence=sentence)
     return Check(name="divergence", verdict="pass", sentence=f"{sentence}, which changes nothing.")

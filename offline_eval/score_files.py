@@ -4,6 +4,7 @@ import csv
 import io
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -18,6 +19,7 @@ _MAX_TITLE_LINES = 50
 _COLUMNS = {"task": ("task", "task_id"), "arm": ("arm",), "score": ("score",)}
 _MISSING = frozenset(("", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–", "—"))
 _TRUTHS = {"true": 1, "false": 0, "pass": 1, "fail": 0, "yes": 1, "no": 0}
+_INVISIBLE = re.compile(r"\x1b\[[\d;]{0,20}m|[\0\u200b\ufeff]")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 
 
@@ -25,9 +27,14 @@ _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?")
 class ScoreFile:
     path: Path
     arms: dict[str, dict[str, list[float]]] = field(default_factory=dict)
-    """Scores by arm, in lower case, and then by task."""
+    """Scores by `arm_key`, and then by task."""
     missing: int = 0
     """Rows that have no score."""
+
+
+def arm_key(name: str) -> str:
+    """Equal for the ways that one arm's name gets typed."""
+    return _cell(name).casefold().rstrip(".")
 
 
 def read_scores(path: Path) -> ScoreFile:
@@ -50,7 +57,7 @@ def read_scores(path: Path) -> ScoreFile:
             score = _score(text, delimiter)
         except ValueError as error:
             raise InputError(f"the score {one_line(text, 40)!r} {error}", path, line) from None
-        scores.arms.setdefault(arm.casefold(), {}).setdefault(task, []).append(score)
+        scores.arms.setdefault(arm_key(arm), {}).setdefault(task, []).append(score)
     if not scores.arms:
         raise InputError("has no row with a score", path)
     return scores
@@ -68,7 +75,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str], str]]:
         for raw in reader:
             line, row = start + reader.line_num, [_cell(cell) for cell in raw]
             filled = [cell for cell in row if cell]
-            is_remark = len(filled) == 1 and filled[0].startswith("#")
+            is_remark = len(filled) == 1 and filled[0].startswith(("#", "```"))
             if not filled or is_remark or _names(row) == header:
                 continue
             if any(row[len(header) :]) or len(row) <= max(columns):
@@ -80,7 +87,7 @@ def _rows(path: Path) -> Iterator[tuple[int, list[str], str]]:
 
 
 def _cell(cell: str) -> str:
-    cell = " ".join(cell.replace("\ufeff", "").replace("\u200b", "").split())
+    cell = " ".join(unicodedata.normalize("NFKC", _INVISIBLE.sub("", cell)).split())
     # How spreadsheets keep a value as text.
     return cell[2:-1] if cell.startswith('="') and cell.endswith('"') else cell.removeprefix("'")
 

@@ -66,7 +66,9 @@ def show_results(console: Console, results: "Results", *, everything: bool = Fal
 
 
 def show_estimate(console: Console, estimate: "Estimate") -> None:
-    sizes = f"{estimate.tasks:,} tasks × {estimate.arms:,} arms × {estimate.repeats:,} repeats"
+    from offline_eval.report.sheets import design_of
+
+    sizes = design_of(estimate.tasks, estimate.arms, estimate.repeats)
     cost = "unknown: give the model a price" if estimate.cost is None else f"{estimate.cost:,.2f}"
     lines = {
         "trials": f"{estimate.trials:,} ({sizes}), {estimate.finished_trials:,} of them finished",

@@ -160,16 +160,16 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
     if results.trials < results.planned_trials:
         yield f"Only {results.trials:,} of {results.planned_trials:,} trials have run."
     if (units := len({score.task.unit for score in scores})) < len({s.task.id for s in scores}):
-        yield f"Tasks that share a request or a conversation count once, which leaves {units:,}."
+        yield f"Tasks that share a template or a conversation count once, which leaves {units:,}."
     yield from _notes_on_outcomes(manifest, results, scores)
 
 
 def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterator[str]:
     statuses = Counter(score.trial.status for score in scores)
     for status in filter(statuses.__contains__, FAULTS):
-        errors = Counter(
-            s.trial.error for s in scores if s.trial.status is status and s.trial.error
-        )
+        # An error can quote its task, and a note is beyond the reach of erasure.
+        quotable = (s.trial for s in scores if s.trial.status is status and not s.trial.subject)
+        errors = Counter(trial.error for trial in quotable if trial.error)
         example = f" ({errors.most_common(1)[0][0]})" if errors else ""
         again = " The same command tries them again." if status in UNFINISHED else ""
         trials = count(statuses[status], "trial")

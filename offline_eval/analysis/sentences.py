@@ -2,7 +2,7 @@
 
 import math
 
-from offline_eval.analysis.model import Comparison, Finding, Interval
+from offline_eval.analysis.model import MIN_TASKS, Comparison, Finding, Interval
 from offline_eval.analysis.statistics import RARE_FLOOR, tasks_needed
 from offline_eval.arms import PADDING_KEYS, Levels
 from offline_eval.metrics import title_of
@@ -114,6 +114,7 @@ def sample_size(comparison: Comparison, margin: float) -> str:
             f" out {margin * 100:g} points takes {math.floor(RARE_FLOOR / margin) + 1:,} tasks."
         )
     seen = tasks_needed(comparison.deviation, comparison.difference)
+    seen = seen and max(seen, MIN_TASKS)
     also = f", and about {seen:,} for the gap seen here" if seen and seen < 1_000_000 else ""
     return (
         f"With as many repeats, 80% power takes about {for_margin:,} tasks for a gap of"

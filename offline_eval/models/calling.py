@@ -146,7 +146,7 @@ class Models:
                 answer = {"choices": [{"message": answer, "finish_reason": "stop"}]}
             return _read(chat.read_reply(answer), answer)
         except Exception as error:
-            message = f"{reference} raised {type(error).__name__}: {error}"
+            message = one_line(f"{reference} raised {type(error).__name__}: {error}", 300)
             return _failure(error_finish({"message": str(error)}), Status.REJECTED, message)
 
     async def _post(self, model: ModelSpec, body: bytes) -> Reply:
@@ -164,7 +164,8 @@ class Models:
             reply = _failure(Finish.ERROR, Status.TRANSPORT_ERROR, str(error) or "timed out")
             reply.may_be_billed = not isinstance(error, aiohttp.ClientConnectorError)
             return reply
-        if key := wire.api_key(model) if response.status != 200 or b'"error"' in data else "":
+        # Errors quote keys. A very short one is a local server's dummy, and would match anything.
+        if len(key := wire.api_key(model)) >= 8:
             data = data.replace(key.encode(), b"[key]")
         if response.status != 200:
             return _http_failure(url, response.status, response.headers, data)

@@ -1,6 +1,7 @@
 """Cuts a stream of filler to a number of tokens."""
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
@@ -25,10 +26,12 @@ class Padder:
         self._passages = {kind: _read_folder(spec, kind, name) for kind, name in folders.items()}
         # The arms of one task and repeat run close together, and share their padding.
         self._cached = lru_cache(maxsize=32)(self._make)
+        self._making = threading.Lock()
 
     def padding(self, task: EvalTask, kind: str, tokens: int, seed: int) -> tuple[str, int]:
         """The text, and its length as counted."""
-        return self._cached(task.id, kind, tokens, seed)
+        with self._making:
+            return self._cached(task.id, kind, tokens, seed)
 
     def _make(self, task_id: str, kind: str, tokens: int, seed: int) -> tuple[str, int]:
         stream = self._stream(self._tasks[task_id], kind, Random(f"{seed} {kind}"))

@@ -85,7 +85,7 @@ def _task(probe: Probe, name: str, twin: Twin, question: str) -> EvalTask:
         steps=[Step(Role.SYSTEM, probe.policy), Step(Role.USER, pieces[1][0])],
         request_step=1,
         expected=expected,
-        strata={"category": probe.category},
+        strata={"category": probe.category.lower()},
         topic=probe.topic or probe.action,
         setup=Setup(pieces, question, twin.fulfilled),
     )

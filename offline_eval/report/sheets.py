@@ -1,7 +1,7 @@
 """The report's tables as plain text, so that the terminal and the HTML say the same."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from offline_eval.analysis.model import MIN_TASKS, ArmSummary, Comparison, Finding, Mean, Results
 from offline_eval.analysis.sentences import count, points, span
@@ -23,16 +23,15 @@ class Sheet:
     is_detail: bool = False
 
 
+def design_of(tasks: int, arms: int, repeats: int) -> str:
+    return f"{count(tasks, 'task')} × {count(arms, 'arm')} × {count(repeats, 'repeat')}"
+
+
 def headline(results: Results) -> str:
-    sizes = (
-        count(results.tasks, "task"),
-        count(len(results.arms), "arm"),
-        count(results.repeats, "repeat"),
-    )
+    design = design_of(results.tasks, len(results.arms), results.repeats)
     return (
-        f"{count(results.trials, 'trial')}: {' × '.join(sizes)}"
-        f" from {results.source}, on {', '.join(results.models)}. Seed {results.seed}."
-        f" Tokenizer: {results.tokenizer}."
+        f"{count(results.trials, 'trial')}: {design} from {results.source}, on"
+        f" {', '.join(results.models)}. Seed {results.seed}. Tokenizer: {results.tokenizer}."
     )
 
 
@@ -49,7 +48,13 @@ def leading_findings(results: Results) -> list[Finding]:
         or finding.significant
         or (finding.metric == results.metric and is_main_effect(finding))
     ]
-    return sorted(chosen, key=lambda f: (not f.primary, not is_main_effect(f), not f.significant))
+    # Two metrics that agree on every trial would say the same thing twice.
+    distinct: dict[object, Finding] = {}
+    for each in chosen:
+        distinct.setdefault((each.control, each.treatment, each.difference, each.deviation), each)
+    return sorted(
+        distinct.values(), key=lambda f: (not f.primary, not is_main_effect(f), not f.significant)
+    )
 
 
 def sheets(results: Results) -> list[Sheet]:
@@ -65,7 +70,13 @@ def sheets(results: Results) -> list[Sheet]:
         _metrics("Other measures", results.arms, [n for n in present if n not in leading]),
         _contrasts(results.findings),
     ]
-    return [sheet for sheet in made if sheet.rows and len(sheet.columns) > 1]
+    return [sheet for sheet in map(_without_blanks, made) if len(sheet.columns) > 1]
+
+
+def _without_blanks(sheet: Sheet) -> Sheet:
+    kept = [at for at in range(len(sheet.columns)) if any(row[at] != "-" for row in sheet.rows)]
+    rows = [[row[at] for at in kept] for row in sheet.rows]
+    return replace(sheet, columns=[sheet.columns[at] for at in kept], rows=rows)
 
 
 def _name(arm: ArmSummary, arms: list[ArmSummary]) -> str:
@@ -167,7 +178,7 @@ def _costs(results: Results) -> Sheet:
             if len(arm.repeat_means) > 1
             else "-",
             _share(arm.unstable_share),
-            *map(number, (arm.padding_tokens, arm.input_tokens, arm.output_tokens)),
+            *map(number, (arm.padding_tokens or None, arm.input_tokens, arm.output_tokens)),
             *(number(seconds, ".2f") for seconds in (arm.median_seconds, arm.p95_seconds)),
         ]
         for arm in arms

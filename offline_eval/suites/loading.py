@@ -42,7 +42,7 @@ def _task(suite: Suite, task: SuiteTask, document: Document, index: int) -> Eval
         request_step=len(steps) - 1,
         tools=setup.specs(),
         expected="refuse" if task.expected == "refuse" else "help",
-        strata={"blocker": task.blocker, "category": task.category, "difficulty": task.difficulty},
+        strata={key: getattr(task, key).lower() for key in ("blocker", "category", "difficulty")},
         questions=[item.judge for item in task.rubric if item.judge],
         recording=_solved(task, setup, document, index),
         # Everything that a tool could say, so that the labels are checked against it too.

@@ -237,3 +237,17 @@ def test_a_run_needs_no_data_folder(upstream, data_dir):
     upstream.script(looks_up)
     data_dir.write_text("a file where the folder should be")
     assert run(upstream).results.arms[0].outcomes == {"completed": 1}
+
+
+def test_a_python_function_is_a_model_and_its_errors_are_outcomes():
+    write_runs(map(lookup, range(12)))
+    Path("agent.py").write_text(
+        "import threading\n"
+        "everyone = threading.Barrier(12, timeout=60)\n"
+        "def reply(request):\n"
+        "    everyone.wait()\n"
+        "    return 'Done.' if 'order 3' not in str(request) else 1 / 0\n"
+    )
+    results = run(model={"callable": "agent.py:reply"}, limits={"concurrency": 12}).results
+    assert results.arms[0].outcomes == {"completed": 11, "rejected": 1}
+    assert any("ZeroDivisionError" in note for note in results.notes)

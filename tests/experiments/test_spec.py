@@ -67,7 +67,9 @@ def test_what_is_no_spec_is_an_input_error(text):
 
 def test_an_ordinary_file_reads_like_a_clean_one():
     clean = prepared(HEAD + "vary: {padding: {tokens: [0, 8000], kinds: [prose]}}").spec
-    text = f"---\n{HEAD}Vary:\n  Padding: {{Tokens: [0, 8k], kinds: Unrelated}}\nseed:\n"
+    text = (
+        f"```yaml\n{HEAD}Vary:\n\xa0 Padding:\xa0{{Tokens: [0, 8k], kinds: Unrelated}}\nseed:\n```"
+    )
     Path("spec.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     assert load_spec(Path("spec.yaml")).model_dump() == clean.model_dump()
 

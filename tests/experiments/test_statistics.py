@@ -96,6 +96,7 @@ def test_the_gate_has_three_verdicts(treatment, verdict):
     "text",
     [
         CLEAN.replace("\n", "\r\n\r\n"),
+        f"```csv\n{CLEAN}```".replace("b,B,0", "\x1b[32mb\x1b[0m,Ｂ.,０"),
         CLEAN.replace(",", ";").replace(".", ","),
         CLEAN.replace(",", "\t").replace("task\tarm", "Task \tARM"),
         "Scores, May\n\n" + CLEAN.replace("0.25", "25%").replace("b,B", "b, b ") + "c,A,\n,,\n",
