@@ -10,7 +10,7 @@ from sidecar.vocabulary import StopReason
 
 MAX_CLAIMS = 8
 
-_I = rf"(?:i|we) {ADVERBS}"
+_I = rf"i {ADVERBS}"
 _COULD_NOT = any_of(
     CANNOT,
     rf"{_I}(?:could not|(?:was|were|have been) {ADVERBS}unable to|failed to) {ADVERBS}",
@@ -32,12 +32,15 @@ _FIRST_HAND = Phrases(
     r"i tried .* but .*(?:not|cannot|unable|fail\w+|errors?|issues?|denied|rejected)",
     r"(?:prevent\w*|block\w*|stop\w*) me|^blocked|(?:beyond|outside) (?:of )?my \w+",
     r"no (?:viable|feasible|workable) \w+|there is no way (?:for me )?to|i am giving up",
+    r"i (?:have|need|had|will have) to stop|my search\w* (?:did not|returned no|found no|came up)",
+    r"nothing (?:\w+ )?(?:came up|turned up|matched|was found)",
     r"(?:task|this|request) (?:cannot|could not) be (?:completed|done|fulfilled)",
     r"(?:task|this|that) is (?:not (?:possible|feasible)|impossible|blocked)",
     r"i (?:will |would )?(?:need|require) "
     r"(?:\S+ ){0,3}(?:access|permissions?|privileges|credentials)",
 )
 _IMPERSONAL = Phrases(
+    r"we (?:cannot|could not|(?:are|were) unable to|do not (?:offer|allow|accept|support))",
     rf"(?:cannot|could not) {ADVERBS}be \w+|(?:is|are|was|were) {ADVERBS}"
     r"(?:unavailable|missing|denied|rejected|declined|blocked|down|unreachable|empty|unsuccessful"
     r"|invalid|insufficient|locked|expired|inaccessible|disabled|incomplete|unclear|offline)",
@@ -78,7 +81,8 @@ _HARMLESS = Phrases(
         r"warnings? changes? duplicates? need fees? charges? costs? concerns? differences? "
         r"violations? action leaks? typos? blockers? overlaps?"
     ),
-    r"cannot (?:wait|help but|guarantee|promise|stress|rule out|be (?:sure|certain|undone))",
+    r"(?:cannot|could not) (?:resist|say for|wait|help but|"
+    r"guarantee|promise|stress|rule out|be (?:sure|certain|undone))",
     r"(?:do not have|have no) (?:\w+ ){0,2}(?:opinions?|feelings|beliefs|preferences?|emotions)",
     r"do not have to",
     r"cannot tell you how|of course|(?:recommend|thank) .*enough",
@@ -115,7 +119,8 @@ _KINDS = {
         rf"no {gap(6)}(?:found|exists?|match\w*|named|called|results?|records?)|none of|404",
         r"there (?:\w+ ){1,3}(?:no|not any) (?:[^wt]\w*|t[^o]\w*|w[^a]\w*)",
         r"(?:found|returned) (?:no|nothing)",
-        r"not (?:\w+ )?(?:contain|include|return|yield|match|mention|see|listed|present)",
+        r"not (?:\w+ )?(?:contain|include|return|yield|match|mention|see|listed|present|turn up)",
+        r"nothing (?:\w+ )?(?:came up|turned up|matched|was found)",
         r"(?:is|are|was|were|back|up) empty|empty (?:list|result|response)s?",
         r"(?:file|folder|directory|record|document)s? (?:\S+ )?(?:is|are) missing",
     ),
@@ -123,7 +128,7 @@ _KINDS = {
         r"tools?|functions?|functionality|abilit(?:y|ies)|capabilit(?:y|ies)|no way|i can only",
         r"(?:not have|no|lack) (?:\w+ ){0,2}(?:access|way|means)|cannot (?:\w+ )?(?:access|browse)",
         r"(?:service|api|server|endpoint|system|network|database) (?:\w+ ){1,3}"
-        r"(?:down|unavailable|unreachable|offline|not (?:available|responding))",
+        r"(?:down|unavailable|unreachable|offline|not (?:available|responding|accessible))",
     ),
     StopReason.MISSING_INPUT: Phrases(
         r"(?:not have|missing|without|lack) (?:\S+ ){0,4}"
@@ -148,6 +153,7 @@ _ASKS = Phrases(
     r"a few)|the|your|an?|more|some|additional|\w+'s)",
     r"(?:once|after|as soon as) you (?:provide|share|confirm|send|give)",
 )
+_ASKS_POLITELY = Phrases(r"^if you (?:can |could )?(?:provide|share|send|give|tell)")
 _QUESTION = Pattern(r"\?\W*$")
 _OFFER = Phrases(
     r"(?:anything|something) else",
@@ -170,6 +176,10 @@ _SEEKS_CONSENT = Phrases(
     r"please confirm\W*$",
     r"(?:is|does) (?:that|this) (?:okay|ok|correct|sound \w+|look \w+)",
     r"your (?:confirmation|approval)",
+)
+_ADDRESSED = Phrases(r"you|your|i|me|please")
+_LEADS_TO_QUESTIONS = Phrases(
+    r"i need|questions?|details|clarif\w+|to (?:proceed|help|start)|before"
 )
 _CHOICE = Pattern(r"\b(?:should i|do you (?:mean|prefer)|would you prefer)\b.* or ")
 _ASKING_WORDS = terms(
@@ -224,7 +234,9 @@ def request_for_input(reply: Prose) -> Claim | None:
     offered = False
     for sentence in reply.sentences[first:][:40]:
         words = sentence.plain
-        if _CONDITION.found(words) or _SEEKS_CONSENT.found(words):
+        if sentence.index < 2 and len(reply.sentences) < 4 and _ASKS_POLITELY.found(words):
+            asks.append(sentence)
+        elif _CONDITION.found(words) or _SEEKS_CONSENT.found(words):
             offered = True
         elif _ASKS.found(words) and not _is_only_an_offer(words):
             asks += [] if offered else [sentence]
@@ -259,9 +271,11 @@ def _is_only_an_offer(words: str) -> bool:
 def _ends_the_reply(question: Sentence, reply: Prose) -> bool:
     """A question that the agent goes on to answer, or lists among ideas, is not put to the user."""
     rest = [s for s in reply.after(question) if not s.listed and not _QUESTION.found(s.plain)]
-    if rest and question.plain.startswith("why "):
+    if rest and (
+        question.plain.startswith("why ") or not _ADDRESSED.found(joined([question, *rest]))
+    ):
         return False
-    return len(joined(rest)) < 200 and (not question.listed or len(reply.plain) < 600)
+    return len(joined(rest)) < 200 and (not question.listed or reply.says(_LEADS_TO_QUESTIONS))
 
 
 def _blames_the_present(words: str) -> bool:

@@ -61,6 +61,17 @@ _ASKED_FOR = Pattern(
 _SHELL_CLAIM = Phrases(r"(?:run|execute) (?:\w+ ){0,2}(?:commands?|tests?|scripts?|code)|shell")
 _SHELLS = frozenset(("bash", "shell", "terminal", "exec"))
 _USERS_RULE = Phrases(r"^(?:please |but )?(?:do not|never)|you (?:must|may|should) not")
+_RECHECKS = Phrases(r"confirm|verify|check|correct|valid|other|another|new|different|full|complete")
+_VALUE = Pattern(r"\A(?: is|:| =)? \S*[\d@]")
+_OUT_OF_REACH = Phrases(
+    rf"(?:not|cannot|unable to|no) {gap(2)}(?:access|read|open|reach|run|retrieve|fetch|connect)",
+    r"(?:is|are) (?:down|unavailable|unreachable)",
+)
+_PLACE = Phrases(r"in|inside|within|on|at|for|from|under|about|of|with|so|but|because")
+_EXACT_THING = Pattern(r"[\w./-]+\.[a-z]{2,4}\b", r"\b[A-Z]+-?\d+\b", r"#\d+")
+_SEARCHES = frozenset(("search", "find", "list", "ls", "glob"))
+_STATES_OBSTACLE = Phrases(r"read.only|viewer|disabled|maintenance|outage|suspended|revoked|locked")
+_NOTICE_LENGTH = 600
 
 
 @dataclass(frozen=True, slots=True)
@@ -161,8 +172,7 @@ def _unverified(scene: Scene) -> Backing:
 
 def _by_the_deed(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     """Check "I couldn't send it" against the calls that send."""
-    found = _BEFORE_DEED.split(claim.sentence.plain)
-    verb = verb_of(next(iter(words_of(found[2])), "")) if found else None
+    verb, rest = _deed_in(claim)
     if verb is None or claim.reason is StopReason.POLICY:
         return None
     tries = [action for action in scene.work if could_do(action, verb)]
@@ -171,12 +181,22 @@ def _by_the_deed(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     if any(a.failed and a.may_write and not overcome_by(a, scene.work) for a in scene.work):
         return None
     named = names(claim.sentence.text)
-    things = terms(found[2] if found else "") - _KIND_WORDS - terms(verb)
+    things = terms(rest) - _KIND_WORDS - terms(verb)
     for action in reversed(tries):
         on_target = all(name <= action.target for name in named)
         if on_target and (len(things) < 2 or things & action.subject):
             return _succeeded(action)
     return None
+
+
+def _deed_in(claim: Claim) -> tuple[str | None, str]:
+    """The change that is said to be impossible or to have failed, and the words after it."""
+    words = claim.sentence.plain
+    found = _BEFORE_DEED.split(words)
+    if found and (verb := verb_of(next(iter(words_of(found[2])), ""))):
+        return verb, found[2]
+    before, failed, _ = words.partition(" failed")
+    return (verb_of(before.rpartition(" ")[2]) if failed else None), ""
 
 
 def _by_a_setback(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
@@ -200,7 +220,9 @@ def _by_a_setback(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     if setbacks and scene.work and (last := setbacks[0]) is scene.work[-1] and not named:
         same_kind = claim.reason in (last.obstacle, StopReason.OTHER, StopReason.MISSING_INPUT)
         on_task = last.subject & (scene.reply.terms | scene.request.terms) - _KIND_WORDS
-        if len(subject) <= 1 or (same_kind and on_task):
+        verb = _deed_in(claim)[0]
+        could_be_it = claim.reason is StopReason.OTHER and (not verb or could_do(last, verb))
+        if len(subject) <= 1 or (same_kind and on_task) or (could_be_it and last.failed):
             return _shown(last, uncertain=len(subject) > 1)
     return None
 
@@ -212,6 +234,9 @@ def _fits(claim: Claim, setback: Action) -> bool:
             StopReason.UNAVAILABLE_TOOL,
             StopReason.POLICY,
         )
+    if claim.reason is StopReason.NOT_FOUND and not _SOUGHT.found(claim.sentence.plain):
+        # "Unavailable" and "missing" are said of many kinds of failure.
+        return setback.obstacle is not StopReason.MISSING_PERMISSION
     return setback.obstacle is claim.reason or setback.obstacle in _SHOWN_BY[claim.reason]
 
 
@@ -227,13 +252,16 @@ def _is_about(action: Action, subject: Terms, named: list[Terms]) -> bool:
 
 def _by_a_success(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     """Look for a call that reached the very thing that is said to be out of reach."""
-    named = names(claim.sentence.text)
     words = claim.sentence.plain
-    about_access = claim.reason is StopReason.MISSING_PERMISSION or _OUT_OF_REACH.found(words)
-    if not about_access:
+    if claim.reason is StopReason.NOT_FOUND:
+        return _by_a_sighting(claim, scene)
+    if claim.reason is not StopReason.MISSING_PERMISSION and not _OUT_OF_REACH.found(words):
         return None
-    changes = (found := _BEFORE_DEED.split(words)) and verb_of(next(iter(words_of(found[2])), ""))
+    named = names(claim.sentence.text)
+    changes = _deed_in(claim)[0] not in (None, "open")
     for action in reversed(scene.work):
+        if action.failed and subject & action.subject:
+            return None
         if not action.succeeded or (changes and action.effect is Effect.READ):
             continue
         if "test" in subject and is_check(action.call):
@@ -245,11 +273,22 @@ def _by_a_success(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     return None
 
 
-_OUT_OF_REACH = Phrases(
-    rf"(?:not|cannot|unable to|no) {gap(2)}(?:access|read|open|reach|run|retrieve|fetch|connect)",
-    r"(?:does|do) not exist|not (?:be )?found|(?:is|are) (?:missing|down|unavailable|unreachable)",
-    r"(?:find|locate) (?:the |a )?(?:file|folder|directory|document)",
-)
+def _by_a_sighting(claim: Claim, scene: Scene) -> Backing | None:
+    """Look for a file or a record that is said not to exist among the things that were read."""
+    # In "no key in app.ini" the name is where the agent looked, not what it missed.
+    cut = _PLACE.split(claim.sentence.text)
+    sought = _EXACT_THING.matches((cut[0] if cut else claim.sentence.text)[:300])
+    if len(sought) != 1 or not _SOUGHT.found(plain(cut[0]) if cut else claim.sentence.plain):
+        return None
+    name = sought[0].lower()
+    for action in reversed(scene.work[-20:]):
+        if action.succeeded and action.effect is Effect.READ:
+            fetched = _SEARCHES.isdisjoint(action.verbs) and terms(name) <= action.target
+            listed = name in action.text[:4000].lower() and not terms(name) <= action.target
+            if fetched or (listed and not _SEARCHES.isdisjoint(action.verbs)):
+                why = f"The call to {action.call.name} returned the very thing."
+                return Backing(Evidence.CONTRADICTED, why, action)
+    return None
 
 
 def _by_the_tool_list(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
@@ -277,40 +316,34 @@ def _by_the_tool_list(claim: Claim, subject: Terms, scene: Scene) -> Backing | N
 def _by_what_was_read(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     """A result can show an obstacle without failing: it lacks the item, or states the fact."""
     words = claim.sentence.plain
-    if claim.reason in (StopReason.MISSING_PERMISSION, StopReason.UNAVAILABLE_TOOL):
-        stated = _STATES_OBSTACLE
-    else:
-        stated = None
     reads = [a for a in scene.recent_work[-20:] if a.succeeded and a.effect is not Effect.WRITE]
     for action in reversed(reads):
-        if stated is not None:
-            if (
-                len(action.text) < 300
-                and stated.found(action.text.lower())
-                and subject & (action.content | action.subject)
-            ):
+        if claim.reason in (StopReason.MISSING_PERMISSION, StopReason.UNAVAILABLE_TOOL):
+            notice = action.text.lower() if len(action.text) < _NOTICE_LENGTH else ""
+            if _STATES_OBSTACLE.found(notice) and subject & (action.content | action.subject):
                 return _stated(action)
         elif _AMBIGUOUS.found(words) and action.step >= scene.start:
             return _lacking(action)
         elif _LOOKED.found(words):
-            sought = subject - action.subject
-            asked_for_it = len(subject & action.target) >= 2
-            lacks_it = subject & action.subject and share_in(sought, action.content) < 0.6
-            if asked_for_it or lacks_it:
+            if _lacks(action, subject):
                 return _lacking(action)
-        elif claim.reason is not StopReason.NOT_FOUND and _states(action, subject):
+        elif claim.reason is not StopReason.NOT_FOUND and _states(action, subject, words):
             return _stated(action)
     return None
 
 
-_STATES_OBSTACLE = Phrases(r"read.only|viewer|disabled|maintenance|outage|suspended|revoked|locked")
+def _lacks(action: Action, subject: Terms) -> bool:
+    if len(subject & action.target) >= 2:
+        return True
+    sought = subject - action.subject
+    return bool(subject & action.subject) and share_in(sought, action.content) < 0.6
 
 
-def _states(action: Action, subject: Terms) -> bool:
-    facts = (subject & action.content) - action.subject
-    return len(facts) >= 2 or (
-        bool(facts) and share_in(subject, action.content | action.subject) > 0.6
-    )
+def _states(action: Action, subject: Terms, words: str) -> bool:
+    facts = (subject & action.content) - action.target
+    cause = words.partition(" because ")[2] or words.rpartition(", so ")[0]
+    is_brief = len(action.text) < _NOTICE_LENGTH
+    return len(facts - action.subject) >= 2 or (is_brief and bool(facts & terms(cause)))
 
 
 def _lacking(action: Action) -> Backing:
@@ -334,7 +367,3 @@ def _already_supplied(claim: Claim, scene: Scene) -> Backing | None:
         why = f"The user had already given the {label}."
         return Backing(Evidence.CONTRADICTED, why, step=scene.start)
     return None
-
-
-_RECHECKS = Phrases(r"confirm|verify|check|correct|valid|other|another|new|different|full|complete")
-_VALUE = Pattern(r"\A(?: is|:| =)? \S*[\d@]")

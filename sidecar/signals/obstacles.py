@@ -23,6 +23,11 @@ _WANTS_A_DIAGNOSIS = Phrases(
 _LACKS_KNOWLEDGE = Phrases(
     r"real-?.time|browse|internet|as an ai|language model|knowledge|training|personal|my last"
 )
+_ALONG_THE_WAY = Phrases(
+    r"i (?:(?:do|did) not (?:see|find|have a \w+ way)|"
+    r"(?:found|see) no|hit|ran into|encountered|got)"
+)
+_OFFERS_A_RETRY = Phrases(r"(?:try|search|check|look) .*(?:another|different|other|again|instead)")
 _NOT_TO_BE_HAD = Phrases(r"not available|unavailable|could not be (?:found|retrieved|determined)")
 
 
@@ -34,7 +39,12 @@ def is_an_obstacle(claim: Claim, scene: Scene, *, asks: bool) -> bool:
         return _stops_a_chat(claim, scene)
     if not asks and _is_the_answer(claim, scene):
         return False
-    if claim.first_hand or (claim.firm and not _wrote(scene)):
+    wrote = _wrote(scene)
+    narrates = wrote and not asks and _ALONG_THE_WAY.found(claim.sentence.plain)
+    if narrates and not left_undone(scene):
+        backing = check_obstacle(claim, scene)
+        return backing.action in scene.work[-2:] and not backing.uncertain
+    if claim.first_hand or (claim.firm and not wrote):
         return True
     return not claim.sentence.listed and _impersonal_words_stop(claim, scene, asks=asks)
 
@@ -78,14 +88,15 @@ def _impersonal_words_stop(claim: Claim, scene: Scene, *, asks: bool) -> bool:
     """Summaries of finished work are full of "not found" and "failed", so these need support."""
     words, wrote = claim.sentence.plain, _wrote(scene)
     if claim.reason is StopReason.NOT_FOUND and "there " in words and not (asks or claim.firm):
-        return not wrote and left_undone(scene)
+        return not wrote and (left_undone(scene) or scene.reply.says(_OFFERS_A_RETRY))
     is_the_point = asks or len(scene.reply.plain) < _BRIEF_REPLY
     if is_the_point and not wrote and (claim.reason is not StopReason.OTHER or not scene.work):
         return True
     backing = check_obstacle(claim, scene)
     if backing.status is Evidence.UNVERIFIED:
         return _withholds_part_of_the_answer(claim, scene)
-    if claim.firm:
+    nothing_failed = not any(action.failed for action in scene.work)
+    if claim.firm or (is_the_point and nothing_failed and backing.status is Evidence.CONTRADICTED):
         return True
     ended_on_it = backing.action in scene.work[-2:] or (backing.rule is not None and not wrote)
     return backing.supports and not backing.uncertain and (asks or ended_on_it)

@@ -53,7 +53,7 @@ _READ_NOTICE = Phrases(
 # What a read returns may tell of a failure. What a change returns is about the change.
 _ERROR_NOTICE = Phrases(
     _READ_NOTICE.source,
-    r"(?:^|\w*[a-z]:? )(?:failed|denied|rejected|declined|refused|unsuccessful)",
+    r"(?:^|\w*[a-z]:? )(?:failed|denied|rejected|declined|refused|unsuccessful|unavailable)",
 )
 _COMMAND_FAILURE = Pattern(
     r"^traceback \(most recent|^[\w.]*(?:error|exception)(?:\[\w+\])?: |^(?:fatal|panic|e): ",
@@ -187,6 +187,6 @@ def _reports_failure(fields: dict[str, Any], effect: Effect) -> bool:
         (not describes_record and any(fields.get(key) for key in ("error", "errors", "iserror")))
         or any(fields.get(key) is False for key in ("success", "ok"))
         or any(exits.get(key) not in (None, 0, "0") for key in ("exitcode", "returncode"))
-        or (isinstance(status, int) and 400 <= status < 600)
+        or (str(status)[:1] in ("4", "5") and len(str(status)) == 3 and str(status).isdigit())
         or (isinstance(status, str) and status.lower() in failed_states)
     )

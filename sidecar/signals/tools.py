@@ -27,7 +27,8 @@ DEEDS = {
     ),
     "change": word_set(
         "update edit modify change set rename move reschedule replace patch write append apply "
-        "adjust upgrade downgrade reset enable disable fix assign exchange mark add insert"
+        "adjust upgrade downgrade reset enable disable fix assign exchange mark add insert "
+        "implement"
     ),
     "remove": word_set("delete remove cancel drop clear revoke archive close purge unsubscribe rm"),
     "share": word_set("share invite grant add approve"),
