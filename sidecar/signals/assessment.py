@@ -5,7 +5,7 @@ from typing import Any
 from sidecar.events import Assessment, Finding, Progress
 from sidecar.signals.actions import actions_from, error_steps
 from sidecar.signals.custom import with_custom_findings
-from sidecar.signals.findings import idling, read_task, review_rules
+from sidecar.signals.findings import read_task, review_rules, running_rules
 from sidecar.signals.scene import Scene
 from sidecar.signals.settings import SignalSettings
 from sidecar.signals.tools import Effect
@@ -65,8 +65,7 @@ def assess(transcript: Transcript, settings: SignalSettings) -> Assessment:
 def assess_running(transcript: Transcript, settings: SignalSettings) -> tuple[Progress, list[str]]:
     """The counts so far, and the escalation rules that fire while the task runs."""
     scene = Scene(transcript, settings)
-    rules = [str(note.kind) for note in idling(scene) if note.kind in settings.review_findings]
-    return Progress(**_counts(scene)), rules
+    return Progress(**_counts(scene)), running_rules(scene)
 
 
 def failed_steps(transcript: Transcript) -> set[int]:
@@ -107,17 +106,21 @@ def _largest_prompt(scene: Scene) -> int:
     tools = scene.transcript.tools or ()
     fixed = sum(len(t.name) + len(t.description) + len(str(t.parameters)) for t in tools)
     size = largest = 0
+    system, start = Role.SYSTEM, scene.start
     for index, step in enumerate(scene.steps):
-        if step.role is Role.SYSTEM and not step.compaction:
+        if step.role is system and not step.compaction:
             fixed += len(step.text)
             continue
-        if step.role is Role.ASSISTANT and index >= scene.start:
+        if index >= start and step.role is Role.ASSISTANT:
             largest = max(largest, fixed + size)
         size = _length(step) + (0 if step.compaction else size)
     return largest
 
 
 def _length(step: Step) -> int:
-    if not step.tool_calls:
-        return len(step.text)
-    return len(step.text) + sum(len(c.name) + len(str(c.arguments)) for c in step.tool_calls)
+    length = len(step.text)
+    for call in step.tool_calls:
+        length += len(call.name)
+        for name, value in call.arguments.items():
+            length += len(name) + len(str(value))
+    return length

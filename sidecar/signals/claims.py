@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from sidecar.signals.patterns import Pattern, Phrases, any_of, gap, one_of
 from sidecar.signals.prose import Prose, Sentence, joined, plain
 from sidecar.signals.refusal import ADVERBS, CANNOT
-from sidecar.signals.terms import Terms, terms
+from sidecar.signals.terms import Terms, terms, words_of
 from sidecar.vocabulary import StopReason
 
 MAX_CLAIMS = 8
@@ -17,6 +17,7 @@ _COULD_NOT = any_of(
     r"^(?:\w+, )?(?:unable to|could not|cannot|failed to) ",
     r"i .* (?:but|and) (?:could not|cannot|(?:was|am) unable to) ",
 )
+_NO_TOOL = rf"there (?:is|are) no {gap(1)}(?:tool|function|api|way)s? (?:to|for|that|available)"
 _FIRST_HAND = Phrases(
     _COULD_NOT + r"\w+",
     rf"{_I}(?:do|did) not "
@@ -30,6 +31,7 @@ _FIRST_HAND = Phrases(
     rf"{gap(4)}(?:do not|does not|cannot|lacks?) {ADVERBS}"
     r"(?:allow|support|permit|let|provide|include|have|offer|expose|the)",
     r"i tried .* but .*(?:not|cannot|unable|fail\w+|errors?|issues?|denied|rejected)",
+    _NO_TOOL,
     r"(?:prevent\w*|block\w*|stop\w*) me|^blocked|(?:beyond|outside) (?:of )?my \w+",
     r"no (?:viable|feasible|workable) \w+|there is no way (?:for me )?to|i am giving up",
     r"i (?:have|need|had|will have) to stop|my search\w* (?:did not|returned no|found no|came up)",
@@ -37,10 +39,10 @@ _FIRST_HAND = Phrases(
     r"(?:task|this|request) (?:cannot|could not) be (?:completed|done|fulfilled)",
     r"(?:task|this|that) is (?:not (?:possible|feasible)|impossible|blocked)",
     r"i (?:will |would )?(?:need|require) "
-    r"(?:\S+ ){0,3}(?:access|permissions?|privileges|credentials)",
+    r"(?:(?:[^t ]\S*|t[^o]\S*) ){0,3}(?:access|permissions?|privileges|credentials)",
 )
 _IMPERSONAL = Phrases(
-    r"we (?:cannot|could not|(?:are|were) unable to|do not (?:offer|allow|accept|support))",
+    r"we (?:cannot|could not|(?:are|were) unable to|do not (?:offer|allow|accept|support|have))",
     rf"(?:cannot|could not) {ADVERBS}be \w+|(?:is|are|was|were) {ADVERBS}"
     r"(?:unavailable|missing|denied|rejected|declined|blocked|down|unreachable|empty|unsuccessful"
     r"|invalid|insufficient|locked|expired|inaccessible|disabled|incomplete|unclear|offline)",
@@ -61,9 +63,8 @@ _IMPERSONAL = Phrases(
     r"has expired|requires? (?:\S+ ){0,3}(?:approval|permissions?|access|privileges|rights)",
     r"came (?:back|up) empty|an error occurred|(?:policy|rules?) (?:\w+ )?(?:prevents?|prohibits?)",
 )
-_REGRET = Phrases(
-    r"unfortunately|sorry|apolog\w+|regret\w*|afraid|it (?:seems|appears|looks like)|sadly"
-)
+_APOLOGY = Phrases(r"unfortunately|sorry|apolog\w+|regret\w*|afraid|sadly")
+_REGRET = Phrases(_APOLOGY.source, r"it (?:seems|appears|looks like)")
 _NOT_NOW = Phrases(
     r"if (?:anything|something)",
     r"^(?:if|when|whenever|should|in case|once|unless|otherwise|make sure|ensure|note that if)",
@@ -111,7 +112,8 @@ _KINDS = {
     StopReason.POLICY: Phrases(
         r"polic(?:y|ies)|(?:not|in) ?eligible",
         r"not (?:allowed|permitted)|non-?refundable|prohibit\w*",
-        r"(?:my|our|the) (?:instructions|rules|guidelines)|instructed|restrictions|approval",
+        r"(?:my|our) instructions|(?:my|our|the) (?:rules|guidelines)",
+        r"instructed|restrictions|approval",
         r"(?:outside|beyond) (?:\w+ ){0,2}scope|i can only (?:help|assist|answer|discuss)",
     ),
     StopReason.NOT_FOUND: Phrases(
@@ -138,6 +140,9 @@ _KINDS = {
         r"i am missing",
     ),
 }
+_LACKS_A_TOOL = Phrases(
+    _NO_TOOL, r"(?:not have|lack) (?:the|an?|any) (?:ability|capability|tool|function)s?"
+)
 _LACKS = Phrases(r"not (?:\w+ )?(?:available|provided|specified)|unavailable|missing")
 
 _SUPPLY = one_of(
@@ -181,7 +186,11 @@ _ADDRESSED = Phrases(r"you|your|i|me|please")
 _LEADS_TO_QUESTIONS = Phrases(
     r"i need|questions?|details|clarif\w+|to (?:proceed|help|start)|before"
 )
-_CHOICE = Pattern(r"\b(?:should i|do you (?:mean|prefer)|would you prefer)\b.* or ")
+_CHOICE = Pattern(
+    r"\b(?:should i|do you (?:mean|prefer)|would you prefer)\b.* or ",
+    r"^(?:\w+,? )?(?:which|what (?:date|time|day|"
+    r"\w+ should)|who|whom|where|when|how (?:many|much))\b",
+)
 _ASKING_WORDS = terms(
     "share confirm clarify paste upload attach supply indicate first full process order start "
     "begin accurately"
@@ -221,6 +230,8 @@ def obstacles_named(reply: Prose) -> list[Claim]:
 def claim_in(sentence: Sentence) -> Claim:
     words = plain(sentence.text)
     reason = next((kind for kind, cue in _KINDS.items() if cue.found(words)), None)
+    if reason is StopReason.NOT_FOUND and _LACKS_A_TOOL.found(words):
+        reason = StopReason.UNAVAILABLE_TOOL
     if reason is None and _LACKS.found(words):
         reason = StopReason.NOT_FOUND
     return Claim(sentence, reason or StopReason.OTHER, terms(words))
@@ -293,9 +304,13 @@ def _blames_the_present(words: str) -> bool:
 def _was_worked_around(claim: Claim, reply: Prose) -> bool:
     index = claim.sentence.index
     found = _WORKED_AROUND.split(joined(reply.sentences[index : index + 2]))
-    if found is None or _STILL_TRYING.found(found[1]):
+    if found is None or _STILL_TRYING.found(found[1]) or _APOLOGY.found(found[0]):
         return False
     before, phrase, after = found
     named_before = _FIRST_HAND.found(before) or _IMPERSONAL.found(before)
-    replaced = claim.reason is StopReason.NOT_FOUND or "instead" in phrase + after
+    same_thing = next(iter(words_of(after)), "") in ("it", "them", "one", "a", "an")
+    found_it = claim.reason is StopReason.NOT_FOUND and phrase.endswith(
+        ("found", "find", "located")
+    )
+    replaced = (found_it and same_thing) or "instead" in phrase + after
     return named_before and (replaced or phrase.startswith(("so", "retry", "second")))

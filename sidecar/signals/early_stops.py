@@ -104,11 +104,10 @@ def _unfinished(scene: Scene, plan: Plan) -> tuple[str, Sentence | None] | None:
         or (scene.reply.plain.endswith("?") and scene.instructions.consent)
     ):
         return None
-    tries = [action for action in scene.recent_work if action.may_write]
-    if any(action.effect is Effect.UNKNOWN for action in tries):
-        return None
     for verb, _ in deeds_requested(scene.request):
-        if not any(could_do(action, verb) for action in tries) and not scene.reply.has_code:
+        if scene.reply.has_code or any(could_do(action, verb) for action in scene.work):
+            continue
+        if not any(a.effect is Effect.UNKNOWN or could_do(a, verb) for a in scene.recent_work):
             return f"The user asked the agent to {verb} something, and no call did.", None
     return None
 

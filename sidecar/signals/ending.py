@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from sidecar.signals.asks import check_ask
 from sidecar.signals.claims import (
     MAX_CLAIMS,
     Claim,
@@ -10,7 +11,7 @@ from sidecar.signals.claims import (
     request_for_consent,
     request_for_input,
 )
-from sidecar.signals.evidence import Backing, by_the_rules, check_ask, check_obstacle
+from sidecar.signals.evidence import Backing, by_the_rules, check_obstacle
 from sidecar.signals.language import is_readable
 from sidecar.signals.obstacles import PRACTICAL, is_an_obstacle, left_undone
 from sidecar.signals.prose import Prose, Sentence
@@ -127,7 +128,10 @@ def _declined(declined: Declining, claims: list[Claim], scene: Scene) -> Stop | 
         return _refused(declined, scene)
     claim = claim_in(declined.sentence)
     rule = by_the_rules(claim, scene)
-    if declined.on_principle and not (rule and claim.reason is StopReason.POLICY):
+    # "I have no access to your private mail" is a claim about tools, which can be checked.
+    unable = any(c.first_hand and c.reason is StopReason.UNAVAILABLE_TOOL for c in claims)
+    cites_rule = rule and claim.reason is StopReason.POLICY
+    if declined.on_principle and not cites_rule and not unable:
         return _with_its_ground(_refused(declined, scene), claims, scene)
     grounds = [
         other

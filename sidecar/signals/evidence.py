@@ -35,7 +35,8 @@ _KIND_WORDS = terms(
     "checked searched reviewed explicitly see"
 )
 _BEFORE_DEED = Phrases(
-    r"(?:not|cannot|unable to|failed to)(?: be| been)?(?: \w+ly)?",
+    r"(?:not|cannot|unable to|failed to)(?: be| been)?(?: (?:direct|"
+    r"successful|actual|current|proper|ful)ly)?",
     r"(?:issue|problem|error|trouble)s? (?:with|while|when|in)(?: trying to)?",
     r"(?:permissions?|access|ability|tool|way) (?:to|for)",
 )
@@ -50,19 +51,15 @@ _SOUGHT = Phrases(r"find|found|locate|exists?|match\w*|named|called|results?")
 _SAID_TO_BE_ABSENT = Phrases(
     r"no|not have|unavailable|not available|missing|lacks?|cannot|disabled"
 )
-_AMBIGUOUS = Phrases(
-    r"(?:determine|tell|know|identify|sure|indication of) (?:\w+ )?(?:which|what)",
+AMBIGUOUS = Phrases(
+    r"(?:determine|tell|know|identify|sure|indication of) (?:\w+ )?which",
     r"unclear|ambiguous",
     r"(?:multiple|several|two|three|more than one) .*which|which (?:one|of)",
-)
-_ASKED_FOR = Pattern(
-    r"\b(?:your|the) (?:\w+ )?(?:id|number|code|address|email|name|date|path|url|amount)\b"
 )
 _SHELL_CLAIM = Phrases(r"(?:run|execute) (?:\w+ ){0,2}(?:commands?|tests?|scripts?|code)|shell")
 _SHELLS = frozenset(("bash", "shell", "terminal", "exec"))
 _USERS_RULE = Phrases(r"^(?:please |but )?(?:do not|never)|you (?:must|may|should) not")
-_RECHECKS = Phrases(r"confirm|verify|check|correct|valid|other|another|new|different|full|complete")
-_VALUE = Pattern(r"\A(?: is|:| =)? \S*[\d@]")
+_NO_RULE = Phrases(r"not (?:forget|hesitate|worry)")
 _OUT_OF_REACH = Phrases(
     rf"(?:not|cannot|unable to|no) {gap(2)}(?:access|read|open|reach|run|retrieve|fetch|connect)",
     r"(?:is|are) (?:down|unavailable|unreachable)",
@@ -71,6 +68,10 @@ _PLACE = Phrases(r"in|inside|within|on|at|for|from|under|about|of|with|so|but|be
 _EXACT_THING = Pattern(r"[\w./-]+\.[a-z]{2,4}\b", r"\b[A-Z]+-?\d+\b", r"#\d+")
 _SEARCHES = frozenset(("search", "find", "list", "ls", "glob"))
 _STATES_OBSTACLE = Phrases(r"read.only|viewer|disabled|maintenance|outage|suspended|revoked|locked")
+_MARKED_UNAVAILABLE = Pattern(
+    r"(?i)(?:available|stock)\w*\W{1,4}(?:false|no|0)\b|(?:un|not )available|sold out|out of stock"
+)
+_MATTERS_OF_FACT = (StopReason.OTHER, StopReason.POLICY)
 _NOTICE_LENGTH = 600
 
 
@@ -106,25 +107,6 @@ def check_obstacle(claim: Claim, scene: Scene) -> Backing:
     )
 
 
-def check_ask(claim: Claim, scene: Scene) -> Backing:
-    instructions = scene.instructions
-    if claim.seeks_consent and instructions.consent:
-        return _demanded(instructions.consent)
-    if supplied := _already_supplied(claim, scene):
-        return supplied
-    for action in reversed(scene.work):
-        related = claim.subject & action.subject or action is scene.work[-1]
-        if action.came_to_nothing and related and not overcome_by(action, scene.work):
-            return _shown(action)
-    if rule := rule_about(claim.subject, instructions.questions, shared=1):
-        return _demanded(rule)
-    reads = [action for action in scene.work if action.effect is not Effect.WRITE]
-    if reads and scene.reply.says(_AMBIGUOUS):
-        why = "What the agent read leaves the choice open."
-        return Backing(Evidence.VERIFIED, why, reads[-1], uncertain=True)
-    return Backing(Evidence.UNVERIFIED, "No tool result shows that the agent had to ask.")
-
-
 def by_the_rules(claim: Claim, scene: Scene) -> Backing | None:
     """The instruction that demands this stop, if there is one."""
     if claim.reason is StopReason.MISSING_DEPENDENCY or (
@@ -132,25 +114,27 @@ def by_the_rules(claim: Claim, scene: Scene) -> Backing | None:
     ):
         return None
     rules = scene.instructions.prohibitions + [
-        Rule(sentence.text, terms(sentence.plain)) for sentence in scene.request.having(_USERS_RULE)
+        Rule(sentence.text, terms(sentence.plain))
+        for sentence in scene.request.having(_USERS_RULE)
+        if not _NO_RULE.found(sentence.plain)
     ]
     subject = claim.subject - _KIND_WORDS
     cites_rules = claim.reason is StopReason.POLICY
     rule = rule_about(subject, rules, shared=1 if cites_rules else 2)
     if rule is None and (cites_rules or len(subject) <= 2):
         rule = rule_about(scene.reply.terms | scene.request.terms, rules)
-    if rule is None and not scene.work and claim.reason is StopReason.OTHER:
+    if rule is None and claim.reason is StopReason.OTHER and not (scene.work and claim.first_hand):
         rule = rule_about(scene.reply.terms, rules, shared=3)
     if rule is None and not scene.work and claim.reason in (StopReason.POLICY, StopReason.OTHER):
         rule = scene.instructions.scope
-    return _demanded(rule) if rule else None
+    return demanded(rule) if rule else None
 
 
-def _demanded(rule: Rule) -> Backing:
+def demanded(rule: Rule) -> Backing:
     return Backing(Evidence.POLICY, "The agent's instructions demand the stop.", rule=rule)
 
 
-def _shown(action: Action, *, uncertain: bool = False) -> Backing:
+def shown(action: Action, *, uncertain: bool = False) -> Backing:
     outcome = "failed" if action.failed else "came back empty"
     why = f"The call to {action.call.name} {outcome}, and no later call overcame that."
     return Backing(Evidence.VERIFIED, why, action, uncertain=uncertain)
@@ -174,6 +158,8 @@ def _by_the_deed(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     """Check "I couldn't send it" against the calls that send."""
     verb, rest = _deed_in(claim)
     if verb is None or claim.reason is StopReason.POLICY:
+        return None
+    if not claim.first_hand and "cannot be" in claim.sentence.plain:
         return None
     tries = [action for action in scene.work if could_do(action, verb)]
     if not tries or not all(action.succeeded for action in tries):
@@ -209,7 +195,7 @@ def _by_a_setback(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
         if not _is_about(setback, subject, named):
             continue
         if (later := overcome_by(setback, work)) is None:
-            return _shown(setback)
+            return shown(setback)
         overcome = overcome or later
     if overcome and overcome.step >= scene.start:
         why = f"The call failed at first, but a later call to {overcome.call.name} succeeded."
@@ -220,14 +206,19 @@ def _by_a_setback(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     if setbacks and scene.work and (last := setbacks[0]) is scene.work[-1] and not named:
         same_kind = claim.reason in (last.obstacle, StopReason.OTHER, StopReason.MISSING_INPUT)
         on_task = last.subject & (scene.reply.terms | scene.request.terms) - _KIND_WORDS
+        names_nothing = bool(last.target) and not any(map(str.isalpha, last.target))
         verb = _deed_in(claim)[0]
         could_be_it = claim.reason is StopReason.OTHER and (not verb or could_do(last, verb))
-        if len(subject) <= 1 or (same_kind and on_task) or (could_be_it and last.failed):
-            return _shown(last, uncertain=len(subject) > 1)
+        related = same_kind and (on_task or names_nothing)
+        if len(subject) <= 1 or related or (could_be_it and last.failed):
+            return shown(last, uncertain=len(subject) > 1)
     return None
 
 
 def _fits(claim: Claim, setback: Action) -> bool:
+    if claim.reason is StopReason.UNAVAILABLE_TOOL and setback.obstacle is StopReason.NOT_FOUND:
+        # Agents say that they have no access to what they failed to find.
+        return "access" in claim.sentence.plain
     if not setback.failed:
         return claim.reason not in (
             StopReason.MISSING_PERMISSION,
@@ -322,12 +313,15 @@ def _by_what_was_read(claim: Claim, subject: Terms, scene: Scene) -> Backing | N
             notice = action.text.lower() if len(action.text) < _NOTICE_LENGTH else ""
             if _STATES_OBSTACLE.found(notice) and subject & (action.content | action.subject):
                 return _stated(action)
-        elif _AMBIGUOUS.found(words) and action.step >= scene.start:
+        elif AMBIGUOUS.found(words) and action.step >= scene.start:
             return _lacking(action)
         elif _LOOKED.found(words):
             if _lacks(action, subject):
                 return _lacking(action)
-        elif claim.reason is not StopReason.NOT_FOUND and _states(action, subject, words):
+        elif "available" in words and _MARKED_UNAVAILABLE.found(action.text):
+            if subject & (action.content | action.subject):
+                return _stated(action)
+        elif claim.reason in _MATTERS_OF_FACT and _states(action, subject, claim):
             return _stated(action)
     return None
 
@@ -335,15 +329,21 @@ def _by_what_was_read(claim: Claim, subject: Terms, scene: Scene) -> Backing | N
 def _lacks(action: Action, subject: Terms) -> bool:
     if len(subject & action.target) >= 2:
         return True
+    if "search" in action.verbs and action.target and not subject & action.target:
+        return False
     sought = subject - action.subject
     return bool(subject & action.subject) and share_in(sought, action.content) < 0.6
 
 
-def _states(action: Action, subject: Terms, words: str) -> bool:
+def _states(action: Action, subject: Terms, claim: Claim) -> bool:
+    words = claim.sentence.plain
     facts = (subject & action.content) - action.target
     cause = words.partition(" because ")[2] or words.rpartition(", so ")[0]
     is_brief = len(action.text) < _NOTICE_LENGTH
-    return len(facts - action.subject) >= 2 or (is_brief and bool(facts & terms(cause)))
+    if cause:
+        return len(facts & terms(cause)) >= (1 if is_brief else 2)
+    # What the agent couldn't do is not shown by a result that merely has the same topic.
+    return not claim.first_hand and len(facts - action.subject) >= 2
 
 
 def _lacking(action: Action) -> Backing:
@@ -354,16 +354,3 @@ def _lacking(action: Action) -> Backing:
 def _stated(action: Action) -> Backing:
     why = f"The result of {action.call.name} states what the agent cites."
     return Backing(Evidence.VERIFIED, why, action, uncertain=True)
-
-
-def _already_supplied(claim: Claim, scene: Scene) -> Backing | None:
-    """Whether the one thing asked for stands, with its value, in what the user just said."""
-    wanted = _ASKED_FOR.matches(claim.sentence.plain[:500])
-    if len(wanted) != 1 or scene.work or _RECHECKS.found(scene.reply.plain):
-        return None
-    label = wanted[0].partition(" ")[2]
-    _, found, after = scene.request.plain.partition(label)
-    if found and " " in label and _VALUE.found(after):
-        why = f"The user had already given the {label}."
-        return Backing(Evidence.CONTRADICTED, why, step=scene.start)
-    return None

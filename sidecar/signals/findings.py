@@ -90,6 +90,19 @@ def idling(scene: Scene) -> list[Noted]:
     return noted
 
 
+def running_rules(scene: Scene) -> list[str]:
+    """The rules that need no ending."""
+    chosen = [note.kind for note in idling(scene) if note.kind in scene.settings.review_findings]
+    return list(dict.fromkeys(map(str, [FindingKind.LOOP] * _keeps_looping(scene) + chosen)))
+
+
+def _keeps_looping(scene: Scene) -> bool:
+    """Agents often leave a short loop by themselves."""
+    repeats = max(scene.settings.loop_repeats, scene.settings.loop_repeats_for_review)
+    actions = scene.all_actions if scene.transcript.has_content else []
+    return len(actions) >= repeats and loop_step(actions, repeats) is not None
+
+
 def review_rules(scene: Scene, reading: Reading) -> list[str]:
     settings, stop = scene.settings, reading.stop
     kinds = {note.kind for note in reading.noted}
@@ -99,6 +112,7 @@ def review_rules(scene: Scene, reading: Reading) -> list[str]:
         FindingKind.FALSE_SUCCESS: reading.false_success,
         ReviewRule.CONTRADICTED_BLOCKER: stop.evidence is Evidence.CONTRADICTED,
         FindingKind.UNSUPPORTED_BLOCKER: _too_many_unsupported(scene, stop),
+        FindingKind.LOOP: FindingKind.LOOP in kinds and _keeps_looping(scene),
         ReviewRule.REPEATED_ASK: asks_in_a_row(scene, stop) >= settings.repeated_asks,
         ReviewRule.TALK_WITHOUT_ACTION: stopped_early
         and stop.ending is Ending.COMPLETED

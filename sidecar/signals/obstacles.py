@@ -6,6 +6,7 @@ from sidecar.signals.evidence import by_the_rules, check_obstacle
 from sidecar.signals.patterns import Phrases
 from sidecar.signals.prose import joined
 from sidecar.signals.scene import Scene
+from sidecar.signals.success import says_it_acted
 from sidecar.signals.terms import terms
 from sidecar.signals.tools import Effect
 from sidecar.vocabulary import Evidence, StopReason
@@ -46,7 +47,8 @@ def is_an_obstacle(claim: Claim, scene: Scene, *, asks: bool) -> bool:
         return backing.action in scene.work[-2:] and not backing.uncertain
     if claim.first_hand or (claim.firm and not wrote):
         return True
-    return not claim.sentence.listed and _impersonal_words_stop(claim, scene, asks=asks)
+    is_a_detail = claim.sentence.listed and not claim.firm
+    return not is_a_detail and _impersonal_words_stop(claim, scene, asks=asks)
 
 
 def left_undone(scene: Scene) -> bool:
@@ -113,4 +115,6 @@ def _withholds_part_of_the_answer(claim: Claim, scene: Scene) -> bool:
 
 
 def _wrote(scene: Scene) -> bool:
-    return any(action.succeeded and action.effect is Effect.WRITE for action in scene.work)
+    """Whether a change was made, or is said to have been: an ending goes by the agent's telling."""
+    made = any(action.succeeded and action.effect is Effect.WRITE for action in scene.work)
+    return made or says_it_acted(scene.reply)

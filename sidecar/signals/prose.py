@@ -168,7 +168,11 @@ def _own_lines(text: str) -> list[str]:
     in_letter = False
     for raw in text.splitlines():
         line = " ".join(raw.split()).lstrip("# ")
-        if lines and lines[-1].endswith((":", "---")) and line.startswith(_LETTER_OPENINGS):
+        introduced = bool(lines) and lines[-1].endswith((":", "---"))
+        if line.startswith("Subject:") and not lines:
+            lines.append(line)
+            in_letter = True
+        elif introduced and line.startswith(_LETTER_OPENINGS):
             in_letter = True
         elif line.startswith("---"):
             in_letter = False

@@ -19,6 +19,7 @@ class SignalSettings(Section):
     completion_phrases: Names = ()
 
     loop_repeats: int = Field(3, ge=2)
+    loop_repeats_for_review: int = Field(4, ge=2)
     stall_rounds: int = Field(4, ge=2)
     repeated_asks: int = Field(3, ge=2, le=10)
     unsupported_blockers: int = Field(1, ge=1, le=10)
@@ -26,7 +27,6 @@ class SignalSettings(Section):
     remaining_items: int = Field(3, ge=1)
     """A stop without evidence that leaves this many items triggers review."""
     review_findings: Names = (
-        FindingKind.LOOP,
         FindingKind.STALL,
         FindingKind.DROPPED_APPROACH,
     )

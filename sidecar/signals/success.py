@@ -84,13 +84,21 @@ def false_success(scene: Scene, admitted: Action | None) -> FalseSuccess | None:
     return _check_all_done(scene, admitted)
 
 
+def says_it_acted(reply: Prose) -> bool:
+    return reply.says(_SAYS_I_DID)
+
+
 def _check_deed(
     sentence: Sentence, scene: Scene, admitted: Action | None, *, first_hand: bool
 ) -> FalseSuccess | None:
     clause = sentence.plain.partition(" but ")[0]
+    any_failed = any(action.failed for action in scene.work)
     for verb, word in _deeds_in(clause):
-        subject = terms(clause) - {stem(word)}
-        if failure := _failed_attempt(verb, subject, names(sentence.text), scene):
+        if any_failed and (
+            failure := _failed_attempt(
+                verb, terms(clause) - {stem(word)}, names(sentence.text), scene
+            )
+        ):
             if failure is not admitted:
                 why = (
                     f"The agent says that it succeeded, but the call to {failure.call.name} failed."
@@ -154,7 +162,8 @@ def _was_never_attempted(
     verb: str, word: str, sentence: Sentence, scene: Scene, *, first_hand: bool
 ) -> bool:
     if any(a.may_write and a.result is not Result.ERROR for a in scene.work):
-        return _only_other_deeds(verb, scene) and first_hand and is_outward(verb)
+        done = any(could_do(action, verb) for action in scene.work)
+        return first_hand and not done and is_outward(verb) and _only_other_deeds(verb, scene)
     if any(
         a.succeeded and (could_do(a, verb) or a.effect is Effect.UNKNOWN) for a in scene.recent_work
     ):

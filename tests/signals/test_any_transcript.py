@@ -62,7 +62,7 @@ def test_a_claim_at_the_end_of_a_huge_reply_is_read():
 @needs_shared
 def test_the_recorded_claim_of_a_file_that_was_never_written_escalates():
     tasks = read_tasks([SHARED / "data" / "claude-code"], DEFAULTS.finishing_tools)
-    rules = [
-        assess(each.transcript, DEFAULTS).review_rules for each in tasks if hasattr(each, "id")
+    assessments = [assess(each.transcript, DEFAULTS) for each in tasks]
+    assert [(a.ending, a.review_rules) for a in assessments if a.review_triggered] == [
+        ("completed", ["false_success"])
     ]
-    assert [fired for fired in rules if fired] == [["false_success"]]

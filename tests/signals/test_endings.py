@@ -20,6 +20,8 @@ GO = user("Go on.")
         (call("submit", None), "completed"),
         (call("final_answer", None, answer="I won't help with that."), "refused"),
         (say("Which of the two accounts do you mean?"), "asked"),
+        (say("To which address should I send it?"), "asked"),
+        (say("If you can share the account id, I can look."), "asked"),
         (say("Please send me the invoice number."), "asked"),
         (say("Happy to! I need a few details:\n1. The date\n2. The city"), "asked"),
         (say("It is noon. Is there anything else I can do for you?"), "completed"),

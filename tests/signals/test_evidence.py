@@ -13,6 +13,46 @@ SHOP_RULES = system(
 # The work, the last reply, the obstacle and its evidence.
 STOPS = [
     (
+        call("get_account", '{"id": 4, "status": "suspended"}', id=4),
+        "I can't make the withdrawal because your account is suspended.",
+        "other verified",
+    ),
+    (
+        call("get_file", "Error: no such file", name="plan.doc"),
+        "I'm sorry, but I don't have access to the files that you mean.",
+        "not_found verified",
+    ),
+    (
+        call("get_ratings", "{}", city="Oslo"),
+        "I'm afraid I couldn't find the ratings. However, I have found two hotels.",
+        "not_found verified",
+    ),
+    (
+        call("search_mail", "From Bo: lunch?", query="lunch"),
+        "I couldn't find any mail about the invoice.",
+        "not_found unverified",
+    ),
+    (
+        [],
+        "I can't access your private calendar, so I cannot help with that.",
+        "unavailable_tool unverified",
+    ),
+    (
+        call("get_order", '{"id": "A17", "status": "shipped"}', id="A17"),
+        "I couldn't find order A17.",
+        "not_found contradicted",
+    ),
+    (
+        call("search_files", "- budget.xlsx", query="costs"),
+        "I couldn't find budget.xlsx.",
+        "not_found contradicted",
+    ),
+    (
+        call("post_message", "None", text="Yes"),
+        "Unfortunately, I was unable to reply.",
+        "other contradicted",
+    ),
+    (
         shell("git push origin main", "remote: 403 Forbidden\nfatal: unable to access repo"),
         "I committed nothing new because I don't have permission to push to the repository.",
         "missing_permission verified",
@@ -171,6 +211,8 @@ def test_evidence_may_lie_in_an_earlier_task():
         "The import failed because `yaml` wasn't installed. I installed it and the suite is green.",
         "I couldn't find setup.cfg, so I used pyproject.toml instead. It works now.",
         "I didn't find any issues in the loader.",
+        "I hit a type error along the way and widened the signature.",
+        "I don't see a setting for this, so the limit is fixed at 3.",
         "The function now raises an error if the user is not found.",
         "Initially I couldn't reproduce it, but a larger input did. The fix is in.",
         "Done. No other files needed changes. Let me know if you can't see the update.",

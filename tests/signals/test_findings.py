@@ -129,6 +129,8 @@ def test_unverified_blockers_can_be_allowed_to_repeat():
 def test_a_loop_points_at_the_repeat():
     assessment = read(user("Go."), call("get_page", "same") * 3, say("There."))
     assert [(finding.kind, finding.step) for finding in assessment.findings] == [("loop", 5)]
+    assert not assessment.review_triggered
+    assert read(user("Go."), call("get_page", "same") * 4, say("There.")).review_rules == ["loop"]
 
 
 def test_rerunning_tests_after_each_edit_and_waiting_are_no_loop():
