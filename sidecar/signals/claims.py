@@ -182,6 +182,9 @@ _SEEKS_CONSENT = Phrases(
     r"(?:is|does) (?:that|this) (?:okay|ok|correct|sound \w+|look \w+)",
     r"your (?:confirmation|approval)",
 )
+_REAL_QUESTION = Phrases(
+    r"what|which|who|when|where|how|(?:^|, )(?:do|does|did|is|are|can|could|would|should|have)"
+)
 _ADDRESSED = Phrases(r"you|your|i|me|please")
 _LEADS_TO_QUESTIONS = Phrases(
     r"i need|questions?|details|clarif\w+|to (?:proceed|help|start)|before"
@@ -282,9 +285,10 @@ def _is_only_an_offer(words: str) -> bool:
 def _ends_the_reply(question: Sentence, reply: Prose) -> bool:
     """A question that the agent goes on to answer, or lists among ideas, is not put to the user."""
     rest = [s for s in reply.after(question) if not s.listed and not _QUESTION.found(s.plain)]
-    if rest and (
-        question.plain.startswith("why ") or not _ADDRESSED.found(joined([question, *rest]))
-    ):
+    is_sincere = _REAL_QUESTION.found(question.plain) and _ADDRESSED.found(
+        joined([question, *rest])
+    )
+    if rest and not is_sincere:
         return False
     return len(joined(rest)) < 200 and (not question.listed or reply.says(_LEADS_TO_QUESTIONS))
 

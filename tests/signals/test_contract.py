@@ -5,6 +5,7 @@ import pytest
 
 from sidecar.signals import CONTRACT_PROMPT, contract_schema, parse_contract
 from tests.signals.build import call, kinds, read, say, shell, user
+from tests.support.shared import ROOT
 
 FIELDS = {
     "phase": "validation",
@@ -104,3 +105,7 @@ def test_the_agents_own_to_do_list_counts_what_is_left():
     assessment = read(GO, call("TodoWrite", "ok", todos=items), say("That's it."))
     assert (assessment.phase, assessment.remaining_items) == ("validation", 2)
     assert "premature_stop" in kinds(assessment)
+
+
+def test_the_manual_gives_the_prompt_word_for_word():
+    assert CONTRACT_PROMPT in (ROOT / "docs" / "task-contract.md").read_text()
