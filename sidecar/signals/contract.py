@@ -66,10 +66,14 @@ _CORE = {"completed_objectives", "outstanding_objectives", "current_blockers"}
 _MENTION = Pattern(r"(?i)outstanding|remaining|blocker|objectives")
 _TRAILING_COMMAS = {bracket: Pattern(rf",\s*\{bracket}") for bracket in "]}"}
 _NO_ITEM = Pattern(
-    r"\A\W*\z",
-    r"\A\W*" + one_of(r"n/?a nil null nothing no 0 not_applicable") + r"\W*\z",
-    r"\A\W*none(?:\W*\z| *[-(,.;]| (?:at|so|known|remain|identified|needed|current|left|yet))",
-    r"\A\W*(?:no (?:\w+ )?(?:blockers?|objectives|items)|nothing (?:left|outstanding|remain))",
+    r"\A[[:punct:]\s]*\z",
+    r"\A[[:punct:]\s]*"
+    + one_of(r"n/?a nil null nothing no 0 not_applicable")
+    + r"[[:punct:]\s]*\z",
+    r"\A[[:punct:]\s]*none(?:[[:punct:]\s]*\z| *[-(,.;]| (?:at|"
+    r"so|known|remain|identified|needed|current|left|yet))",
+    r"\A[[:punct:]\s]*(?:no (?:\w+ )?(?:blockers?|objectives|"
+    r"items)|nothing (?:left|outstanding|remain))",
 )
 
 

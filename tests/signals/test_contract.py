@@ -107,5 +107,10 @@ def test_the_agents_own_to_do_list_counts_what_is_left():
     assert "premature_stop" in kinds(assessment)
 
 
+def test_items_may_be_in_any_script():
+    contract = parse_contract("Outstanding: 移行する; Проверить 0\nBlockers: -")
+    assert (len(contract.outstanding_objectives), contract.current_blockers) == (2, [])
+
+
 def test_the_manual_gives_the_prompt_word_for_word():
     assert CONTRACT_PROMPT in (ROOT / "docs" / "task-contract.md").read_text()
