@@ -24,6 +24,7 @@ _UNSEEN_WANDER = 0.1
 _RECOVERY_EVIDENCE = 12.0
 _RECOVERY_SIZE = math.log(1.43)
 _CHUNK = 48
+_SINGLE_THREADED_PRODUCT = 250_000
 
 
 @dataclass(frozen=True)
@@ -84,7 +85,7 @@ def locate(history: History, start: int, alarm: int, end: int, sign: int) -> tup
         terms = np.concatenate([np.broadcast_to(sizes, cost.shape), -cost])
         by_slice = terms[:, :, None] * np.tile(layout.members, (2, 1))[:, None, :]
         # One dispersion for all, or the slices' likelihoods couldn't be compared.
-        scores.append(counts @ by_slice.reshape(len(terms), -1) / baseline.dispersion[0])
+        scores.append(_product(counts, by_slice.reshape(len(terms), -1)) / baseline.dispersion[0])
     since = np.concatenate(scores)[::-1].cumsum(axis=0)[::-1][: alarm + 1 - start]
     since = since.reshape(len(since), len(sizes), -1)
     weights = np.exp(np.maximum(since - since.max(), -60)).sum(axis=1) * stream.shares_at(alarm)
@@ -125,7 +126,7 @@ def _scores(history: History, start: int, threshold: Floats, tolerance: float) -
     scores = np.zeros((-(-(stream.end - start) // _CHUNK) * _CHUNK, len(cap)), np.float32)
     for day, baseline, counts in _days(history, start, stream.end):
         rows = scores[day.start - start : day.stop - start]
-        np.matmul(counts, _score_terms(baseline, stream.layout.members, tolerance), out=rows)
+        rows[:] = _product(counts, _score_terms(baseline, stream.layout.members, tolerance))
         rows -= (rows == 0) * fading
         # The floor keeps clear of subnormal numbers, which are slow.
         np.maximum(np.minimum(rows, cap, out=rows), np.full_like(cap, -60), out=rows)
@@ -189,6 +190,12 @@ def _accumulate(scores: Floats, carried: Floats | None) -> Floats:
             value *= factors[:, step]
             factors[:, step] = value
     return factors.reshape(scores.shape)
+
+
+def _product(counts: Floats, terms: Floats) -> Floats:
+    """In pieces that BLAS keeps on one thread: its other threads would spin beside the proxy."""
+    rows = max(_SINGLE_THREADED_PRODUCT // terms.size, 1)
+    return np.concatenate([counts[at : at + rows] @ terms for at in range(0, len(counts), rows)])
 
 
 def _cumulant(rate: Floats, log_odds_ratio: Floats) -> Floats:

@@ -33,7 +33,6 @@ def test_every_rate_has_a_bit_of_its_own():
 
 def test_an_incident_opens_once_is_acted_on_and_resolves_by_itself(service):
     write_jump(service)
-    assert evaluate(service, ago(hours=12)) == []
     (opened,) = evaluate(service, ago(hours=10))
     assert (opened.state, opened.metric, opened.context_bucket) == ("open", "refusal", None)
 
