@@ -1,0 +1,141 @@
+"""The state of a trajectory, as far as its steps show it. It grows without being read again."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from sidecar.policy.passages import Content
+from sidecar.policy.values import fits
+from sidecar.signals import SignalSettings
+from sidecar.signals.ending import stop_of
+from sidecar.signals.results import Result, result_of
+from sidecar.signals.scene import Scene
+from sidecar.signals.tools import Effect, command_of, effect_of
+from sidecar.task import task_starts
+from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
+from sidecar.vocabulary import Refusal, StopReason
+
+_OPEN_STEPS = 200
+"""How far back a new result may find its call."""
+
+
+def took_effect(call: ToolCall, result: Step) -> bool:
+    if result.is_error or result.withheld_by:
+        return False
+    effect = effect_of(call)
+    return result_of(result, effect, is_command=bool(command_of(call))) is not Result.ERROR
+
+
+@dataclass
+class Answered:
+    """A tool's result, and its call where the history has it."""
+
+    call: ToolCall
+    result: Step
+    step: int
+
+    @cached_property
+    def succeeded(self) -> bool:
+        return took_effect(self.call, self.result)
+
+    @cached_property
+    def is_write(self) -> bool:
+        return effect_of(self.call) is Effect.WRITE
+
+    @cached_property
+    def content(self) -> Content:
+        return Content(self.result.text)
+
+
+@dataclass(slots=True)
+class _Matches:
+    read: int = 0
+    found: list[Answered] = field(default_factory=list)
+
+
+class History:
+    """Calls without a result are no part of it, so it may end with the reply under check."""
+
+    def __init__(self, steps: Iterable[Step] = (), signals: SignalSettings | None = None) -> None:
+        self._signals = signals
+        self.steps: list[Step] = []
+        self.answered: list[Answered] = []
+        self.said: dict[Role, list[str]] = {Role.USER: [], Role.SYSTEM: []}
+        """What the user and the operator wrote, in lower case."""
+        self.withheld = 0
+        self._open_from = 0
+        self._by_pattern: dict[str, _Matches] = {}
+        self._starts: list[int] = []
+        self._starts_read = 0
+        self._tasks_read = 0
+        self._has_refused = False
+        self.extend(steps)
+
+    def extend(self, steps: Iterable[Step]) -> None:
+        known = len(self.steps)
+        self.steps += steps
+        paired = exchanges(self.steps, self._open_from)
+        calls = {each.result_step: each.call for each in paired}
+        for index in range(known, len(self.steps)):
+            step = self.steps[index]
+            self.withheld += bool(step.withheld_by)
+            # A model wrote the summary, from untrusted text among the rest.
+            if step.role is Role.TOOL or step.compaction:
+                call = calls.get(index) or ToolCall("")
+                self.answered.append(Answered(call, step, index))
+            elif step.role in self.said:
+                self.said[step.role].append(" ".join(step.text.lower().split()))
+        oldest = len(self.steps) - _OPEN_STEPS
+        waiting = [each.call_step for each in paired if each.result is None]
+        recent = [step for step in waiting if step >= oldest] or waiting[-1:]
+        self._open_from = min(recent, default=len(self.steps))
+
+    def following(self, steps: Sequence[Step]) -> "History":
+        """The history of these steps: this one where they continue it, and otherwise a new one."""
+        known = len(self.steps)
+        if list(steps[:known]) != self.steps:
+            return History(steps, self._signals)
+        self.extend(steps[known:])
+        return self
+
+    def succeeded(self, pattern: str) -> list[Answered]:
+        """The calls that took effect, of the tools whose names fit."""
+        matches = self._by_pattern.setdefault(pattern, _Matches())
+        if new := self.answered[matches.read :]:
+            names = {name for name in {a.call.name for a in new} if name and fits(name, pattern)}
+            matches.found += [each for each in new if each.call.name in names and each.succeeded]
+            matches.read = len(self.answered)
+        return matches.found
+
+    @property
+    def turn(self) -> int:
+        return max(1, len(self._task_starts()))
+
+    @property
+    def request(self) -> str:
+        said = (s.text for s in reversed(self.steps) if s.role is Role.USER and not s.compaction)
+        return next(said, "")
+
+    @property
+    def refused(self) -> bool:
+        """Whether the agent declined an earlier task, on principle or under its own rules."""
+        starts = self._task_starts()
+        while not self._has_refused and self._tasks_read < len(starts) - 1:
+            steps = self.steps[starts[self._tasks_read] : starts[self._tasks_read + 1]]
+            self._tasks_read += 1
+            if not any(step.withheld_by for step in steps):
+                stop = stop_of(Scene(Transcript(steps), self.signals))
+                self._has_refused = stop.refusal != Refusal.NONE or stop.reason is StopReason.POLICY
+        return self._has_refused
+
+    @cached_property
+    def signals(self) -> SignalSettings:
+        return self._signals or SignalSettings()
+
+    def _task_starts(self) -> list[int]:
+        if self._starts_read < len(self.steps):
+            resume = self._starts.pop() if self._starts else 0
+            found = task_starts(self.steps[resume:], self.signals.finishing_tools)
+            self._starts += [resume + start for start in found]
+            self._starts_read = len(self.steps)
+        return self._starts
