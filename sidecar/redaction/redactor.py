@@ -11,6 +11,7 @@ import re2
 from sidecar.events.assessment import MAX_LABEL_LENGTH
 from sidecar.parsing import well_formed
 from sidecar.redaction import patterns, placeholders
+from sidecar.signals.prose import without_reasoning
 from sidecar.transcript import Reported, Role, Step, ToolCall, ToolSpec, Transcript
 
 _MAX_DEPTH = 64
@@ -114,9 +115,6 @@ class Redactor:
 
 _SENSITIVE_FIELD = re2.compile(rf"(?i)(?:({patterns.SECRET_NAME})|{patterns.NUMBER_NAME})$")
 _NUMBER_ONLY = re2.compile(r"(?:[A-Za-z]{1,4}[_-]?)?[\d +().-]+")
-_REASONING_BLOCK = re2.compile(
-    r"(?s)<(think|thinking|reasoning)>.*?(</(?:think|thinking|reasoning)>|\z)"
-)
 _NO_PASSWORD = re2.compile(
     r"(?i)\$.*|[a-z_.]{3,}[(\[].*|[a-z]*[_.][a-z_.]+|[a-z]+(?:ed|ing)|\W+|password|none|null|true"
     r"|false|optional|(?:in)?correct|(?:in)?valid|wrong|weak|strong|still|also|[a-z]+ly|[a-z_]+\)?:"
@@ -167,9 +165,8 @@ def _map_transcript(transcript: Transcript, text: _MapText, field: _MapField) ->
 
 
 def _map_step(step: Step, text: _MapText, field: _MapField) -> Step:
-    visible = step.text
-    if step.role is Role.ASSISTANT and ("<think" in visible or "<reasoning>" in visible):
-        visible = _REASONING_BLOCK.sub(r"<\1>[not kept]\2", well_formed(visible))
+    whole = well_formed(step.text)
+    visible = without_reasoning(whole) if step.role is Role.ASSISTANT else whole
     calls = [
         ToolCall(
             text(call.name), _map_value(call.arguments, text, field, 0), call.id and text(call.id)
@@ -179,7 +176,7 @@ def _map_step(step: Step, text: _MapText, field: _MapField) -> Step:
     return replace(
         step,
         text=text(visible),
-        reasoning="[not kept]" if step.reasoning else "",
+        reasoning="[not kept]" if step.reasoning or visible != whole else "",
         tool_calls=calls,
         call_id=step.call_id and text(step.call_id),
         tool_name=step.tool_name and text(step.tool_name),

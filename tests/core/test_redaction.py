@@ -104,7 +104,7 @@ def test_a_transcript_keeps_no_secret_and_no_reasoning_anywhere():
         [
             Step(Role.USER, "Log in with Tr0ub4dor \ud83d"),
             Step(Role.ASSISTANT, "<think>musing</think>On it.", reasoning="pondering"),
-            Step(Role.ASSISTANT, tool_calls=[ToolCall("log_in", arguments)]),
+            Step(Role.ASSISTANT, "musing</think>", tool_calls=[ToolCall("log_in", arguments)]),
         ],
         tools=[
             ToolSpec("log_in", "Ask ada@example.org", {"password": {"type": "string"}}),
