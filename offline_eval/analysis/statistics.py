@@ -81,6 +81,9 @@ def _fieller(sample: _Sample, x: Vector, y: Vector) -> Interval | None:
     a = x_mean**2 - t_squared * sample.covariance(x, x)
     if a <= _TINY**2:
         return None
+    if not y.any():
+        # The formula would be sure of a total decline, though a rare success may just be unseen.
+        return 1 - RARE_FLOOR * max(1, float(abs(x).max())) / abs(x_mean) / sample.size, 1
     b = x_mean * y_mean - t_squared * sample.covariance(x, y)
     c = y_mean**2 - t_squared * sample.covariance(y, y)
     root = math.sqrt(max(b * b - a * c, 0))

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator, Sequence
 from random import Random
 
-import re2
-
 
 def _list(text: str) -> list[str]:
     return [" ".join(entry.split()) for entry in text.split(",")]
@@ -99,7 +97,6 @@ _COMMON = frozenset(
         " with, would, your"
     )
 )
-_SUBJECT_WORD = re2.compile(r"\pL{4,20}")
 
 
 class _Draws(dict[str, object]):
@@ -138,7 +135,7 @@ def prose(random: Random) -> Iterator[str]:
 def relevant(random: Random, topic: str) -> Iterator[str]:
     """Reference text around the task's own words. It states no fact that could help."""
     words = {word.strip(".,;:!?'\"()") for word in topic[:5000].lower().split()}
-    topics = sorted(word for word in words - _COMMON if _SUBJECT_WORD.fullmatch(word))
+    topics = sorted(word for word in words - _COMMON if word.isalpha() and 4 <= len(word) <= 20)
     return _Draws(random, topics or ["assistance"]).paragraphs(_REFERENCE)
 
 

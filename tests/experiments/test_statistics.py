@@ -44,6 +44,7 @@ def test_rare_differences_get_the_floor_and_an_unsure_control_no_ratio():
     result = compare([1] + [0] * 99, [0] * 100)
     assert result.difference_interval == pytest.approx((0.01 - 0.037, 0.01 + 0.037))
     assert result.relative_decline_interval is None
+    assert compare([0.5] * 20, [0] * 20).relative_decline_interval == pytest.approx((0.63, 1))
     assert compare([1, 1], [1, 1]).p_value == 1
     assert compare([1], [0]).difference_interval is None
 
