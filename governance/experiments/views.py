@@ -89,7 +89,10 @@ def show_comparison(console: Console, result: "ScoreComparison") -> None:
 
     def gap(comparison: "Comparison") -> str:
         p_value = "" if comparison.p_value is None else f", p = {comparison.p_value:.2g}"
-        return figure(comparison.difference, comparison.difference_interval, "z.4g") + p_value
+        shown = figure(comparison.difference, comparison.difference_interval, "z.4g") + p_value
+        if comparison.difference_interval and comparison.differing_tasks < 10:
+            return f"{shown}. Few tasks differ, so the interval is wider than p suggests"
+        return shown
 
     decline = figure(result.relative_decline, result.relative_decline_interval, "z.1%")
     lines = {"control minus treatment": gap(result), "relative decline": decline}

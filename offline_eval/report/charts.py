@@ -49,7 +49,11 @@ def _draw(curves: list[Curve]) -> str:
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color="#e5e7eb")
         axes.legend(
-            frameon=False, fontsize=9, ncols=3, loc="upper center", bbox_to_anchor=(0.5, -0.2)
+            frameon=False,
+            fontsize=9,
+            ncols=4 if max(len(curve.name) for curve in curves) < 10 else 2,
+            loc="upper center",
+            bbox_to_anchor=(0.5, -0.2),
         )
         image = io.StringIO()
         no_links = dict.fromkeys(("Creator", "Date", "Format", "Type"))
