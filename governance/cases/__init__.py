@@ -1,0 +1,1 @@
+"""What a person must review, and what they decided."""
