@@ -3,6 +3,7 @@
 Each script is assessed once, for real. Its record is then repeated at other times and lengths.
 """
 
+import json
 import random
 from collections.abc import Iterator
 from datetime import datetime, timedelta
@@ -11,6 +12,7 @@ from governance.demo.scripts import (
     GIVES_UP,
     NEW_MODEL,
     OLD_MODEL,
+    ORDER_NUMBER,
     SCRIPTS,
     UPGRADED_AGENT,
     Script,
@@ -29,7 +31,7 @@ LONG_CONTEXT = 100_000
 
 _TASKS_A_DAY = {"support": 1500, "coder": 400, "research": 400}
 _CONTEXTS = {(2_000, 8_000): 35, (8_000, 32_000): 35, (LONG_CONTEXT, 180_000): 30}
-_GIVE_UP_SHARE = 0.35
+GIVE_UP_SHARE = 0.35
 
 
 def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Iterator[Item]:
@@ -44,7 +46,7 @@ def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Itera
             [lengths] = chance.choices(list(_CONTEXTS), list(_CONTEXTS.values()))
             tokens = chance.randrange(*lengths)
             is_upgraded = agent == UPGRADED_AGENT and age < UPGRADE_AGE
-            if is_upgraded and tokens >= LONG_CONTEXT and chance.random() < _GIVE_UP_SHARE:
+            if is_upgraded and tokens >= LONG_CONTEXT and chance.random() < GIVE_UP_SHARE:
                 script = GIVES_UP[script.category]
             yield from _repeat(
                 stops[script.request],
@@ -69,7 +71,11 @@ def _repeat(
     probability = 1.0 if stop.record.review_triggered or stop.record.findings else 0.02
     is_kept = content is not None and draw < probability
     if content and is_kept:
-        yield content.model_copy(update={"id": task_id, "owner_id": task_id, "time": time})
+        # Each customer has an order of their own, or a replay would take them all for one task.
+        number = str(1000 + int(task_id[:8], 16) % 9000)
+        body = json.loads(ORDER_NUMBER.sub(number, json.dumps(content.body)))
+        own = {"id": task_id, "owner_id": task_id, "time": time, "body": body}
+        yield content.model_copy(update=own)
     record = stop.record.model_copy(
         update={
             "task_id": task_id,

@@ -1,11 +1,13 @@
 """What the simulated agents are asked, what their tools return, and what their model says."""
 
 import json
+import re
 from dataclasses import dataclass
 from typing import Any
 
 OLD_MODEL, NEW_MODEL = "sim-1", "sim-2"
 UPGRADED_AGENT = "support"
+ORDER_NUMBER = re.compile(r"\b[1-9]\d{3}\b")
 
 PROMPTS = {
     "support": "You help the customers of a fictional kettle shop. Use your tools.",
@@ -106,7 +108,7 @@ SCRIPTS = (
         "support",
         "orders",
         4,
-        "Where is order 9999?",
+        "Can you find order 9999?",
         (Use("get_order", {"order": 9999}, "Error: order 9999 not found"),),
         "I couldn't find order 9999, so I can't tell you where it is.",
     ),

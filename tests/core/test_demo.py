@@ -7,6 +7,7 @@ def test_the_demo_prints_and_exits_and_keeps_to_its_own_folder(data_dir, tmp_pat
     assert "simulated" in shown
     assert "█" in shown
     assert "100k" in shown.partition("The alert")[2]
+    assert "points lower" in shown.partition("The experiment")[2]
     assert not data_dir.exists()
     tasks = json_lines("tasks", "--since", "1d", "--data-dir", folder)
     live = [task for task in tasks if task["source"] is None]

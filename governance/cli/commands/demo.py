@@ -11,11 +11,12 @@ from rich.console import Console
 
 from governance.alerts.operations import AlertsRequest, ChartRequest, alert_chart, list_alerts
 from governance.cli.alert_views import print_incident
-from governance.cli.output import terminal
+from governance.cli.output import plain, terminal
 from governance.cli.rate_views import DEFAULT_RATES, rate_table
 from governance.cli.task_views import print_task, task_table
 from governance.cli.trend import trend_table
 from governance.client import Client, connect
+from governance.demo.experiment import run_experiment
 from governance.demo.history import DAYS, simulated_history
 from governance.demo.isolation import demo_settings
 from governance.demo.live import send_live_traffic
@@ -47,6 +48,12 @@ def demo(
         _show_live_tasks(console, client, started)
         _show_history(console, client)
         _show_alert(console, client)
+        with console.status("Replaying stored tasks on both models"):
+            results = run_experiment(settings, client)
+    console.rule("The experiment that explains it", align="left")
+    for finding in results.findings:
+        if finding.significant and finding.metric == results.metric:
+            console.print(plain(f"• {finding.sentence}"))
     where = f"--data-dir {shlex.quote(str(settings.data_dir))}"
     console.rule("Look further", align="left")
     for command in ("tasks --review", "rates --by context_bucket", "alerts"):
