@@ -4,6 +4,7 @@ import json
 import secrets
 import sys
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
@@ -90,19 +91,32 @@ def deployments(tmp_path_factory, broker, certificates, new_database):
             Role(folder / name, name, *flags, **fleet) for name in ("proxy", "consume", "serve")
         )
         with running(embedded, mixed, proxy, consume, serve):
-            yield {
+            deployed = {
                 "embedded": Deployment(embedded, embedded),
                 "kafka-and-embedded": Deployment(mixed, mixed),
                 "kafka-and-server": Deployment(proxy, serve),
             }
+            for each in deployed.values():  # It times out while the other tests run.
+                each.call("silent", "List the files.")
+            yield deployed
 
 
-@pytest.fixture(params=["embedded", "kafka-and-embedded", "kafka-and-server"])
-def deployment(request, deployments):
-    return deployments[request.param]
+def on_every_transport(test):
+    """Run it on all at once, since it mostly waits for batches."""
+
+    def run(self, deployments):
+        with ThreadPoolExecutor() as pool:
+            runs = {name: pool.submit(test, self, each) for name, each in deployments.items()}
+        for name, finished in runs.items():
+            if error := finished.exception():
+                error.add_note(f"on {name}")
+                raise error
+
+    return run
 
 
 class TestContract:
+    @on_every_transport
     def test_a_call_becomes_a_task_with_its_transcript(self, deployment):
         deployment.call("greeter", "Say that it is done.")
         [task] = wait_for(lambda: deployment.tasks("greeter"))
@@ -111,6 +125,7 @@ class TestContract:
         assert task.ending == "completed"
         assert [step.text for step in transcript.steps] == ["Say that it is done.", "Done."]
 
+    @on_every_transport
     def test_repeats_count_once_and_a_correction_wins(self, deployment):
         first = stop_event("repeated", agent="repeats")
         corrected = stop_event("repeated", agent="repeats", ending="blocked", revision=2)
@@ -118,6 +133,7 @@ class TestContract:
         wait_for(lambda: deployment.tasks("after-repeats"))
         assert [task.ending for task in deployment.tasks("repeats")] == ["blocked"]
 
+    @on_every_transport
     def test_a_transcript_of_megabytes_arrives_whole(self, deployment):
         text = secrets.token_hex(3 << 20)
         body = {"steps": [{"role": "user", "text": text}]}
@@ -129,6 +145,7 @@ class TestContract:
         transcript = wait_for(lambda: deployment.server.api.call(show_task, request).transcript)
         assert transcript.steps[0].text == text
 
+    @on_every_transport
     def test_bad_records_are_set_aside_and_newer_ones_are_kept(self, deployment):
         event = stop_event("any").model_dump(mode="json")
         newer = json.dumps(event | {"version": 9, "body": {"shape": "new"}}).encode()
@@ -143,12 +160,13 @@ class TestContract:
         )
         assert metrics(api.url)["sidecar_dead_letters"] == 2
 
+    @on_every_transport
     def test_an_unanswered_tool_request_is_abandoned(self, deployment):
-        deployment.call("silent", "List the files.")
         assert [task.ending for task in wait_for(lambda: deployment.tasks("silent"))] == [
             "abandoned"
         ]
 
+    @on_every_transport
     def test_the_ports_report_that_nothing_waits(self, deployment):
         agents, api = deployment.proxy.url("Agents"), deployment.server.api
         deployment.send(stop_event("counted"))
