@@ -68,6 +68,15 @@ def role_command(roles: Role, description: str | None) -> typer.Typer:
         grpc_port: Annotated[
             int | None, agent_flag("Also take OTLP over gRPC, on this port.")
         ] = None,
+        policy: Annotated[
+            str | None, agent_flag("Check tool calls against this policy.", "NAME_OR_FILE")
+        ] = None,
+        enforce: Annotated[
+            bool,
+            typer.Option(
+                "--enforce", help="Stop what the policy forbids.", hidden=Role.PROXY not in roles
+            ),
+        ] = False,
         api_host: Annotated[str | None, api_flag("The API's address: 127.0.0.1.")] = None,
         api_port: Annotated[int | None, api_flag("The API's port: any free one.")] = None,
         read_only: Annotated[bool, api_flag("Refuse every decision.", "--read-only")] = False,
@@ -81,6 +90,7 @@ def role_command(roles: Role, description: str | None) -> typer.Typer:
     ) -> None:
         # As variables, these also reach the worker and the shipper.
         _export(kafka_brokers=kafka_brokers, clickhouse_url=clickhouse_url, log_format=log_format)
+        _export(guard_policy=policy, guard_mode="enforce" if enforce else None)
         plan = Plan(
             roles,
             Settings.load(),
@@ -125,8 +135,10 @@ def _announcer(as_json: bool) -> Callable[..., None]:
 def _check(plan: Plan) -> None:
     """What a child process would stumble on is reported here instead."""
     if Role.PROXY in plan.roles:
+        from sidecar.policy.settings import GuardSettings
         from sidecar.recording import Recorder
 
+        GuardSettings.load()
         Recorder.load(plan.settings)
     if plan.kafka.brokers:
         from sidecar.delivery.kafka.cluster import Cluster

@@ -20,8 +20,9 @@ _ANSWER_SECONDS = 300
 def remote_store(clickhouse: ClickHouseSettings) -> Store:
     """Connects and migrates on first use, so that a role can start while the server is down."""
     migrating, is_migrated = threading.Lock(), threading.Event()
-    # It logs each failure that it also raises.
-    logging.getLogger("clickhouse_connect").setLevel(logging.ERROR)
+    # They log each failure that they also raise.
+    for library in ("clickhouse_connect", "urllib3.connectionpool"):
+        logging.getLogger(library).setLevel(logging.ERROR)
 
     def connect() -> "Client":
         with migrating:

@@ -36,7 +36,7 @@ def running(*roles):
         for role in roles:
             role.start()
         for role in roles:
-            wait_for(role.is_ready)
+            wait_for(role.is_ready, 240)
         yield
     finally:
         for role in roles:

@@ -35,6 +35,9 @@ from tests.support.processes import wait_for
 from tests.support.store import NOON, stop_event
 from tests.support.upstream import running_upstream, say, use
 
+# A first run downloads Kafka, and a busy machine can take minutes to start it.
+pytestmark = pytest.mark.timeout(600)
+
 
 def kafka_variables(broker, certificates=None):
     """With certificates, over TLS and SASL where the broker has them."""
