@@ -32,6 +32,7 @@ TABLES = (
     "guard",
     "judge",
     "kafka",
+    "log",
     "notify",
     "otlp",
     "proxy",

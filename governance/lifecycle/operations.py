@@ -160,7 +160,7 @@ def restore_records(service: Service, caller: Caller, request: RestoreRequest) -
         Delivery(request.stream, record.encode(), f"{batch}{place}")
         for place, record in enumerate(request.records)
     ]
-    ingest(service.store, deliveries)
+    ingest(service.store, deliveries, keep_content=service.settings.keep_content)
     letters = service.store.rows(
         "SELECT origin, reason FROM dead_letters WHERE startsWith(origin, {batch:String})",
         batch=batch,
