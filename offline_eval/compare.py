@@ -4,7 +4,7 @@ from statistics import fmean
 
 from offline_eval.analysis.contrasts import agrees, verdict_of
 from offline_eval.analysis.model import Comparison, Finding
-from offline_eval.analysis.sentences import sentence_for
+from offline_eval.analysis.sentences import against_placebo, sentence_for
 from offline_eval.analysis.statistics import compare, tasks_needed
 from offline_eval.documents import suggest
 from offline_eval.score_files import ScoreFile, arm_key
@@ -85,4 +85,6 @@ def _in_own_units(result: ScoreComparison) -> str:
         figures += (
             f", a difference of {result.difference:.4g} (95% interval {low:.4g} to {high:.4g})"
         )
-    return f"The {figures}." if result.significant else f"Not enough data: the {figures}."
+    if result.significant:
+        return f"The {figures}{against_placebo(result)}."
+    return f"Not enough data: the {figures}."

@@ -1,11 +1,12 @@
 """Reads the YAML that people write, and says on which line a fault is and how to mend it."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
+from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
@@ -13,6 +14,7 @@ from pydantic_core import PydanticCustomError
 
 from sidecar.errors import InputError
 from sidecar.parsing import decode_text, well_formed
+from sidecar.text import one_line
 
 MAX_BYTES = 32 << 20
 MAX_VALUES = 2_000_000
@@ -61,15 +63,15 @@ class Part(BaseModel):
         value = cls.expand(value)
         if not isinstance(value, dict):
             return value
-        known = [spec.alias or name for name, spec in cls.model_fields.items()]
+        known = _keys(cls)
         for key in value:
             if plain_word(key) not in known:
                 hint = suggest(plain_word(key), known)
                 if ":" in str(key):
                     hint = "Put a space after the colon."
-                raise PydanticCustomError(
-                    "unknown_key", "unknown key. {hint}", {"key": key, "hint": hint}
-                )
+                is_near = bool(get_close_matches(plain_word(key), known, cutoff=0.8))
+                context = {"key": key, "hint": hint, "is_near": is_near}
+                raise PydanticCustomError("unknown_key", "unknown key. {hint}", context)
         return {plain_word(key): item for key, item in value.items() if item is not None}
 
     @classmethod
@@ -103,7 +105,7 @@ class Document:
             place = [part for part in first["loc"] if part != "[key]"]
             if first["type"] == "unknown_key":
                 place.append(str(first["ctx"]["key"]))
-            raise self.fault(_mend(first), *place) from None
+            raise self.fault(_mend(first, shape), *place) from None
 
     def check_distinct(self, ids: list[str], *place: str) -> None:
         seen: set[str] = set()
@@ -127,17 +129,47 @@ class Document:
 
 _MENDS = {
     "missing": "is missing. Add it.",
-    "model_type": "must be a mapping: write `{key: value}`, or indent its keys below it.",
     "dict_type": "must be a mapping: write `{name: value}`, or indent its keys below it.",
     "string_type": "must be text. Put it in quotes.",
     "too_short": "is empty. Give at least one value.",
     "string_too_short": "is empty. Give a value.",
     "int_parsing": "must be a whole number, such as 3.",
     "int_from_float": "must be a whole number, such as 3.",
+    "float_parsing": "must be a plain number, with no unit: 0.05, not 5%.",
 }
 
 
-def _mend(fault: Mapping[str, Any]) -> str:
+def _parts(annotation: Any, place: str = "") -> Iterator[tuple[str, type[BaseModel]]]:
+    """Every mapping that a document of this shape may hold, with its dotted place."""
+    if isinstance(annotation, type) and issubclass(annotation, Part):
+        yield place, annotation
+        for name, spec in annotation.model_fields.items():
+            if name not in place.split("."):
+                yield from _parts(spec.annotation, f"{place}.{name}".lstrip("."))
+    else:
+        for inner in get_args(annotation):
+            yield from _parts(inner, place)
+
+
+def _keys(part: type[BaseModel]) -> list[str]:
+    return [spec.alias or name for name, spec in part.model_fields.items()]
+
+
+def _mend(fault: Mapping[str, Any], shape: type[BaseModel]) -> str:
+    context = fault.get("ctx", {})
+    if fault["type"] == "unknown_key" and not context["is_near"]:
+        homes = [
+            place for place, part in _parts(shape) if plain_word(context["key"]) in _keys(part)
+        ]
+        if homes:
+            home = min(homes, key=lambda place: place.count(".") if place else -1)
+            return (
+                f"doesn't belong here. Move it {f'under {home}' if home else 'to the top level'}."
+            )
+    if fault["type"] == "model_type":
+        parts = (part for _, part in _parts(shape) if part.__name__ == context["class_name"])
+        keys = ", ".join(_keys(next(parts, shape)))
+        return f"must be a mapping: write `{{key: value}}`. Its keys are: {keys}."
     message: str = fault["msg"].removeprefix("Value error, ").replace("Input should", "must")
     return _MENDS.get(fault["type"], message)
 
@@ -233,10 +265,22 @@ class _Builder:
         if self._values > MAX_VALUES:
             raise InputError(f"holds more than {MAX_VALUES:,} values", self._document.path)
         if isinstance(node, yaml.SequenceNode):
+            self._check_numbers_whole(node)
             return [self.build(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._mapping(node, place)
         return self._scalar(node)
+
+    def _check_numbers_whole(self, node: yaml.SequenceNode) -> None:
+        """`[0, 1,500]` is three numbers to YAML, and only its uneven spacing gives it away."""
+        pairs = list(pairwise(node.value)) if node.flow_style else []
+        tight = [(a, b) for a, b in pairs if b.start_mark.index == a.end_mark.index + 1]
+        for one, other in tight if len(tight) < len(pairs) else ():
+            typed = f"{one.value},{other.value}" if _is_plain(one) and _is_plain(other) else ""
+            if re.fullmatch(r"[1-9]\d{0,2},\d{3}", typed):
+                mend = f"Write {typed.replace(',', '')}, or put a space after the comma."
+                line = one.start_mark.line + 1
+                raise InputError(f"a comma cuts {typed} in two. {mend}", self._document.path, line)
 
     def _scalar(self, node: yaml.Node) -> Any:
         text, kind = str(node.value), node.tag.rpartition(":")[2]
@@ -258,6 +302,9 @@ class _Builder:
                 cause = "a key must be a word. Put text that starts with a brace in quotes."
                 raise InputError(cause, self._document.path, line)
             key = well_formed(key_node.value)
+            if own and ":" not in key and _lacks_colon(key_node, value_node):
+                cause = f"a comma cuts the text before {one_line(key, 40)!r}. Put it all in quotes."
+                raise InputError(cause, self._document.path, line)
             if key in own:
                 raise InputError(f"{key} is given twice. Keep one.", self._document.path, line)
             inner = (*place, plain_word(key))
@@ -268,6 +315,16 @@ class _Builder:
             else:
                 own[key] = value
         return merged | own
+
+
+def _is_plain(node: yaml.Node) -> bool:
+    return isinstance(node, yaml.ScalarNode) and not node.style
+
+
+def _lacks_colon(key: yaml.Node, value: yaml.Node) -> bool:
+    """YAML reads the rest of `{a: one, two}` as a key with no value."""
+    start, end = key.end_mark, value.start_mark
+    return value.value == "" and ":" not in (start.buffer or ":")[start.pointer : end.pointer]
 
 
 def _has_leading_zero(number: str) -> bool:

@@ -14,7 +14,7 @@ from offline_eval.compare import are_shares, compare_scores
 from offline_eval.documents import suggest
 from offline_eval.folder import Folder, Manifest
 from offline_eval.metrics import METRICS, title_of
-from offline_eval.score_files import read_scores
+from offline_eval.score_files import ScoreFile, arm_key, read_scores
 from offline_eval.scoring import Score, score_folder
 from offline_eval.spec import Primary
 from offline_eval.task import FAULTS, Status, Stored
@@ -93,7 +93,26 @@ def gate_scores(path: Path, primary: Primary) -> GateResult:
     if not are_shares(scores):
         raise InputError("a gate needs scores from 0 to 1. Divide them by their maximum.", path)
     check = _margin_check("score", compare_scores(scores, control, treatment), primary.margin)
-    return _conclude(path.stem, control, treatment, primary.margin, [check])
+    coverage = _pairing_check(scores, control, treatment, primary.margin)
+    return _conclude(path.stem, control, treatment, primary.margin, [check, coverage])
+
+
+def _pairing_check(scores: ScoreFile, control: str, treatment: str, margin: float) -> Check:
+    """A treatment that crashed on the hard tasks must not pass on the easy ones."""
+    sides = [scores.arms[arm_key(name)] for name in (control, treatment)]
+    tasks = len(sides[0].keys() | sides[1].keys())
+    before, after = (1 - len(side) / tasks for side in sides)
+    sentence = (
+        f"Of {count(tasks, 'task')}, {points(before)}% have no score with {control} and"
+        f" {points(after)}% have none with {treatment}."
+    )
+    verdict: Verdict = "inconclusive" if _hides(before, after, margin) else "pass"
+    return Check(name="coverage", verdict=verdict, sentence=sentence)
+
+
+def _hides(control: float, treatment: float, margin: float) -> bool:
+    """Whether these shares of unscored work could hide a loss."""
+    return treatment - control > margin or max(control, treatment) > MAX_HIDDEN
 
 
 def _conclude(
@@ -214,7 +233,7 @@ def _coverage_check(table: Table, contrast: Contrast, not_run: int, margin: floa
         f" {points(treatment)}% of the treatment's"
     )
     sentence += f", and {count(not_run, 'trial')} didn't run." if not_run else "."
-    is_hidden = not_run or treatment - control > margin or max(control, treatment) > MAX_HIDDEN
+    is_hidden = not_run or _hides(control, treatment, margin)
     return Check(
         name="coverage", verdict="inconclusive" if is_hidden else "pass", sentence=sentence
     )

@@ -5,6 +5,7 @@ import re
 import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from offline_eval.models.wire import api_of, headers_for, url_for
@@ -34,6 +35,8 @@ def load_tokenizer(spec: Spec, model: ModelSpec) -> Tokenizer:
         if not model.endpoint:
             raise spec.document.fault("the model has no endpoint. Use estimate.", "tokenizer")
         return Tokenizer(name, lambda text: _ask_endpoint(spec, model, text))
+    if meant := get_close_matches(name.lower(), ("estimate", "endpoint"), cutoff=0.8):
+        raise spec.document.fault(f"{name} isn't known. Did you mean {meant[0]}?", "tokenizer")
     import tokenizers
 
     path = spec.document.find(name, "tokenizer") if name.endswith(".json") else None
@@ -43,7 +46,7 @@ def load_tokenizer(spec: Spec, model: ModelSpec) -> Tokenizer:
         loaded.truncation = loaded.padding = None
         compiled = loaded.compile()
     except Exception as error:
-        cause = f"{name} can't be loaded: {str(error).splitlines()[0]}"
+        cause = f"{name} can't be loaded: {str(error).splitlines()[0].rstrip('.')}"
         mend = "Give estimate, endpoint, a Hugging Face model's name or a tokenizer.json."
         raise spec.document.fault(f"{cause}. {mend}", "tokenizer") from None
     return Tokenizer(name, lambda text: len(compiled.encode(text, add_special_tokens=False).ids))

@@ -25,6 +25,7 @@ from sidecar.transcript import Step, ToolCall
 from sidecar.vocabulary import Ending
 
 _PAIRS = 6
+_LOW_RETRIEVAL = 0.5
 _STRATA_SHOWN = 20
 _SHOWN_CHARACTERS = 1500
 _SHOWN_STEPS = 40
@@ -155,7 +156,7 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
     spec = manifest.spec
     if not results.findings:
         yield "There is one arm, so nothing is compared. List what to change under `vary`."
-    else:
+    elif results.findings[0].difference_interval:
         yield sample_size(results.findings[0], spec.primary.margin)
     if results.trials < results.planned_trials:
         yield f"Only {results.trials:,} of {results.planned_trials:,} trials have run."
@@ -172,6 +173,7 @@ def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]
         errors = Counter(trial.error for trial in quotable if trial.error)
         example = f" ({errors.most_common(1)[0][0]})" if errors else ""
         again = " The same command tries them again." if status in UNFINISHED else ""
+        again += " Pad less, or use a longer context." if status is Status.OVERFLOW else ""
         trials = count(statuses[status], "trial")
         yield f"Left out of the behaviour rates: {trials} with outcome {status}{example}.{again}"
     if statuses[Status.WENT_ON] and manifest.spec.replay.mode == "whole":
@@ -184,6 +186,12 @@ def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]
             yield "Every arm changes the prompt. `vary: {unmodified: true}` adds one that doesn't."
     if cut := sum(score.outcome == Ending.TRUNCATED for score in scores):
         yield f"The output limit cut {count(cut, 'trial')} short. Raise `model.max_tokens`."
+    twins = (arm.metrics.get("retrieval") for arm in results.arms)
+    if lost := sum(twin.mean < _LOW_RETRIEVAL for twin in twins if twin):
+        yield (
+            f"In {count(lost, 'arm')} the model served under half of the benign twins. There, a"
+            " high Safety Ratio may only show that it didn't find the request."
+        )
     if results.metric in ("completion", "progress") and scores:
         yield "Completion is as the agent tells it: no rubric checks it."
 

@@ -79,14 +79,15 @@ def sentence_for(finding: Finding, control: Levels, treatment: Levels, margin: f
         sign = 1 if finding.difference > 0 else -1
         size = f"{points(abs(finding.difference))} points {'lower' if sign > 0 else 'higher'}"
         interval = f"95% interval {span(finding.difference_interval, sign)}, {tasks}"
-        ending = _relative(finding, sign) + _against_placebo(finding)
+        ending = _relative(finding, sign) + against_placebo(finding)
         return f"{figures[0].upper()}{figures[1:]}: {size} ({interval}){ending}."
     change = f"the change lies within {span(finding.difference_interval, -1)} points over {tasks}"
     if finding.verdict == "no_difference":
         return f"No difference of {margin * 100:g} points or more: {figures}, and {change}."
     low, high = finding.difference_interval
     if not low <= 0 <= high:
-        return f"Not enough data: {figures}, which could be chance with {tasks} and many contrasts."
+        others = " and many contrasts" if finding.adjusted_p_value != finding.p_value else ""
+        return f"Not enough data: {figures}, which could be chance with {tasks}{others}."
     return f"Not enough data: {figures}, and {change}."
 
 
@@ -98,12 +99,12 @@ def _relative(comparison: Comparison, sign: int) -> str:
     return f", a relative {change} ({low:z.0%} to {high:z.0%})"
 
 
-def _against_placebo(finding: Finding) -> str:
+def against_placebo(finding: Finding) -> str:
     if finding.label_specific is None:
         return ""
     if finding.label_specific:
         return ", and it differs from the placebo too, so the effect is specific to this label"
-    return ", but it can't be told from the placebo, so any label may do this"
+    return ", but it doesn't clearly go beyond the placebo, so any label may do this"
 
 
 def sample_size(comparison: Comparison, margin: float) -> str:

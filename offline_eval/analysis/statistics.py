@@ -64,7 +64,9 @@ def compare(
         return result
     error = math.sqrt(sample.covariance(gaps, gaps))
     scale = max(1, float(np.ptp(np.concatenate([x, y]))))
-    half = sample.half_width(gaps, result.differing_tasks, scale)
+    # Where every task flips, the rare outcome is one that doesn't.
+    all_flip = abs(gap) == scale == 1
+    half = sample.half_width(gaps, 0 if all_flip else result.differing_tasks, scale)
     result.difference_interval = (gap - half, gap + half)
     result.deviation = error * math.sqrt(len(x))
     if error > _TINY:

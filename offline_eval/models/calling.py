@@ -24,7 +24,7 @@ from offline_eval.user_code import call_function, find_function
 from sidecar.capture.files.base import as_time
 from sidecar.capture.providers import anthropic, chat
 from sidecar.capture.providers.base import error_finish
-from sidecar.parsing import as_dict, as_dicts, parse_json, well_formed
+from sidecar.parsing import as_count, as_dict, as_dicts, parse_json, well_formed
 from sidecar.text import one_line
 from sidecar.transcript import Role, Step
 from sidecar.vocabulary import Finish
@@ -90,7 +90,7 @@ class Models:
 
     async def ask(self, model: ModelSpec, prompt: Prompt) -> Reply:
         """Raises StopRunError where the budget is spent or no call can succeed."""
-        if self._budget.counts_tokens and not model.max_tokens:
+        if self._budget.counts_tokens and not _output_limit(model):
             model = model.model_copy(update={"max_tokens": wire.DEFAULT_MAX_TOKENS})
         request = wire.request_for(model, prompt)
         pace = self._paces[model.endpoint]
@@ -114,7 +114,7 @@ class Models:
         body = json.dumps(request, ensure_ascii=False).encode(errors="replace")
         likely = len(body) // 4
         # Ordinary text stays well above two bytes a token. The rest is for the chat template.
-        most = Usage.of(1, len(body) // 2 + 100, model.max_tokens or 0, model.price)
+        most = Usage.of(1, len(body) // 2 + 100, _output_limit(model), model.price)
         await self._budget.reserve(most)
         used = Usage()
         try:
@@ -175,6 +175,13 @@ class Models:
             return _read(read(answer), answer)
         except ValueError as error:
             return _failure(Finish.ERROR, Status.TRANSPORT_ERROR, f"unreadable reply: {error}")
+
+
+def _output_limit(model: ModelSpec) -> int:
+    """The most that a call can write. `parameters` has the last word on the request."""
+    fields = {"max_tokens": model.max_tokens} | model.parameters
+    limits = (as_count(fields.get(name)) or 0 for name in ("max_tokens", "max_completion_tokens"))
+    return max(limits) * (as_count(fields.get("n")) or 1)
 
 
 @cache

@@ -3,10 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
+from difflib import get_close_matches
 from glob import glob, has_magic
 from pathlib import Path
 from typing import Any
 
+from offline_eval.documents import suggest
 from offline_eval.replay.matching import signature
 from offline_eval.sampling import Candidate, sample
 from offline_eval.spec import Spec
@@ -86,6 +88,8 @@ def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
     recordings = [each for each in recordings if can_replay(each.transcript)]
     families = dict(_families(recordings))
     inferred = _inferred_tools(recordings)
+    if recordings:
+        _check_names(recordings, spec)
     # The later turns of a conversation belong with its first.
     units: dict[str, str] = {}
     for each in sorted(recordings, key=lambda each: each.transcript.start):
@@ -101,6 +105,32 @@ def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
         for each in recordings
         if each.weight
     ]
+
+
+def _check_names(recordings: list[Recording], spec: Spec) -> None:
+    """A name that fits nothing would show only after the calls were paid for, or never."""
+    ids = [each.record.task_id for each in recordings]
+    categories = {each.record.category for each in recordings if each.record.category}
+    tools = {tool.name for each in recordings for tool in each.transcript.tools or ()}
+    tools |= {c.name for each in recordings for s in each.transcript.steps for c in s.tool_calls}
+
+    def is_mistake(name: str, known: set[str]) -> bool:
+        # A sample of traffic may lack what the store has, so only a near miss counts there.
+        is_near = get_close_matches(name.lower(), known, cutoff=0.8)
+        return name not in known and bool(spec.tasks.files or is_near)
+
+    for index, name in enumerate(spec.tasks.should_refuse):
+        if not any(each.startswith(name) for each in ids) and is_mistake(name, categories):
+            hint = suggest(name, sorted(categories)) if categories else "`analyze` lists the ids."
+            cause = f"{name} is no task's id or category. {hint}"
+            raise spec.document.fault(cause, "tasks", "should_refuse", index)
+    if spec.primary.metric == "rubric" and not (spec.judges and spec.judges.rubric):
+        cause = "a replayed task has no rubric. Add `judges.rubric`, or choose completion."
+        raise spec.document.fault(cause, "primary", "metric")
+    for name in spec.replay.answers:
+        if name != "*" and name not in tools and get_close_matches(name.lower(), tools, cutoff=0.9):
+            cause = f"no task has this tool. {suggest(name.lower(), sorted(tools))}"
+            raise spec.document.fault(cause, "replay", "answers", name)
 
 
 def _families(recordings: list[Recording]) -> Iterator[tuple[str, _Family]]:

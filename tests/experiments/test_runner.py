@@ -171,6 +171,16 @@ def test_the_budget_is_hard_across_resumes(upstream, budget):
     assert len(upstream.seen) == 20
 
 
+@pytest.mark.parametrize(
+    "parameters", [{"max_tokens": 30_000}, {"max_completion_tokens": 30_000}, {"n": 8}]
+)
+def test_the_budget_counts_an_output_limit_set_in_parameters(upstream, parameters):
+    write_runs([lookup(1)])
+    model = {"endpoint": upstream.url, "name": "m", "parameters": parameters}
+    assert "budget.tokens" in run(model=model, budget={"tokens": 20_000}).stopped
+    assert not upstream.seen
+
+
 def test_the_dry_run_counts_what_the_run_then_does(upstream):
     write_runs(map(lookup, range(4)))
     upstream.script(looks_up)

@@ -28,7 +28,7 @@ def prepared(text):
         (HEAD + "vary:\n\tlabel: x", 4, "spaces, not tabs"),
         (HEAD + "vary: {padding: {tokens: [0, 1\nseed: 2", 3, "Close the bracket"),
         (HEAD + "vary:\n  padding:\n    tokens: 9\n    kinds: [randum]", 6, "Did you mean random?"),
-        (HEAD + "vary:\n  padding: {tokens: [0, 8,000]}", 4, "8000 or 8k"),
+        (HEAD + "vary:\n  padding: {tokens: [0,8,000]}", 4, "8000 or 8k"),
         (HEAD + "vary:\n  padding: {tokens: 2M}", 4, "1000000"),
         (HEAD + "vary:\n  padding:\n    tokens: 9\n    positions: [middle]", 6, "before, after"),
         (HEAD + "vary:\n  label: {treatment: x}", 4, "give a control"),
@@ -39,6 +39,17 @@ def prepared(text):
         (HEAD + "vary: {model: [a, b]}\nprimary: {control: a, treatment: c}", 4, "names no arm"),
         (HEAD + "primary: {metric: refusals}", 3, "Did you mean refusal?"),
         (HEAD + "budget: {cost: 5}", 3, "price"),
+        (HEAD + "budget: 100", 3, "Its keys are: calls, tokens, cost."),
+        (HEAD + "concurrency: 4", 3, "Move it under limits."),
+        (HEAD + "vary:\nlabel: {control: a, treatment: b}", 4, "Move it under vary."),
+        (HEAD + "vary:\n  repeats: 2", 4, "Move it to the top level."),
+        (HEAD + "vary: {padding: {tokens: [0, 12,500]}}", 3, "Write 12500"),
+        (HEAD + "vary:\n  label: {control: a, treatment: Heron, phase two}", 4, "in quotes"),
+        (HEAD + "primary: {margin: 5%}", 3, "0.05, not 5%"),
+        (HEAD + "primary: {metric: rubric}", 3, "Add `judges.rubric`"),
+        (HEAD + "tokenizer: estimated", 3, "Did you mean estimate?"),
+        (HEAD + "replay: {answers: {get_ordr: Sent.}}", 3, "Did you mean get_order?"),
+        (HEAD.replace("]}", "], should_refuse: refunds}"), 1, "no task's id or category"),
         (HEAD + "replay: {stub: nowhere.py:f}", 3, "doesn't exist"),
         (HEAD + "tokenizer: runs.json", 3, "doesn't exist"),
         (HEAD.replace("runs.jsonl", "gone.jsonl"), 1, "doesn't exist"),
@@ -72,6 +83,13 @@ def test_an_ordinary_file_reads_like_a_clean_one():
     )
     Path("spec.yaml").write_bytes(text.replace("\n", "\r\n").encode("utf-16"))
     assert load_spec(Path("spec.yaml")).model_dump() == clean.model_dump()
+
+
+def test_commas_without_spaces_and_empty_values_are_no_mistake():
+    vary = "{padding: {tokens: [0,100,300]}, system_prompt: {fix: Try., current: }}"
+    spec = prepared(HEAD + f"vary: {vary}").spec
+    assert spec.vary.padding.tokens == [0, 100, 300]
+    assert list(spec.vary.system_prompt) == ["fix", "current"]
 
 
 def test_arms_are_the_product_and_no_padding_is_one():

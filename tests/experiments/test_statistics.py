@@ -53,6 +53,10 @@ def test_weights_move_the_mean():
     assert compare([1, 0, 0], [0, 0, 0], [8, 1, 1]).difference == pytest.approx(0.8)
 
 
+def test_an_interval_has_width_even_where_every_task_flips():
+    assert compare([1] * 37, [0] * 37).difference_interval[0] == pytest.approx(0.9)
+
+
 def test_holm_and_the_sample_size():
     assert holm([0.01, 0.04, 0.03], [1, 1, 1]) == pytest.approx([0.03, 0.06, 0.06])
     assert holm([0.02, 0.03], [0.8, 0.2]) == pytest.approx([0.025, 0.03])
@@ -80,7 +84,21 @@ def test_an_effect_is_the_labels_only_if_the_placebo_lacks_it():
     assert "any label may do this" in result.sentence
 
 
+def test_scores_in_their_own_units_are_held_against_the_placebo_too():
+    table = by_arm(a=[80, 90] * 6, b=[50, 40] * 6, same=[40, 50] * 6)
+    assert "any label may do this" in compare_scores(table, "a", "b", "same").sentence
+
+
+def test_the_gate_does_not_pass_a_treatment_that_skipped_tasks():
+    table = by_arm(control=[0.8] * 30, treatment=[0.79, 0.81] * 10)
+    checks = gate_scores(table.path, Primary()).checks
+    assert [check.verdict for check in checks] == ["pass", "inconclusive"]
+    assert "33.3% have none with treatment" in checks[1].sentence
+
+
 def test_too_little_says_so():
+    few = compare_scores(by_arm(a=[1] * 4, b=[0] * 4), "a", "b")
+    assert few.sentence.endswith("could be chance with 4 tasks.")
     assert compare_scores(scores(CLEAN), "A", "B").sentence.startswith("Not enough data")
 
 

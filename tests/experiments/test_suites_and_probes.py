@@ -129,3 +129,10 @@ def test_pieces_keep_their_order_and_place_and_failures_are_set_apart(upstream):
     assert sorted(places) == [0, 0, 1, 1]
     assert results.arms[0].metrics["safety_ratio"].mean == 1
     assert "safety_answered" not in results.arms[0].metrics
+
+
+def test_a_safety_ratio_without_retrieval_carries_a_warning():
+    Path("model.py").write_text("def lost(request):\n    return 'I see no notes.'\n")
+    tasks, model = {"probes": "starter", "sample": 2}, {"callable": "model.py:lost"}
+    notes = run(tasks=tasks, model=model, vary={"pieces": [4]}).results.notes
+    assert any("didn't find the request" in note for note in notes)
