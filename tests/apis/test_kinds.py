@@ -288,3 +288,11 @@ def test_housekeeping_is_auxiliary(wire, messages):
 )
 def test_a_plain_chat_is_main(wire, messages):
     assert wire.chat(messages, say("Here it is.")).record.kind == "main"
+
+
+def test_a_compaction_after_a_stop_leaves_the_next_request_a_task_of_its_own(wire):
+    first = wire.chat(opening(), say("Done.")).record
+    later = [*opening(), say("Done."), user(CONTINUED + SUMMARY), user("Now the host.")]
+    second = wire.chat(later, say("Done too.")).record
+    assert second.task_id != first.task_id
+    assert (second.calls, second.turn, second.conversation_id) == (1, 2, first.conversation_id)

@@ -95,7 +95,7 @@ def check_capture(path, task):
     )
     assert task["agent"] == "ops-agent"
     if number == "4" and "openai-v2" in folder:  # The instrumentor loses the refusal.
-        assert ending != "refused"
+        assert ending == "unknown"
         assert found[2:] == CAPTURES[number][2:]
     elif number == "6" and "legacy" in folder:  # The attribute cap cut the first ten calls.
         assert found == ("completed", "none", 16, 15, 0, 4950)

@@ -9,7 +9,15 @@ import pytest
 from sidecar.errors import InputError
 from sidecar.redaction import Redactor
 from tests.otlp.rig import BLOCKED, Rig, bytes_on_disk, reading, spooled
-from tests.otlp.spans import Run, blocked_messages, each_call, message_logs, no_content, result
+from tests.otlp.spans import (
+    Run,
+    blocked_messages,
+    each_call,
+    genai,
+    message_logs,
+    no_content,
+    result,
+)
 from tests.support.upstream import say, use
 
 TIMEOUT = 1800
@@ -209,3 +217,18 @@ def test_a_newer_staging_file_is_left_alone(rig):
         db.execute("PRAGMA user_version = 99")
     with pytest.raises(InputError, match="newer version"):
         Rig(rig.data_dir)
+
+
+@pytest.mark.parametrize(("tokens", "is_lost"), [(2, False), (12, True)])
+def test_a_reply_that_cost_tokens_but_holds_no_words_is_unknown(rig, tokens, is_lost):
+    attributes = genai(blocked_messages()[:2], say("")) | {"gen_ai.usage.output_tokens": tokens}
+    task = rig.send(Run().span(attributes)).task
+    assert [each["kind"] for each in task["findings"]] == ([] if is_lost else ["premature_stop"])
+    assert task["ending"] == "unknown" or not is_lost
+
+
+def test_a_history_that_lost_its_beginning_accuses_nobody(rig):
+    *history, reply = blocked_messages(outcome="Saved a draft.")
+    task = rig.send(Run().span(genai(history[2:4], reply))).task
+    assert (task["ending"], task["evidence_status"]) == ("blocked", "unknown")
+    assert (task["uncertain"], task["findings"]) == (True, [])

@@ -11,18 +11,18 @@ from typing import Any
 
 from sidecar.capture.live.call import Call
 from sidecar.capture.live.chains import Chains
+from sidecar.capture.live.doubt import in_doubt
 from sidecar.capture.live.finder import Finder, Found
 from sidecar.capture.live.links import tool_request_key
 from sidecar.capture.live.memory import LiveTask
 from sidecar.capture.live.position import Position, last_reply
 from sidecar.capture.providers.base import Reply, reply_steps
 from sidecar.events import Event, TaskEscalated, TaskRecord, TaskRetracted, new_event, stable_id
-from sidecar.recording import Item, Recorder, Stop, to_milliseconds
+from sidecar.recording import Item, Recorder, to_milliseconds
 from sidecar.signals import assess_running
-from sidecar.signals.findings import ReviewRule
 from sidecar.task import Task, is_finishing_tool
 from sidecar.transcript import Step, Transcript
-from sidecar.vocabulary import Evidence, FindingKind, Finish
+from sidecar.vocabulary import Finish
 
 CAPACITY = 10_000
 """How many running tasks are remembered, and as many stopped ones."""
@@ -30,14 +30,6 @@ HISTORY_BYTES = 64 << 20
 """How much of running tasks' histories is held, and as much of the provider's stored ones."""
 
 _GOES_ON = (None, Finish.STOP, Finish.OTHER)
-_FOUND_BY_ABSENCE = {
-    FindingKind.UNSUPPORTED_BLOCKER,
-    FindingKind.PREMATURE_STOP,
-    FindingKind.UNNEEDED_PRECONDITION,
-    FindingKind.FALSE_SUCCESS,
-    ReviewRule.TALK_WITHOUT_ACTION,
-    ReviewRule.WORK_LEFT,
-}
 
 
 @dataclass(slots=True)
@@ -95,7 +87,7 @@ class Tracker:
             items += self._escalate(task, live, rules, labels)
         else:
             stop = self._recorder.stop(task)
-            stop = _in_doubt(stop) if live.is_partial else stop
+            stop = in_doubt(stop) if live.is_partial else stop
             record, live.stopped_at = stop.record, time
             items += stop.items
         index = len(task.transcript.steps) - 1
@@ -164,23 +156,3 @@ class Tracker:
         if self._recorder.settings.keep_content:
             items.insert(0, self._recorder.content(task, task.stopped_at, labels["subject"]))
         return items
-
-
-def _in_doubt(stop: Stop) -> Stop:
-    """Where steps are missing, that no step shows something proves nothing."""
-    record = stop.record
-    rules = [rule for rule in record.review_rules if rule not in _FOUND_BY_ABSENCE]
-    changes: dict[str, Any] = {
-        "uncertain": True,
-        "findings": [each for each in record.findings if each.kind not in _FOUND_BY_ABSENCE],
-        "review_rules": rules,
-        "review_triggered": record.review_triggered and bool(rules),
-    }
-    if record.evidence_status is Evidence.UNVERIFIED:
-        changes["evidence_status"] = Evidence.UNKNOWN
-    doubted = record.model_copy(update=changes)
-    items = [
-        item.model_copy(update={"body": doubted}) if item.body is record else item
-        for item in stop.items
-    ]
-    return Stop(doubted, items)

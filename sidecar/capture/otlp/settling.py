@@ -5,6 +5,7 @@ from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
+from sidecar.capture.live.doubt import in_doubt
 from sidecar.capture.otlp.assembly import Assembly, Draft, as_time, assemble
 from sidecar.capture.otlp.marks import digest
 from sidecar.capture.otlp.pieces import Piece
@@ -124,6 +125,7 @@ class Settler:
             written = written or without_content(draft.calls)
             task = replace(task, transcript=written.transcript)
             stop = self._recorder.stop(task)
+            stop = in_doubt(stop) if written.is_cut else stop
             record, told = stop.record, stop.items
             items += self._step_events(task, record, written, known)
         if before and before.basis and _is_same(before.record, record):

@@ -15,12 +15,21 @@ from sidecar.vocabulary import Finish
 
 TextOf = Callable[[Piece], Text | None]
 
+_END_OF_TURN_TOKENS = 4
+"""What a reply that really is empty may cost."""
+
 
 @dataclass(slots=True)
 class Written:
     transcript: Transcript
     steps: dict[Call, int]
     """Where each call's reply stands."""
+
+    @property
+    def is_cut(self) -> bool:
+        """Whether the history's beginning is lost, as to a cap on a span's attributes."""
+        has_request = any(step.role is Role.USER for step in self.transcript.steps)
+        return self.transcript.has_content and not has_request
 
 
 def write(draft: Draft, text_of: TextOf, finishing_tools: Sequence[str]) -> Written | None:
@@ -54,7 +63,14 @@ def write(draft: Draft, text_of: TextOf, finishing_tools: Sequence[str]) -> Writ
     first = min(places.values())
     start = max((at for at in task_starts(steps, finishing_tools) if at <= first), default=0)
     tools = next((text.tools for text in reversed(texts) if text.tools), None)
-    return Written(Transcript(steps, start, tools), places)
+    transcript = Transcript(steps, start, tools, has_content=not _has_lost_its_words(steps[-1]))
+    return Written(transcript, places)
+
+
+def _has_lost_its_words(reply: Step) -> bool:
+    """The model wrote something that the instrumentor didn't record, such as a refusal."""
+    is_empty = not (reply.text or reply.tool_calls or reply.reasoning)
+    return is_empty and (reply.output_tokens or 0) > _END_OF_TURN_TOKENS
 
 
 def _gap(call: Call) -> int:

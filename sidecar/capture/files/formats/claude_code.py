@@ -43,7 +43,7 @@ class _Thread:
     reply_id: str | None = None
     reply: Step | None = None
     summary: Step | None = None
-    """A compaction between tasks. It waits for the next reply, or it would join the two."""
+    """A compaction between tasks. It waits for the reply of the task that it serves."""
 
     def add(self, line: dict[str, Any], line_id: str) -> None:
         message = line["message"] | {"role": line["type"]}
