@@ -2,6 +2,7 @@
 
 import sys
 
+from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.port import agent_port
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.serving import run, stop_signal
@@ -10,7 +11,7 @@ from sidecar.settings import Settings
 
 async def serve(data_dir, upstream):
     stop, proxy = stop_signal(), ProxySettings(port=0, upstream=upstream)
-    async with agent_port(Settings(data_dir=data_dir), proxy) as url:
+    async with agent_port(Settings(data_dir=data_dir), proxy, OtlpSettings(preload=False)) as url:
         print(url, flush=True)
         await stop.wait()
 

@@ -173,3 +173,12 @@ def test_the_cache_holds_a_chain_once_and_keeps_to_its_limit():
         histories.put([f"task {number}"], [Step(Role.USER, "x" * 1000)], is_likely=True)
     assert histories.get("chain 9") is None
     assert histories.size <= 1 << 20
+
+
+def test_a_forgotten_task_takes_its_history_with_it(wire):
+    wire.restart(capacity=2)
+    sizes = []
+    for number in range(6):
+        wire.chat([user(f"Open drawer {number}.")], call("open_drawer"))
+        sizes.append(wire._tracker._finder._histories.size)
+    assert sizes[0] < sizes[1] == sizes[-1]

@@ -44,4 +44,5 @@ def test_otlp_files_are_told_from_logs_and_traces_find_their_log_records():
     assert {task.origin.source for task in tasks} == set(map(str, DATA.glob("otel-*/*.json")))
     tasks, errors = read(SHARED / "otlp/otel-openai-v2-default")
     assert errors == []
-    assert [task.transcript.has_content for task in tasks] == [True] * 6
+    # The instrumentor lost the fourth task's refusal.
+    assert [task.transcript.has_content for task in tasks] == [n != 3 for n in range(6)]

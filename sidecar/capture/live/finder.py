@@ -37,8 +37,8 @@ class Found:
 
 class Finder:
     def __init__(self, capacity: int, limit: int, name_conversation: Callable[[str], str]) -> None:
-        self._memory = Memory(capacity)
         self._histories = Histories(limit)
+        self._memory = Memory(capacity, on_eviction=self._histories.drop)
         self._name_conversation = name_conversation
 
     def knows(self, position: Position) -> bool:

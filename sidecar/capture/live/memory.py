@@ -1,6 +1,7 @@
 """The bounded memory of live tasks. It holds keys and counts: their text is in `histories`."""
 
 from collections import OrderedDict
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
 from itertools import islice
@@ -49,7 +50,8 @@ class LiveTask:
 class Memory:
     """Finds tasks by key. Tasks with identical histories share a key, and take turns at it."""
 
-    def __init__(self, capacity: int) -> None:
+    def __init__(self, capacity: int, on_eviction: Callable[[str], None]) -> None:
+        self._on_eviction = on_eviction
         self._capacity = capacity
         self._by_key: dict[str, dict[LiveTask, None]] = {}
         # Apart, so that a flood of one-call chats can't push out a task that waits on a slow tool.
@@ -68,7 +70,8 @@ class Memory:
         shelf = self._stopped if task.stopped_at else self._running
         shelf[task] = None
         if len(shelf) > self._capacity:
-            self._forget(next(iter(shelf)))
+            self._forget(oldest := next(iter(shelf)))
+            self._on_eviction(oldest.id)
 
     def longest_waiting(self, keys: list[str]) -> LiveTask | None:
         """The task whose turn it is under the first key that has any."""

@@ -19,7 +19,7 @@ log = logging.getLogger(__name__)
 
 
 class Intake:
-    """The worker starts with the first request, so a port that only relays doesn't pay for it."""
+    """The worker starts with the first request, unless `start` was called before."""
 
     def __init__(self, settings: Settings, otlp: OtlpSettings, counters: Counter[str]) -> None:
         self.otlp = otlp
