@@ -6,6 +6,7 @@ from datetime import datetime
 from fnmatch import fnmatchcase
 
 from sidecar.steps import normalise
+from sidecar.steps.summaries import is_part_of_compaction
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import TaskKind, Via
 
@@ -76,6 +77,10 @@ def split_tasks(conversation: Transcript, finishing_tools: Sequence[str]) -> Ite
     """One transcript for each task that a model call answered."""
     steps = normalised(conversation.steps, finishing_tools)
     starts = task_starts(steps, finishing_tools)
-    for start, end in zip(starts, [*starts[1:], len(steps)], strict=False):
+    for start, next_start in zip(starts, [*starts[1:], len(steps)], strict=False):
+        end = next_start
+        # A compaction between two tasks came after the first had stopped.
+        while next_start < len(steps) and end > start and is_part_of_compaction(steps, end - 1):
+            end -= 1
         if any(step.role is Role.ASSISTANT for step in steps[start:end]):
             yield replace(conversation, steps=steps[:end], start=start)

@@ -17,6 +17,7 @@ _OPENINGS = (
     "<conversation-summary>",
     "<conversation_summary>",
 )
+_ACKNOWLEDGEMENTS = ("Got it. Thanks for the additional context!",)
 _REMINDER, _REMINDER_END = "<system-reminder>", "</system-reminder>"
 
 
@@ -36,3 +37,11 @@ def mark_summary(step: Step) -> Step:
     else:
         is_summary = step.role is Role.ASSISTANT and "<CONVERSATION HISTORY>" in step.text[:200]
     return replace(step, compaction=True) if is_summary else step
+
+
+def is_part_of_compaction(steps: list[Step], index: int) -> bool:
+    """A summary, or the reply to it that a harness writes in the model's name."""
+    step = steps[index]
+    follows_summary = index > 0 and steps[index - 1].compaction
+    is_filler = follows_summary and not step.tool_calls and step.text in _ACKNOWLEDGEMENTS
+    return step.compaction or is_filler

@@ -21,6 +21,16 @@ def test_a_task_runs_from_a_users_message_to_the_agents_stop():
     assert spans(USER, calling(("submit", None)), RESULT, USER, REPLY) == [(0, 3), (3, 5)]
 
 
+def test_a_compaction_between_two_tasks_belongs_to_neither():
+    summary, own = (Step(role, "So far.", compaction=True) for role in (Role.USER, Role.ASSISTANT))
+    filler = Step(Role.ASSISTANT, "Got it. Thanks for the additional context!")
+    assert spans(USER, REPLY, summary, USER, REPLY) == [(0, 2), (3, 5)]
+    assert spans(USER, REPLY, own, USER, REPLY) == [(0, 2), (3, 5)]
+    assert spans(USER, REPLY, summary, filler, USER, REPLY) == [(0, 2), (4, 6)]
+    assert spans(summary, filler, USER, REPLY) == [(2, 4)]
+    assert spans(summary, REPLY, USER, REPLY) == [(0, 2), (2, 4)]
+
+
 def test_results_pair_with_calls_when_ids_repeat_or_are_missing():
     steps = [
         calling(("a", "1"), ("b", "2")),
