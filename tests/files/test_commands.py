@@ -14,7 +14,7 @@ def test_analyze_sums_up_in_80_columns_and_stores_nothing(data_dir, tmp_path):
     done = sidecar("analyze", "a.jsonl", PYTHONPROFILEIMPORTTIME="1")
     assert "Assessed 16 tasks" in done.stdout
     assert "simulated-small  8 tasks" in done.stdout
-    assert done.stdout.index("a.jsonl:10") < done.stdout.index('"refundable": true')
+    assert '"refundable": true' in done.stdout.partition("a.jsonl:10")[2].partition("a.jsonl:")[0]
     assert all(len(line) <= 80 and line == line.rstrip() for line in done.stdout.splitlines())
     assert not data_dir.exists()
     assert not {"chdb", "clickhouse_connect", "aiohttp", "numpy"} & set(done.stderr.split())
