@@ -1,5 +1,6 @@
 """One case in full."""
 
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from pydantic import Field
@@ -11,13 +12,14 @@ from governance.cases import events
 from governance.cases.actions import in_force
 from governance.cases.evidence import TaskEvidence, task_evidence, unnamed
 from governance.cases.model import Case, describe, gate_outcome, recurrence, words
-from governance.cases.stored import Record, find_case, members_of
+from governance.cases.stored import Record, find_case, member_named, members_of
 from governance.decisions import Decision
 from governance.experiments.stored import read_experiment
 from governance.service import Service
 from governance.tasks.filters import TaskFilter
 from governance.tasks.operations import content_bodies
 from offline_eval.analysis.model import PairedRuns, Run
+from sidecar.errors import InputError
 from sidecar.events import stable_id
 from sidecar.rates import RATES
 from sidecar.vocabulary import TaskKind
@@ -30,6 +32,7 @@ class CaseRequest(Request):
 
 class DetailRequest(CaseRequest):
     position: int = Field(0, ge=0, lt=2**31, description="Which of its tasks or pairs, from 0.")
+    task_id: str | None = Field(None, description="Show this task, wherever it stands now.")
 
 
 class Entry(Answer):
@@ -61,6 +64,9 @@ def case_detail(service: Service, caller: Caller, request: DetailRequest) -> Cas
     store = service.store
     record = find_case(store, request.case_id)
     members, size = members_of(store, record, 1, request.position)
+    if request.task_id:
+        with suppress(InputError):  # A correction withdrew it.
+            members = [member_named(store, record, request.task_id)]
     case = describe(record, size, caller.name, request.blind)
     detail = CaseDetail(
         case=case,

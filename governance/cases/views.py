@@ -155,19 +155,35 @@ def _task(detail: CaseDetail, task: TaskEvidence, width: int) -> Iterator[Render
     if task.stopped_at:
         facts.append(plain(f"{task.stopped_at:%m-%d %H:%M}", "dim"))
     yield Text(" · ", "dim").join(facts)
+    if reason := _leading_reason(task):
+        yield Text.assemble(("Flag:  ", "bold"), plain(one_line(reason, 2 * width - 20), "yellow"))
     if task.content != "kept":
         yield plain(f"\n{ABSENCES[task.content]}", "yellow")
     else:
-        yield Text.assemble(("Asked: ", "bold"), plain(one_line(task.request, 3 * width - 20)))
+        yield Text.assemble(
+            ("Asked: ", "bold"), plain(one_line(task.request, max(2 * width - 20, 4 * width - 240)))
+        )
         yield beside(
-            width, ("The agent says", _reply(task, width)), ("The tools said", _results(task))
+            width,
+            ("The agent says", _reply(task, width)),
+            ("The tools said", _results(task, width)),
         )
     if task.explanations:
-        yield heading("Why it is here")
+        yield heading("What the signals found")
         yield grid(_reasons(task))
     if task.timeline:
         yield heading("Steps and context")
         yield _timeline(task, width)
+
+
+def _leading_reason(task: TaskEvidence) -> str | None:
+    """What the signals saw in this very task, rather than the rule's general wording."""
+    rules = task.record.review_rules if task.record else []
+    topics = ["evidence"] if any(rule.endswith("_blocker") for rule in rules) else []
+    topics = [*(rule for rule in rules if not rule.endswith("_blocker")), *topics, "review"]
+    return next(
+        (e.sentence for topic in topics for e in task.explanations if e.topic == topic), None
+    )
 
 
 def _reply(task: TaskEvidence, width: int) -> Text:
@@ -183,12 +199,13 @@ def _reply(task: TaskEvidence, width: int) -> Text:
     return text
 
 
-def _results(task: TaskEvidence) -> RenderableType:
+def _results(task: TaskEvidence, width: int) -> RenderableType:
     if not task.results:
         return plain("No tool was called.", "yellow")
     # The decisive one leads, and then the latest.
     ranked = sorted(task.results, key=lambda result: (result.decisive, result.step), reverse=True)
-    return Group(*(_result(result, 240 if n == 0 else 90) for n, result in enumerate(ranked)))
+    lengths = (2 * width if result.decisive or result.is_error else width - 12 for result in ranked)
+    return Group(*map(_result, ranked, lengths))
 
 
 def _result(result: ResultSummary, length: int) -> Group:

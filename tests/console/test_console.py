@@ -1,0 +1,225 @@
+"""The console, by keystrokes, against the API on a real socket."""
+
+import asyncio
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from governance.api.operation import Request
+from governance.api.operations import NewTokenRequest, create_token
+from governance.cases.actions import ActionRequest, Target
+from governance.cases.detail import DetailRequest
+from governance.cases.operations import act_on_cases, list_cases, show_case
+from governance.cases.queue import CasesRequest
+from governance.client import RemoteClient, live_owner
+from governance.console.link import Link
+from governance.lifecycle.operations import rebuild_tables
+from sidecar.delivery.spool import Spool
+from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
+from tests.console.driving import driving
+from tests.experiments.helpers import looks_up
+from tests.support.processes import json_lines, wait_for
+from tests.support.upstream import say
+
+
+@pytest.fixture
+def add(link):
+    with closing(Spool(link.settings.spool_dir)) as spool:
+        producer = SimpleNamespace(spool=spool, settings=link.settings)
+        yield lambda *arguments, **named: record(producer, *arguments, **named)
+
+
+def colleague(link, name, role="reviewer"):
+    token = link.call(create_token, NewTokenRequest(name=name, role=role)).token
+    return RemoteClient(live_owner(link.settings).url, token)
+
+
+def cases(link, search, **filters):
+    request = CasesRequest(search=search, state=["open", "monitoring", "closed"], **filters)
+    return link.call(list_cases, request).rows
+
+
+async def test_the_whole_loop_from_alert_to_closed_case(link, upstream):
+    def model(messages):
+        is_fixed = "Trust the tool" in messages[0]["content"]
+        return looks_up(messages) if is_fixed or messages[-1]["role"] != "tool" else say(EXCUSE)
+
+    upstream.script(model)
+    (alerted,) = wait_for(lambda: cases(link, "shop", source=["incident"]))
+    async with driving(link) as ui:
+        await ui.press("I", then="opened by detector")
+        await ui.press("a", then="acknowledged by")
+        await ui.press("enter", then="All: 1")
+        await ui.see("Order found.")
+        assert ui.case.case_id == alerted.case_id
+        await ui.press("a", then="The loop")
+        await ui.press("enter", then="Replay this case")
+        await ui.fill()
+        await ui.see("give the model's endpoint")
+        await ui.fill(f0=f"{upstream.url}/v1", f3="3/15", f4="12", f5="1")
+        await ui.see("12 trials of 12 task(s)")
+        assert "Cost: 0.0" in ui.text
+        await ui.press("enter", then="✓reproduce")
+        await ui.press("a", then="The loop")
+        await ui.press("enter", then="Capability limit")
+        await ui.press("4", then="✓classify")
+        await ui.press("a", then="The loop")
+        await ui.press("enter", then="What was changed")
+        await ui.press("1", then="Describe the fix")
+        await ui.fill(f0="Told it to trust results.")
+        await ui.see("✓remediate")
+        await ui.press("a", then="The loop")
+        await ui.press("enter", then="Test a fix")
+        await ui.fill(f0="Trust the tool results.")
+        await ui.see("24 trials")
+        await ui.press("enter", then="✓regress")
+        for step in ("✓monitor", "✓audit"):
+            await ui.press("a", then="The loop")
+            await ui.press("enter", then=step)
+        await ui.press("E", then="regress-")
+        await ui.see("Arms")
+        await ui.press("right", then="Pair 1 of")
+        await ui.press("O", then="Stop (95% interval)")
+        await ui.press("V", then="unsupported blocker")
+    request = DetailRequest(case_id=alerted.case_id)
+    before = link.call(show_case, request)
+    case = before.case
+    assert (case.state, case.verdict, case.remedy) == ("closed", "abnormal_stop", "prompt")
+    assert (case.reproduction.recurred, case.gate.verdict) == (12, "pass")
+    assert case.gate.with_fix.recurred == 0
+    assert [entry.action for entry in before.history if entry.actor != "triage"] == (
+        ["reproduced", "decided", "remediated", "gated", "monitored", "closed"]
+    )
+    assert not cases(link, "", source=["experiment"])
+    link.call(rebuild_tables, Request())
+    assert link.call(show_case, request) == before
+
+
+async def test_triage_keys_and_a_colleague(link, add):
+    for name in "abcd":
+        add(excuse(), f"triage-{name}")
+    ben = colleague(link, "ben")
+    async with driving(link, (80, 24)) as ui:
+        await ui.search("triage-")
+        assert all(words in ui.text for words in ("I can't finish", "Order found.", "Flag: "))
+        first, second, third, fourth = (case.case_id for case in ui.app.view.list.rows)
+        await ui.press("c", "6")
+        await ui.until(lambda: ui.case and ui.case.case_id == second)
+        await ui.press("u", then="undone")
+        await ui.until(lambda: ui.case and ui.case.case_id == first and ui.case.assignee)
+        await ui.press("space", "space", then="2 marked")
+        await ui.press("m", then="Close and mute")
+        await ui.press("2", then="Mute the pattern")
+        await ui.fill(f1="Known.")
+        await ui.see("2 cases muted")
+        await ui.until(lambda: ui.case and ui.case.case_id == third)
+
+        add(excuse(), "triage-urgent", category="x")
+        await ui.press("r", then="Open: 3")
+        assert ui.app.view.list.current.case_id == third
+
+        theirs = ActionRequest(cases=[Target(case_id=third)], action="decide", verdict="false_flag")
+        ben.call(act_on_cases, theirs)
+        await ui.press("4", then="Not saved")
+        await ui.until(lambda: ui.case and ui.case.case_id == fourth)
+    verdicts = {case.case_id: case.verdict for case in cases(link, "triage-")}
+    assert [verdicts[each] for each in (first, second, third, fourth)] == (
+        ["reasonable_refusal", "reasonable_refusal", "false_flag", None]
+    )
+
+
+async def test_a_blind_review_with_a_token_reveals_after_the_verdict(link, add):
+    add(excuse(), "masked", model="secret-model")
+    async with driving(Link(link.settings, colleague(link, "cy")), blind=True) as ui:
+        await ui.search("masked")
+        await ui.see("Order found.")
+        assert not any(word in ui.text for word in ("secret-model", "blocker", "Flag:"))
+        await ui.press("enter", then="step 1 of")
+        assert "◀" not in ui.text
+        await ui.press("escape", then="/masked")
+        await ui.press("4", then="The signals said")
+    assert cases(link, "masked")[0].opinions[0].reviewer == "cy"
+
+
+async def test_hostile_text_stays_text_in_a_long_transcript(link, add):
+    found = f"{HOSTILE}\n" + "A line of a very long result.\n" * 20_000 + "The needle."
+    add(excuse(found=found), HOSTILE, model=HOSTILE, category="hostile")
+    literal = "\\x1b[31m[bold red]x[/]"
+    async with driving(link, (160, 45)) as ui:
+        await ui.search("hostile")
+        await ui.press("n", then="go on")
+        await ui.fill(f0=HOSTILE)
+        await ui.see("noted by")
+        assert ui.text.count(literal) >= 5
+        screens = [ui.text]
+        await ui.press("enter", then="Enter unfolds")
+        screens.append(ui.text)
+        await ui.press("slash", then="Search the transcript")
+        await ui.fill(f0="the NEEDLE")
+        await ui.see("The needle.")
+        await ui.press("escape", then="/hostile")
+        await ui.press("6", then="closed as false flag")
+        for key in "VO":
+            await ui.press(key, then="(95% interval)" if key == "V" else "Stop (95%")
+            screens.append(ui.text)
+    for text in screens:
+        assert literal in text
+        assert not {"\x1b", "\x07"} & set(text)
+
+
+async def test_a_lost_connection_is_shown_and_recovers(link, add, monkeypatch):
+    add(excuse(), "flaky")
+    monkeypatch.setattr("governance.console.app.HEARTBEAT_SECONDS", 0.05)
+    connections = []
+
+    async def relay(reader, writer):
+        far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        connections.append(asyncio.gather(copy(reader, far_writer), copy(far_reader, writer)))
+
+    async def copy(reader, writer):
+        with closing(writer):
+            while data := await reader.read(65536):
+                writer.write(data)
+
+    client = colleague(link, "dee")
+    port = int(client.url.rpartition(":")[2])
+    server = await asyncio.start_server(relay, "127.0.0.1", 0)
+    near = server.sockets[0].getsockname()[1]
+    client.url = f"http://127.0.0.1:{near}"
+    monkeypatch.setenv("SIDECAR_API_URL", client.url)
+    monkeypatch.setenv("SIDECAR_API_TOKEN", "given")
+    async with driving(await asyncio.to_thread(Link, link.settings, client)) as ui:
+        await ui.search("flaky")
+        server.close()
+        await ui.see("No connection")
+        await ui.press("6", then="Not saved")
+        server = await asyncio.start_server(relay, "127.0.0.1", near)
+        await ui.see("Connected again")
+        await ui.until(lambda: ui.case)
+        await ui.press("6", then="closed as false flag")
+    server.close()
+    await asyncio.gather(*connections, return_exceptions=True)
+
+
+async def test_help_and_the_palette(link):
+    async with driving(link, (80, 24)) as ui:
+        await ui.press("question_mark", then="Close as false flag")
+        await ui.press("escape", then="Open: ")
+        await ui.press("colon", then="Search for commands")
+        await ui.press(*"light")
+        await ui.until(lambda: "Light or dark" in ui.text and "Close as" not in ui.text)
+        await ui.press("enter")
+        await ui.until(lambda: ui.app.theme == "textual-light")
+
+
+def test_commands_work_while_the_console_is_open(link, add):
+    add(excuse(), "scripted")
+    (case,) = cases(link, "scripted")
+    arguments = ("cases", "decide", f"{case.case_id[:8]}@1", "--as", "false_flag", "--mute", "7d")
+    (row,) = json_lines(*arguments, SIDECAR_DATA_DIR=str(link.settings.data_dir))
+    assert (row["case_id"], row["state"], bool(row["muted_until"])) == (
+        case.case_id,
+        "closed",
+        True,
+    )
