@@ -16,6 +16,7 @@ from governance.demo.scripts import (
     Script,
     tools_of,
 )
+from sidecar.capture.otlp.receiver import OtlpSettings
 from sidecar.capture.port import agent_port
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.serving import listening
@@ -66,7 +67,9 @@ async def send_live_traffic(settings: Settings) -> None:
     """Run every script once, all at the same time. Their events are in the spool afterwards."""
     async with (
         simulated_model() as model_url,
-        agent_port(settings, ProxySettings(port=0, upstream=model_url)) as proxy_url,
+        agent_port(
+            settings, ProxySettings(port=0, upstream=model_url), OtlpSettings(preload=False)
+        ) as proxy_url,
         aiohttp.ClientSession() as session,
     ):
         await asyncio.gather(*(_run_agent(session, proxy_url, script) for script in SCRIPTS))
