@@ -27,6 +27,8 @@ class Job:
     run: Callable[[Service], object]
     decides: bool = True
     """It runs only on the active writer, and never on a read-only instance."""
+    runs_on_stop: bool = False
+    """It runs once more after the API has answered its last request."""
 
 
 def operations() -> list[Operation[Any, Any]]:

@@ -55,6 +55,11 @@ def _repeat(service: Service, job: Job, seconds: float, stop: threading.Event) -
                 log.info("The %s job works again", job.name)
             is_failing = False
         stop.wait(seconds)
+    if job.runs_on_stop:
+        try:
+            job.run(service)
+        except (StoreError, InputError) as error:
+            log.error("The %s job failed on its last run: %s", job.name, error)
 
 
 def lease_jobs(service: Service) -> list[Job]:

@@ -5,7 +5,11 @@ from governance.audit.views import Views
 from governance.features import Job
 
 VIEWS = Job(
-    "views", lambda service: 0.5, lambda service: service.part(Views).write(), decides=False
+    "views",
+    lambda service: 0.5,
+    lambda service: service.part(Views).write(),
+    decides=False,
+    runs_on_stop=True,
 )
 # As a part, it runs once: the file may change afterwards, but this process won't follow it.
 SETTINGS = Job("settings", lambda service: 60, lambda service: service.part(record_settings))

@@ -4,6 +4,7 @@ from collections import Counter
 from functools import partial
 from typing import TYPE_CHECKING
 
+from governance.alerts.readings import incident_readings
 from governance.service import Service
 from governance.store import StoreError
 from sidecar.monitoring import Monitor, Reading, spool_readings
@@ -15,7 +16,11 @@ if TYPE_CHECKING:
 def service_monitor(service: Service) -> Monitor:
     return Monitor(
         checks={"store": lambda: _dead_letters(service) is not None},
-        sources=[partial(spool_readings, service.spool), partial(_store_readings, service)],
+        sources=[
+            partial(spool_readings, service.spool),
+            partial(_store_readings, service),
+            partial(incident_readings, service),
+        ],
     )
 
 

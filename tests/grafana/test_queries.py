@@ -10,7 +10,6 @@ from prometheus_client import generate_latest
 from governance.alerts.incidents import Incidents
 from governance.alerts.model import describe
 from governance.alerts.operations import ActionRequest, act_on_alert
-from governance.alerts.readings import incident_readings
 from governance.consumer.ingest import insert_events
 from governance.demo.history import simulated_history
 from governance.demo.scripts import NEW_MODEL, UPGRADED_AGENT
@@ -152,7 +151,6 @@ def test_the_reader_may_read_what_is_queried_and_never_content(client):
 
 def test_the_prometheus_rules_read_metrics_that_are_exported(client):
     monitor = service_monitor(client.service)
-    monitor.sources.append(lambda: incident_readings(client.service))
     exported = generate_latest(monitor).decode()
     assert 'sidecar_paging_incidents{metric="stop"} 1.0' in exported
     assert 'sidecar_paging_incidents{metric="refusal"} 0.0' in exported

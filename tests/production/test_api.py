@@ -89,6 +89,10 @@ def test_a_read_only_instance_refuses_decisions(servers):
     assert [metrics(each.url)["sidecar_active_writer"] for each in (admin, reader)] == [1, 0]
 
 
+def test_every_instance_exports_the_incidents(servers):
+    assert [metrics(each.url)["sidecar_incidents page"] for each in servers] == [0, 0]
+
+
 def test_commands_use_a_remote_api_and_open_no_store(servers, data_dir):
     admin, _ = servers
     token = issue(admin, "lee", "admin")

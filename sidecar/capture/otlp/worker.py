@@ -17,6 +17,7 @@ from sidecar.capture.otlp.engine import Engine, Export
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.wire import FRAME, Signal
 from sidecar.errors import InputError
+from sidecar.logs import configure_logs
 from sidecar.settings import Settings
 
 _TICK_SECONDS = 0.2
@@ -103,7 +104,7 @@ class Worker:
 def main() -> None:
     # A service manager signals every process, and the receiver still has requests to send.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    logging.basicConfig(format="%(levelname)s OTLP worker: %(message)s")
+    configure_logs()
     # Receipts keep the real standard output. What a user's signal prints goes to standard error.
     receipts = os.dup(1)
     os.dup2(2, 1)

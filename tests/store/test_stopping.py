@@ -1,0 +1,23 @@
+from dataclasses import replace
+from threading import Event
+
+from governance.audit.jobs import VIEWS
+from governance.audit.views import Views
+from governance.scheduler import running_jobs
+from tests.support.store import local_client
+
+
+def test_views_that_still_wait_are_written_when_the_jobs_stop(data_dir):
+    has_run = Event()
+
+    def run(service):
+        VIEWS.run(service)
+        has_run.set()
+
+    with local_client(data_dir) as client:
+        service = client.service
+        with running_jobs(service, [replace(VIEWS, every_seconds=lambda _: 3600, run=run)]):
+            assert has_run.wait(60)
+            service.part(Views).add("ana", "task")
+        [viewed] = service.decisions.after(0)
+    assert (viewed.actor, viewed.body) == ("ana", {"task_id": "task"})
