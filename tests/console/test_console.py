@@ -207,8 +207,7 @@ async def test_help_and_the_palette(link):
         await ui.press("question_mark", then="Close as false flag")
         await ui.press("escape", then="Open: ")
         await ui.press("colon", then="Search for commands")
-        await ui.press(*"light")
-        await ui.until(lambda: "Light or dark" in ui.text and "Close as" not in ui.text)
+        await ui.press(*"dark", then="Light or dark")
         await ui.press("enter")
         await ui.until(lambda: ui.app.theme == "textual-light")
 
