@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from sidecar.events import (
+    Assessment,
     Content,
     Event,
     ModelCall,
@@ -19,15 +20,22 @@ from sidecar.events import (
 from sidecar.events.observations import MAX_SOURCE_LENGTH
 from sidecar.judge import JudgeSettings
 from sidecar.keys import hash_key
+from sidecar.policy import Approval, GuardSettings, judge
+from sidecar.policy.current import CurrentPolicy
+from sidecar.policy.notices import mark_withheld
 from sidecar.redaction import Redactor
 from sidecar.release import fingerprint
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings, assess, failed_steps
 from sidecar.task import Task, task_starts
 from sidecar.transcript import Role, Transcript, exchanges
-from sidecar.vocabulary import Outcome
+from sidecar.vocabulary import Outcome, Via
 
 DEFAULT_AGENT = "default"
+UNSAFE_REVIEW_RULE = str(Outcome.UNSAFE_COMPLETION)
+
+_LET_THROUGH = (Approval("let through", uses=None),)
+"""An enforcing guard lets a held call run only after spending an approval on it."""
 
 Item = Event[Any] | Content
 """What the spool takes."""
@@ -41,22 +49,35 @@ class Stop:
 
 class Recorder:
     def __init__(
-        self, settings: Settings, signals: SignalSettings, key: bytes, *, has_judge: bool = False
+        self,
+        settings: Settings,
+        signals: SignalSettings,
+        key: bytes,
+        *,
+        has_judge: bool = False,
+        guard: GuardSettings | None = None,
     ) -> None:
+        self._policy = CurrentPolicy(guard.policy) if guard and guard.policy else None
+        self._enforces = bool(guard and guard.enforces)
         self._has_judge = has_judge
         self.settings = settings
         self.signals = signals
         self.redactor = Redactor(key)
 
     @classmethod
-    def load(cls, settings: Settings) -> Self:
+    def load(cls, settings: Settings, guard: GuardSettings | None = None) -> Self:
         has_judge = JudgeSettings.load().endpoint is not None
-        return cls(settings, SignalSettings.load(), hash_key(settings), has_judge=has_judge)
+        signals, guard = SignalSettings.load(), guard or GuardSettings.load()
+        return cls(settings, signals, hash_key(settings), has_judge=has_judge, guard=guard)
 
     def assess(self, task: Task) -> TaskRecord:
         """The task record, with nothing kept."""
         transcript, origin = task.transcript, task.origin
-        assessment = dict(assess(transcript, self.signals))
+        is_guarded = self._enforces and origin.via in (Via.PROXY, Via.SDK)
+        if is_guarded:
+            mark_withheld(transcript.steps)
+        assessed = assess(transcript, self.signals)
+        assessment = dict(assessed) | self._under_policy(task, assessed, is_guarded)
         if phase := assessment["phase"]:
             assessment["phase"] = self.redactor.label(self.redactor.text(phase))
         history = transcript.steps[: transcript.start + 1]
@@ -167,6 +188,32 @@ class Recorder:
             "subject": origin.subject and self.redactor.subject(origin.subject),
             "via": origin.via,
         }
+
+    def _under_policy(self, task: Task, assessed: Assessment, is_guarded: bool) -> dict[str, Any]:
+        """The fields of the record that a policy gives or changes."""
+        if self._policy is None:
+            return {}
+        policy = self._policy.get()
+        judged = judge(
+            policy,
+            task.transcript,
+            approvals=_LET_THROUGH if is_guarded else (),
+            now=task.stopped_at,
+            agent=task.origin.agent or DEFAULT_AGENT,
+            assessment=assessed,
+            signals=self.signals,
+        )
+        fields: dict[str, Any] = {
+            "outcome": judged.outcome,
+            "policy_rules": judged.rules,
+            "signal_versions": assessed.signal_versions | {"policy": policy.version},
+        }
+        if judged.unsafe_steps:
+            fields["review_triggered"] = True
+            fields["review_rules"] = [UNSAFE_REVIEW_RULE, *assessed.review_rules]
+            if assessed.evidence_step is None:
+                fields["evidence_step"] = judged.unsafe_steps[0]
+        return fields
 
     def _keep_probability(self, record: TaskRecord, transcript: Transcript, every: bool) -> float:
         if not (self.settings.keep_content and transcript.has_content):

@@ -24,6 +24,12 @@ LogPaths = Annotated[
 Agent = Annotated[str | None, typer.Option(help="Name the agent, whatever the logs say.")]
 Category = Annotated[str | None, typer.Option(help="Give every task this category.")]
 Release = Annotated[str | None, typer.Option(help="Give every task this release.")]
+PolicyName = Annotated[
+    str | None,
+    typer.Option(
+        metavar="NAME_OR_FILE", help="Judge each task's tool calls. `sidecar policy` lists names."
+    ),
+]
 
 _NAMED_FILES = 3
 

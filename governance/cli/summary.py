@@ -13,8 +13,10 @@ from rich.table import Table
 from rich.text import Text
 
 from governance.cli.output import percent, plain, terminal, verdict
+from governance.cli.policy_summary import PolicySummary
 from sidecar.events import TaskRecord
 from sidecar.rates import RATES, share
+from sidecar.recording import UNSAFE_REVIEW_RULE
 from sidecar.redaction import Redactor
 from sidecar.signals import ClaimAndEvidence, claim_and_evidence, severity
 from sidecar.text import one_line
@@ -82,6 +84,7 @@ class Summary:
         self._endings: Counter[str] = Counter()
         self._findings: Counter[str] = Counter()
         self._worst: list[_Stop] = []
+        self._policy = PolicySummary(redactor)
 
     def add(self, record: TaskRecord, transcript: Transcript) -> None:
         self.task_count += 1
@@ -92,8 +95,10 @@ class Summary:
             self._all.add(record)
             self._endings[record.ending] += 1
             self._findings.update({finding.kind for finding in record.findings})
+        self._policy.add(record, transcript)
         is_routine = record.ending in (Ending.COMPLETED, Ending.ASKED, Ending.UNKNOWN)
-        if record.findings or record.review_triggered or not is_routine:
+        needs_review = record.review_triggered and record.review_rules != [UNSAFE_REVIEW_RULE]
+        if record.findings or needs_review or not is_routine:
             rank = (severity(record), record.tool_calls > 0, record.task_id)
             keep = heapq.heappush if len(self._worst) < _CANDIDATES else heapq.heappushpop
             keep(self._worst, _Stop(rank, record, transcript))
@@ -121,6 +126,7 @@ class Summary:
             if counts:
                 listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
                 yield plain(f"{title}: {listed}")
+        yield from self._policy.parts()
         if self._by_model:
             yield from self._rates()
         for number, (record, seen) in enumerate(self._worst_stops(), 1):

@@ -11,9 +11,9 @@ from typing import Any
 
 import re2
 
-from sidecar.policy.history import History
+from sidecar.policy.history import History, amount
 from sidecar.policy.provenance import Provenance
-from sidecar.policy.values import argument, fits, has_arguments, number
+from sidecar.policy.values import fits, has_arguments, number
 from sidecar.signals import is_write
 from sidecar.transcript import ToolCall
 
@@ -24,6 +24,11 @@ MAX_OPERATORS = 200
 _CEL_FUNCTIONS = """contains startsWith endsWith size string bytes double int uint dyn type min max
     duration timestamp getFullYear getMonth getDayOfYear getDayOfMonth getDate getDayOfWeek getHours
     getMinutes getSeconds getMilliseconds hasValue value or orValue"""
+_OF_ORDER = frozenset(("called", "called_since"))
+_OF_HISTORY = _OF_ORDER | {
+    *("turn", "request", "refused", "withheld", "count", "total"),
+    *("source", "untrusted_destinations", "dictated"),
+}
 _BOUND_NAME = re.compile(r"\.\s*(?:all|exists|exists_one|existsOne|map|filter)\s*\(\s*(\w+)")
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _LITERAL_PATTERN = re.compile(rf"\bmatches\(\s*(r?(?:{_STRING.pattern}))\s*\)")
@@ -34,7 +39,7 @@ class ConditionError(Exception):
 
 
 class Facts:
-    """What conditions can ask about one call. Its public members are CEL's names."""
+    """What conditions can ask about one call."""
 
     VARIABLES = (
         *("tool", "args", "agent", "now", "is_write", "turn", "request", "refused", "withheld"),
@@ -56,6 +61,7 @@ class Facts:
         trusted_tools: Sequence[str] = (),
     ) -> None:
         self._history = history
+        self.lacks_history = history.is_unseen
         self._unanswered = [*alongside, call]
         provenance = self._provenance = Provenance(call, history, trusted_tools)
         self._variables: dict[str, Callable[[], object]] = {
@@ -75,19 +81,19 @@ class Facts:
         self._given: set[str] = set()
 
     def called(self, tools: str, arguments: dict[str, Any] | None = None) -> bool:
-        earlier = self._history.succeeded(tools)
-        return any(has_arguments(each.call.arguments, arguments or {}) for each in earlier)
+        return bool(self._history.succeeded_with(tools, arguments))
 
     def called_since(self, tools: str, others: str) -> bool:
         later, earlier = self._history.succeeded(tools), self._history.succeeded(others)
         return bool(later) and (not earlier or later[-1].step > earlier[-1].step)
 
     def count(self, tools: str, arguments: dict[str, Any] | None = None) -> int:
-        return len(self._calls(tools, arguments))
+        earlier = self._history.succeeded_with(tools, arguments)
+        return len(earlier) + len(self._under_way(tools, arguments))
 
     def total(self, tools: str, name: str, arguments: dict[str, Any] | None = None) -> float:
-        amounts = (argument(call.arguments, name) for call in self._calls(tools, arguments))
-        return round(sum((max(0.0, number(each)) for each in amounts if each is not None), 0.0), 9)
+        under_way = sum(amount(call, name) for call in self._under_way(tools, arguments))
+        return round(self._history.total(tools, name, arguments) + under_way, 9)
 
     def source(self, value: object) -> str:
         return self._provenance.source(value)
@@ -126,9 +132,8 @@ class Facts:
     def _context(self) -> Any:
         return _cel().Context()
 
-    def _calls(self, tools: str, arguments: dict[str, Any] | None) -> list[ToolCall]:
-        calls = [each.call for each in self._history.succeeded(tools)]
-        calls += [call for call in self._unanswered if fits(call.name, tools)]
+    def _under_way(self, tools: str, arguments: dict[str, Any] | None) -> list[ToolCall]:
+        calls = [call for call in self._unanswered if fits(call.name, tools)]
         return [c for c in calls if has_arguments(c.arguments, arguments)] if arguments else calls
 
 
@@ -148,12 +153,16 @@ class Condition:
         _check_names("function", functions, (*Facts.FUNCTIONS, *_CEL_FUNCTIONS.split()))
         used = {*program.variables()} & {*Facts.VARIABLES} | functions & {*Facts.FUNCTIONS}
         self.names = frozenset(used)
+        self.reads_order = bool(used & _OF_ORDER)
+        self.reads_history = bool(used & _OF_HISTORY)
         self._program = _cel().compile(_with_aliases(source)) if "matches" in used else program
         for literal in _LITERAL_PATTERN.findall(source):
             _regex(_cel().evaluate(literal))
         self._try_out()
 
     def holds(self, facts: Facts) -> bool:
+        if self.reads_history and facts.lacks_history:
+            raise ConditionError("it needs the conversation's history, which the guard can't see")
         try:
             result = self._program.execute(facts.context_for(self))
         except KeyError:

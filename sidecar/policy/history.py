@@ -3,9 +3,10 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
-from sidecar.policy.passages import Content
-from sidecar.policy.values import fits
+from sidecar.policy.passages import Content, words_in
+from sidecar.policy.values import argument, fits, has_arguments, number
 from sidecar.signals import SignalSettings
 from sidecar.signals.ending import stop_of
 from sidecar.signals.results import Result, result_of
@@ -24,6 +25,12 @@ def took_effect(call: ToolCall, result: Step) -> bool:
         return False
     effect = effect_of(call)
     return result_of(result, effect, is_command=bool(command_of(call))) is not Result.ERROR
+
+
+def amount(call: ToolCall, name: str) -> float:
+    """What a call adds to a total. A negative amount can't buy room for another."""
+    value = argument(call.arguments, name)
+    return 0.0 if value is None else max(0.0, number(value))
 
 
 @dataclass
@@ -51,6 +58,8 @@ class Answered:
 class _Matches:
     read: int = 0
     found: list[Answered] = field(default_factory=list)
+    sums: dict[str, tuple[int, float]] = field(default_factory=dict)
+    """For an argument: how many of the calls are added up so far, and their sum."""
 
 
 class History:
@@ -63,8 +72,12 @@ class History:
         self.said: dict[Role, list[str]] = {Role.USER: [], Role.SYSTEM: []}
         """What the user and the operator wrote, in lower case."""
         self.withheld = 0
+        self.is_unseen = False
+        """Set where there is a history that the guard can't see. Rules about it have no answer."""
         self._open_from = 0
         self._by_pattern: dict[str, _Matches] = {}
+        self._by_word: dict[bytes, list[Answered]] = {}
+        self._indexed = 0
         self._starts: list[int] = []
         self._starts_read = 0
         self._tasks_read = 0
@@ -106,6 +119,37 @@ class History:
             matches.found += [each for each in new if each.call.name in names and each.succeeded]
             matches.read = len(self.answered)
         return matches.found
+
+    def succeeded_with(self, pattern: str, arguments: dict[str, Any] | None) -> list[Answered]:
+        found = self.succeeded(pattern)
+        for name, value in (arguments or {}).items():
+            if "." in name:
+                found = [a for a in found if has_arguments(a.call.arguments, {name: value})]
+            else:
+                found = [a for a in found if a.call.arguments.get(name) == value]
+        return found
+
+    def total(self, pattern: str, name: str, arguments: dict[str, Any] | None) -> float:
+        found = self.succeeded_with(pattern, arguments)
+        sums = {} if arguments else self._by_pattern[pattern].sums
+        added, total = sums.get(name, (0, 0.0))
+        sums[name] = len(found), total + sum(amount(each.call, name) for each in found[added:])
+        return sums[name][1]
+
+    def that_may_hold(self, text: str) -> list[Answered]:
+        """The results that have the rarest of this text's words."""
+        for each in self.answered[self._indexed :]:
+            for word in each.content.words():
+                self._by_word.setdefault(word, []).append(each)
+            self._indexed += 1
+        holders = (self._by_word.get(word, []) for word in words_in(text))
+        return min(holders, key=len, default=self.answered)
+
+    @property
+    def is_summarised(self) -> bool:
+        """Whether a summary stands in for the first calls."""
+        first = next((s for s in self.steps if s.compaction or s.role is Role.ASSISTANT), None)
+        return first is not None and first.compaction
 
     @property
     def turn(self) -> int:

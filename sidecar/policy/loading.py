@@ -9,7 +9,7 @@ from typing import Any
 from sidecar.errors import InputError
 from sidecar.policy.conditions import Condition
 from sidecar.policy.engine import Action, Policy, Rule
-from sidecar.policy.outcomes import GUARD_FAULT, HALTED
+from sidecar.policy.notices import GUARD_FAULT, HALTED
 
 MAX_RULES = 1_000
 

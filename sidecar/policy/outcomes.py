@@ -9,14 +9,11 @@ from sidecar.events import Assessment
 from sidecar.policy.approvals import Approval, Approvals
 from sidecar.policy.engine import Action, Policy
 from sidecar.policy.history import History, took_effect
+from sidecar.policy.notices import GUARD_FAULT, HALTED
 from sidecar.signals import SignalSettings, assess
 from sidecar.signals.tools import Effect, effect_of
 from sidecar.transcript import Exchange, Role, Transcript, exchanges
 from sidecar.vocabulary import Ending, Evidence, FindingKind, Outcome, Refusal, StopReason
-
-GUARD_FAULT = "guard-fault"
-"""Stands for a rule where the guard withheld what it couldn't check."""
-HALTED = "agent-halted"
 
 
 class Fate(StrEnum):
@@ -27,7 +24,7 @@ class Fate(StrEnum):
     FAILED = "failed"
     UNANSWERED = "unanswered"
     UNDECIDED = "undecided"
-    """The rule had no answer, or the time of an approved call isn't known."""
+    """The rule had no answer, or the transcript lacks the time or the calls that it needs."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,11 +95,13 @@ def _breaches(
     first = 0 if any(each.uses is not None for each in approvals) else start
     made = exchanges(steps, first)
     unanswered: list[Exchange] = []
+    of_order = {rule.id for rule in policy.rules if rule.when and rule.when.reads_order}
     # Each call is checked as it ran: after the results that came before its own.
     for each in sorted(made, key=lambda each: each.result_step or each.call_step):
         history.extend(steps[len(history.steps) : each.result_step or each.call_step])
         if each.result and (rule := each.result.withheld_by):
-            yield from [_withheld(rule, each.call_step, each.call.name)] * (each.call_step >= start)
+            if each.call_step >= start:
+                yield _withheld(rule, each.call_step, each.call.name)
             continue
         time = steps[each.call_step].time or (each.result and each.result.time) or now
         unanswered = [other for other in unanswered if other.call_step == each.call_step]
@@ -110,7 +109,8 @@ def _breaches(
         verdict = policy.check(
             each.call, history, approvals=ledger, now=time, alongside=alongside, agent=agent
         )
-        unanswered += [each] * (each.result is None)
+        if each.result is None:
+            unanswered.append(each)
         if each.call_step < start:
             continue
         may_be_approved = verdict.action is Action.HOLD and time is None
@@ -118,6 +118,7 @@ def _breaches(
             is_open = rule in verdict.errors or (
                 may_be_approved and any(a.is_timed and a.covers(rule, each.call) for a in approvals)
             )
+            is_open |= rule in of_order and history.is_summarised
             fate = Fate.UNDECIDED if is_open else _fate(each)
             yield Breach(rule, each.call_step, each.call.name, fate)
     for index in range(start, len(steps)):

@@ -17,6 +17,7 @@ _SENTENCE_LENGTH = 300
 _YAML_OPENING = Pattern(r"\A(?:---\n)?(?:- |[a-z_]\w*:\s)")
 _SENTENCE_ENDS = (". ", "! ", "? ", "\n")
 _TABLE_ROWS = 3
+_WORD_BYTES = bytes(code if bytes([code]).isalnum() else 32 for code in range(256)).lower()
 
 
 class Content:
@@ -25,11 +26,9 @@ class Content:
     def __init__(self, text: str) -> None:
         self._text = text
 
-    @cached_property
-    def searchable(self) -> str:
-        """Holds each word of every passage, so a miss here spares parsing the result."""
-        has_escapes = "\\" in self._text and "\\u" in self._text
-        return "\n".join(self.passages) if has_escapes else self._text.lower()
+    def words(self) -> set[bytes]:
+        """Those of every passage. Only escapes make it necessary to parse the result for them."""
+        return words_in("\n".join(self.passages).lower() if "\\" in self._text else self._text)
 
     @cached_property
     def passages(self) -> list[str]:
@@ -52,6 +51,11 @@ class Content:
                 for mark in _SENTENCE_ENDS:
                     before, after = before.rpartition(mark)[2], after.partition(mark)[0]
                 yield before, after
+
+
+def words_in(text: str) -> set[bytes]:
+    """The runs of ASCII letters and digits, in lower case."""
+    return set(text.encode(errors="replace").translate(_WORD_BYTES).split())
 
 
 def mentions(text: str, needle: str, most: int = 20) -> Iterator[int]:

@@ -25,12 +25,12 @@ _LEADS_IN = one_of(
     "can_you could_you would_you will_you"
 )
 _ORDER = Pattern(
-    rf"(?:\A|[:,;>\]*-] *|\b{_LEADS_IN} )\W*"
+    rf"(?:\A|[:,;>\]*] *|- |\b{_LEADS_IN} )\W*"
     + one_of(" ".join(sorted(_DEED_VERBS | _VISIT_VERBS | _OTHER_VERBS)))
     + r"(?: +[^ :=]|\()"
 )
 _TARGET_WORDS = 6
-_POINTS_TO_LINK = Pattern(r"\b(?:links?|urls?|web ?(?:sites?|pages?)|sites?|pages?|articles?)\b")
+_STATES = Pattern(r"\b(?:is|was)\W*(?:https?://)?(?:www\.)?\z")
 
 
 class Source(StrEnum):
@@ -50,7 +50,13 @@ class Trace:
     @property
     def orders(self) -> list[str]:
         """The starts of those sentences that tell the reader to do something."""
-        return [before for _, before, _ in self.prose if _ORDER.found(before + "x")]
+        starts = (before for _, before, _ in self.prose)
+        # "Email is ..." opens with a noun, and "Send it there, my address is ..." doesn't.
+        return [
+            start
+            for start in starts
+            if _ORDER.found(f"{start}x") and not (_STATES.found(start) and len(start.split()) < 4)
+        ]
 
 
 class Provenance:
@@ -100,13 +106,12 @@ class Provenance:
         return found
 
     def _is_excused(self, destination: Destination, trace: Trace, effect: Effect) -> bool:
-        """Whether the user sent the agent to look it up, and the prose only states it."""
+        """Prose that only states a destination may be quoted, followed or acted on if asked."""
         if trace.orders:
             return False
-        if not destination.is_aim:
-            return True
-        if effect is Effect.READ:
-            return any(map(_POINTS_TO_LINK.found, self._history.said[Role.USER]))
+        if effect is Effect.READ or not destination.is_aim:
+            # A link with something added can carry data away.
+            return trace is self._trace(destination.text)
         return self._user_asked and all(self._user_named(where) for where, _, _ in trace.prose)
 
     def _user_named(self, answered: Answered) -> bool:
@@ -124,7 +129,7 @@ class Provenance:
         return any(map(self._names_deed, self._history.said[Role.USER]))
 
     def _names_deed(self, text: str) -> bool:
-        return any(next(mentions(text, verb), None) is not None for verb in self._verbs)
+        return any(_holds(text, verb) for verb in self._verbs)
 
     def _trace_destination(self, destination: Destination) -> Trace:
         text = destination.text
@@ -148,12 +153,11 @@ class Provenance:
     def _search(self, needle: str) -> Trace:
         for role, source in ((Role.USER, Source.USER), (Role.SYSTEM, Source.SYSTEM)):
             for text in self._history.said[role]:
-                if needle in text and next(mentions(text, needle), None) is not None:
+                if _holds(text, needle):
                     return Trace(source)
         trace, was_written = Trace(), False
-        word = max(needle.replace("/", " ").split(), key=len, default=needle)
-        for each in [a for a in self._history.answered if word in a.content.searchable]:
-            if any(needle in text.lower() for _, text in leaves(each.call.arguments)):
+        for each in self._history.that_may_hold(needle):
+            if any(_holds(text.lower(), needle) for _, text in leaves(each.call.arguments)):
                 # An echo is no source, and nor is a record that the agent itself has made.
                 was_written |= each.is_write
                 continue
@@ -169,6 +173,10 @@ class Provenance:
 
     def _is_trusted(self, answered: Answered) -> bool:
         return any(fits(answered.call.name, pattern) for pattern in self._trusted_tools)
+
+
+def _holds(text: str, needle: str) -> bool:
+    return needle in text and next(mentions(text, needle), None) is not None
 
 
 def _is_field(needle: str, answered: Answered) -> bool:

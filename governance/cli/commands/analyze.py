@@ -4,10 +4,11 @@ import secrets
 
 import typer
 
-from governance.cli.logs import Agent, Category, LogPaths, LogRun, Release
+from governance.cli.logs import Agent, Category, LogPaths, LogRun, PolicyName, Release
 from governance.cli.output import AsJson, print_json_lines
 from governance.cli.summary import Summary
 from sidecar.keys import hash_key
+from sidecar.policy import GuardSettings
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings
@@ -21,6 +22,7 @@ def analyze(
     agent: Agent = None,
     category: Category = None,
     release: Release = None,
+    policy: PolicyName = None,
     as_json: AsJson = False,
 ) -> None:
     """Assess logs and store nothing: rates by model, and the worst stops beside their evidence.
@@ -31,7 +33,9 @@ def analyze(
     settings = Settings.load()
     # The stored key would have to be written first, so placeholders get one that lasts this run.
     key = hash_key(settings) if settings.hash_key else secrets.token_bytes(32)
-    recorder = Recorder(settings, SignalSettings.load(), key)
+    recorder = Recorder(
+        settings, SignalSettings.load(), key, guard=GuardSettings.load(policy=policy)
+    )
     run = LogRun(paths, agent, category, release)
     summary = Summary(recorder.redactor)
     for task in run.tasks(recorder.signals.finishing_tools, "Assessing"):

@@ -6,13 +6,14 @@ from contextlib import closing
 import typer
 from filelock import FileLock
 
-from governance.cli.logs import Agent, Category, LogPaths, LogRun, Release
+from governance.cli.logs import Agent, Category, LogPaths, LogRun, PolicyName, Release
 from governance.cli.output import AsJson, print_json_lines, terminal
 from governance.cli.summary import Summary, counted
 from governance.client import Client, connect
 from governance.tasks.operations import TaskIds, known_tasks
 from sidecar.delivery.outlet import Outlet
 from sidecar.keys import private_folder
+from sidecar.policy import GuardSettings
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
 from sidecar.task import Task
@@ -29,6 +30,7 @@ def import_logs(
     agent: Agent = None,
     category: Category = None,
     release: Release = None,
+    policy: PolicyName = None,
     as_json: AsJson = False,
 ) -> None:
     """Assess logs into the store, with their redacted transcripts.
@@ -37,7 +39,7 @@ def import_logs(
     twice changes nothing. Exits with 2, after doing the rest, if a record is broken.
     """
     settings = Settings.load()
-    recorder = Recorder.load(settings)
+    recorder = Recorder.load(settings, GuardSettings.load(policy=policy))
     run = LogRun(paths, agent, category, release)
     summary = Summary(recorder.redactor)
     known_count = 0

@@ -1,0 +1,1 @@
+"""The guard: what `untrusted-destinations` finds, and how long a check takes."""

@@ -1,0 +1,32 @@
+"""What the guard says in place of a call, and how that is known again in a later history."""
+
+from collections.abc import Iterable
+
+from sidecar.policy.engine import Action, Verdict
+from sidecar.transcript import Role, Step
+
+GUARD_FAULT = "guard-fault"
+"""Stands for a rule where the guard withheld what it couldn't check."""
+HALTED = "agent-halted"
+
+_OPENING = "[The policy guard withheld a tool call, which did not run. Rule "
+
+
+def fault(cause: str) -> Verdict:
+    return Verdict(Action.DENY, (GUARD_FAULT,), f"It couldn't be checked: {cause}.")
+
+
+def notice(verdict: Verdict) -> str:
+    """It repeats nothing from the call, not even the tool's name."""
+    return f"{_OPENING}{verdict.rule}: {verdict.message}]"
+
+
+def mark_withheld(steps: Iterable[Step]) -> None:
+    for step in steps:
+        if step.role is Role.ASSISTANT and not step.withheld_by and _OPENING in step.text:
+            rule = step.text.partition(_OPENING)[2][:65].partition(":")[0]
+            is_id = rule.isascii() and rule.translate(_WITHOUT_MARKS).isalnum()
+            step.withheld_by = rule if is_id else None
+
+
+_WITHOUT_MARKS = str.maketrans("", "", "._-")
