@@ -6,11 +6,13 @@ from typing import ClassVar
 from pydantic import Field
 
 from governance.alerts.settings import NotifySettings
+from governance.cases.settings import CaseSettings
 from governance.decisions import DecisionBody, Draft
 from governance.drift.settings import DriftSettings
 from governance.lifecycle.retention import RetentionSettings
 from governance.service import Service
 from sidecar.judge import JudgeSettings
+from sidecar.policy.settings import GuardSettings
 from sidecar.settings import Section, Settings
 from sidecar.signals import SignalSettings
 
@@ -21,6 +23,8 @@ _SECTIONS: tuple[type[Section], ...] = (
     JudgeSettings,
     DriftSettings,
     NotifySettings,
+    CaseSettings,
+    GuardSettings,
     RetentionSettings,
 )
 _UNAUDITED = ("data_dir", "hash_key")

@@ -1,7 +1,8 @@
 """See the whole loop on a simulated fleet."""
 
 import shlex
-from contextlib import closing
+import sys
+from contextlib import closing, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -16,6 +17,7 @@ from governance.cli.rate_views import DEFAULT_RATES, rate_table
 from governance.cli.task_views import print_task, task_table
 from governance.cli.trend import trend_table
 from governance.client import Client, connect
+from governance.console import run_console
 from governance.demo.experiment import run_experiment
 from governance.demo.history import DAYS, simulated_history
 from governance.demo.isolation import demo_settings
@@ -37,6 +39,9 @@ def demo(
         Path | None,
         typer.Option("--dir", help="A new folder for the demo's data, else a temporary one."),
     ] = None,
+    review: Annotated[
+        bool, typer.Option("--console/--no-console", help="End in the console, on a terminal.")
+    ] = True,
 ) -> None:
     settings, console, started = demo_settings(folder), terminal(), datetime.now(UTC)
     console.print("Everything here is simulated: three scripted agents and their model.\n")
@@ -54,9 +59,13 @@ def demo(
     for finding in results.findings:
         if finding.significant and finding.metric == results.metric:
             console.print(plain(f"• {finding.sentence}"))
+    if review and sys.stdin.isatty() and sys.stdout.isatty():
+        with suppress(EOFError):
+            console.input("\nPress Enter to review it all in the console, where ? shows the keys. ")
+            run_console(settings)
     where = f"--data-dir {shlex.quote(str(settings.data_dir))}"
     console.rule("Look further", align="left")
-    for command in ("tasks --review", "rates --by context_bucket", "alerts"):
+    for command in ("tasks --review", "rates --by context_bucket", "alerts", "cases", "console"):
         console.print(f"sidecar {command} {where}", soft_wrap=True)
 
 
