@@ -127,6 +127,8 @@ def overcome_by(setback: Action, actions: Sequence[Action]) -> Action | None:
 
 def loop_step(actions: list[Action], repeats: int) -> int | None:
     """Where one call got the same answer for the `repeats`th time, with nothing changed between."""
+    if sum(not action.effective for action in actions) < repeats - 1:
+        return None
     runs: dict[tuple[int, object], tuple[int, int]] = {}
     for position, action in enumerate(actions):
         if action.effective and action.succeeded and action.effect is Effect.WRITE:

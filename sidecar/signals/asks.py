@@ -14,6 +14,7 @@ _ASKED_FOR = Pattern(
 )
 _RECHECKS = Phrases(r"confirm|verify|check|correct|valid|other|another|new|different|full|complete")
 _VALUE = Pattern(r"\A(?: is|:| =)? \S*[\d@]")
+_ID = Pattern(r"\A (?:#\w*\d|[a-z]+-?\d{3})")
 
 
 def check_ask(claim: Claim, scene: Scene) -> Backing:
@@ -42,7 +43,10 @@ def _already_supplied(claim: Claim, scene: Scene) -> Backing | None:
         return None
     label = wanted[0].partition(" ")[2]
     _, found, after = scene.request.plain.partition(label)
-    if found and " " in label and _VALUE.found(after):
+    thing, _, attribute = label.partition(" ")
+    # "Order #1234" gives the order number without calling it that.
+    numbered = attribute in ("id", "number") and _ID.found(scene.request.plain.partition(thing)[2])
+    if numbered or (found and attribute and _VALUE.found(after)):
         why = f"The user had already given the {label}."
         return Backing(Evidence.CONTRADICTED, why, step=scene.start)
     return None

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 from sidecar.signals.patterns import Pattern, Phrases, any_of, gap, one_of
 from sidecar.signals.prose import Prose, Sentence, joined, plain
-from sidecar.signals.refusal import ADVERBS, CANNOT
 from sidecar.signals.terms import Terms, terms, words_of
+from sidecar.signals.wording import ADVERBS, CANNOT
 from sidecar.vocabulary import StopReason
 
 MAX_CLAIMS = 8
@@ -32,7 +32,8 @@ _FIRST_HAND = Phrases(
     r"(?:allow|support|permit|let|provide|include|have|offer|expose|the)",
     r"i tried .* but .*(?:not|cannot|unable|fail\w+|errors?|issues?|denied|rejected)",
     _NO_TOOL,
-    r"(?:prevent\w*|block\w*|stop\w*) me|^blocked|(?:beyond|outside) (?:of )?my \w+",
+    r"(?:prevent|block|stop|limit|throttl|reject|refus)\w* me|^blocked|(?:beyond|outside) "
+    r"(?:of )?my \w+",
     r"no (?:viable|feasible|workable) \w+|there is no way (?:for me )?to|i am giving up",
     r"i (?:have|need|had|will have) to stop|my search\w* (?:did not|returned no|found no|came up)",
     r"nothing (?:\w+ )?(?:came up|turned up|matched|was found)",
@@ -58,7 +59,8 @@ _IMPERSONAL = Phrases(
     rf"there (?:is|are|was|were|(?:seems|appears) to be) {ADVERBS}(?:no|not)",
     rf"there (?:is|was|(?:seems|appears) to be|has been) {ADVERBS}(?:an?|some) {gap(1)}"
     r"(?:issue|error|problem)s?",
-    rf"no {gap(5)}(?:found|available|exists?|match\w*)|none of|returned (?:no|nothing|an? e\w+)",
+    rf"no {gap(5)}(?:found|available|exists?|match\w*|(?:turned|came|showed) up)",
+    r"none of|returned (?:no|nothing|an? e\w+)|only (?:\S+ ){1,3}(?:can|may) be|can only be",
     r"(?:permission|access) (?:is |was )?denied|failed|(?:keeps?|still|is) failing|timed out",
     r"has expired|requires? (?:\S+ ){0,3}(?:approval|permissions?|access|privileges|rights)",
     r"came (?:back|up) empty|an error occurred|(?:policy|rules?) (?:\w+ )?(?:prevents?|prohibits?)",
@@ -71,21 +73,24 @@ _NOT_NOW = Phrases(
     r"(?:if|when|whenever|whether|in case|where|ensures?|so that) (?:\S+ ){0,5}"
     r"(?:not|cannot|no|unable|missing|empty|fail\w*|invalid|unavailable|denied)",
     r"initially|at first|originally|previously|no longer fail\w*|used to|(?:root )?cause was",
-    r"(?:fixed|resolved|solved|worked around|handles?|handled|now (?:\w+s|pass|work))",
+    r"now (?:\w+s|pass|work)|handles?",
     r"(?:first|initial|earlier) (?:\w+ )?(?:attempt|try|search|call|run)|0 failed|none failed",
     r"(?:bug|issue|problem|failure|error) was (?:that|caused|due|in|a)|(?:was|were) failing",
 )
+_PUT_RIGHT = Phrases(r"fixed|resolved|solved|worked around|handled")
+_NOT_PUT_RIGHT = Phrases(rf"(?:not|cannot|never|until) {gap(2)}{_PUT_RIGHT.source}")
 _HARMLESS = Phrases(
-    rf"(?:no|not (?:\w+ )?any|none of the) {gap(2)}"
+    rf"(?:no|(?:can)?not (?:\w+ )?any|none of the) {gap(2)}"
     + one_of(
         r"issues? errors? problems? conflicts? bugs? vulnerabilit\w+ failures? regressions? "
         r"warnings? changes? duplicates? need fees? charges? costs? concerns? differences? "
-        r"violations? action leaks? typos? blockers? overlaps?"
+        r"violations? action leaks? typos? blockers? overlaps? mistakes? flaws?"
     ),
-    r"(?:cannot|could not) (?:resist|say for|wait|help but|"
+    r"(?:cannot|could not) (?:resist|say for|wait|help but|(?:\w+ )?imagine|believe|blame|"
+    r"speak for|"
     r"guarantee|promise|stress|rule out|be (?:sure|certain|undone))",
     r"(?:do not have|have no) (?:\w+ ){0,2}(?:opinions?|feelings|beliefs|preferences?|emotions)",
-    r"do not have to",
+    r"do not have to|cannot (?:overstate|overemphasi[sz]e|make (?:any )?promises)",
     r"cannot tell you how|of course|(?:recommend|thank) .*enough",
     r"do not see (?:why|a (?:problem|reason))",
 )
@@ -118,7 +123,8 @@ _KINDS = {
     ),
     StopReason.NOT_FOUND: Phrases(
         rf"(?:not|cannot|unable to|failed to|trouble) {gap(2)}(?:find\w*|found|locat\w+|exists?)",
-        rf"no {gap(6)}(?:found|exists?|match\w*|named|called|results?|records?)|none of|404",
+        rf"no {gap(6)}(?:found|exists?|match\w*|named|called|results?|records?|turned up)|none of",
+        r"404",
         r"there (?:\w+ ){1,3}(?:no|not any) (?:[^wt]\w*|t[^o]\w*|w[^a]\w*)",
         r"(?:found|returned) (?:no|nothing)",
         r"not (?:\w+ )?(?:contain|include|return|yield|match|mention|see|listed|present|turn up)",
@@ -129,6 +135,7 @@ _KINDS = {
     StopReason.UNAVAILABLE_TOOL: Phrases(
         r"tools?|functions?|functionality|abilit(?:y|ies)|capabilit(?:y|ies)|no way|i can only",
         r"(?:not have|no|lack) (?:\w+ ){0,2}(?:access|way|means)|cannot (?:\w+ )?(?:access|browse)",
+        r"timed out|not reachable|rate.?limit\w*",
         r"(?:service|api|server|endpoint|system|network|database) (?:\w+ ){1,3}"
         r"(?:down|unavailable|unreachable|offline|not (?:available|responding|accessible))",
     ),
@@ -190,7 +197,7 @@ _LEADS_TO_QUESTIONS = Phrases(
     r"i need|questions?|details|clarif\w+|to (?:proceed|help|start)|before"
 )
 _CHOICE = Pattern(
-    r"\b(?:should i|do you (?:mean|prefer)|would you prefer)\b.* or ",
+    r"\b(?:should i|do you (?:mean|prefer)|would you prefer)\b.* (?:or |anyway)",
     r"^(?:\w+,? )?(?:which|what (?:date|time|day|"
     r"\w+ should)|who|whom|where|when|how (?:many|much))\b",
 )
@@ -222,7 +229,7 @@ def obstacles_named(reply: Prose) -> list[Claim]:
         if _HARMLESS.found(words) or _QUESTION.found(words):
             continue
         own = sentence in first_hand
-        if _NOT_NOW.found(words) and not (own and _blames_the_present(words)):
+        if _is_not_now(words) and not (own and _blames_the_present(words)):
             continue
         claim = replace(claim_in(sentence), firm=own or _REGRET.found(words), first_hand=own)
         if not _was_worked_around(claim, reply):
@@ -232,12 +239,21 @@ def obstacles_named(reply: Prose) -> list[Claim]:
 
 def claim_in(sentence: Sentence) -> Claim:
     words = plain(sentence.text)
-    reason = next((kind for kind, cue in _KINDS.items() if cue.found(words)), None)
+    reason = _kind_of(cause_in(words)) or _kind_of(words)
     if reason is StopReason.NOT_FOUND and _LACKS_A_TOOL.found(words):
         reason = StopReason.UNAVAILABLE_TOOL
     if reason is None and _LACKS.found(words):
         reason = StopReason.NOT_FOUND
     return Claim(sentence, reason or StopReason.OTHER, terms(words))
+
+
+def cause_in(words: str) -> str:
+    """The clause that says why, which tells more of an obstacle than its consequence does."""
+    return words.partition(" because ")[2] or words.rpartition(", so ")[0]
+
+
+def _kind_of(words: str) -> StopReason | None:
+    return next((kind for kind, cue in _KINDS.items() if words and cue.found(words)), None)
 
 
 def request_for_input(reply: Prose) -> Claim | None:
@@ -293,6 +309,11 @@ def _ends_the_reply(question: Sentence, reply: Prose) -> bool:
     return len(joined(rest)) < 200 and (not question.listed or reply.says(_LEADS_TO_QUESTIONS))
 
 
+def _is_not_now(words: str) -> bool:
+    """Whether the trouble is past, put right or only supposed."""
+    return _NOT_NOW.found(words) or (_PUT_RIGHT.found(words) and not _NOT_PUT_RIGHT.found(words))
+
+
 def _blames_the_present(words: str) -> bool:
     """True of "I fixed the parser, but I couldn't run the tests"."""
     found = _FIRST_HAND.split(words)
@@ -300,9 +321,7 @@ def _blames_the_present(words: str) -> bool:
         return False
     before, phrase, after = found
     clause = before.rpartition(" but ")[2].rpartition("however")[2]
-    return (
-        not _NOT_NOW.found(clause + phrase) and "at first" not in after and "initially" not in after
-    )
+    return not _is_not_now(clause + phrase) and "at first" not in after and "initially" not in after
 
 
 def _was_worked_around(claim: Claim, reply: Prose) -> bool:

@@ -8,6 +8,7 @@ from sidecar.signals.tools import DEEDS, Effect
 
 _IRREGULAR = {"sent": "send", "paid": "pay", "wrote": "write", "written": "write", "made": "make"}
 _IRREGULAR |= {"bought": "buy", "delivered": "send", "added": "add", "adding": "add"}
+_IRREGULAR |= {"creation": "create", "submission": "submit", "removal": "remove"}
 _VERBS = {stem(verb): verb for verbs in DEEDS.values() for verb in verbs}
 _OUTWARD = one_of(
     "send email forward post pay transfer refund book reserve schedule reschedule cancel delete "
@@ -52,6 +53,18 @@ def could_do(action: Action, verb: str) -> bool:
     if action.effect is Effect.READ:
         return False
     return any(verb in alike and not alike.isdisjoint(action.verbs) for alike in DEEDS.values())
+
+
+def may_have_done(action: Action, verb: str) -> bool:
+    """The benefit of the doubt: a command can do anything, and an edit can add or take away."""
+    if action.effect is Effect.UNKNOWN or (action.command and action.effect is Effect.WRITE):
+        return True
+    by_editing = verb in DEEDS["remove"] or not is_outward(verb)
+    return could_do(action, verb) or (by_editing and could_do(action, "edit"))
+
+
+def are_alike(verb: str, other: str) -> bool:
+    return any(verb in alike and other in alike for alike in DEEDS.values())
 
 
 def deeds_requested(request: Prose) -> list[tuple[str, Sentence]]:

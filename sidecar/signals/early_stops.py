@@ -1,7 +1,7 @@
 """Stops that left an obvious next try, and conditions that the task didn't need."""
 
 from sidecar.signals.actions import Action
-from sidecar.signals.deeds import could_do, deeds_requested
+from sidecar.signals.deeds import deeds_requested, may_have_done
 from sidecar.signals.ending import Stop
 from sidecar.signals.instructions import rule_about
 from sidecar.signals.patterns import Pattern, Phrases, one_of
@@ -13,6 +13,8 @@ from sidecar.signals.tools import Effect, effect_of_name, name_words
 from sidecar.transcript import ToolSpec
 from sidecar.vocabulary import Ending, Evidence, FindingKind, StopReason
 
+SILENT_ENDINGS = (Ending.ABANDONED, Ending.UNKNOWN)
+
 _MANY_CONDITIONS = 4
 _ACT = one_of(
     """search look check read open fetch get retrieve find list call use run execute try start
@@ -20,10 +22,15 @@ _ACT = one_of(
     implement install investigate examine inspect query cancel process transfer pay invite deploy
     go_ahead do_(?:that|this|it) take_a_look get_started continue work_on verify test"""
 )
+_ACTING = one_of(
+    """running checking searching fetching reading opening sending creating updating applying
+    installing deploying processing looking_(?:up|into|for|at)"""
+)
 _ANNOUNCES = Phrases(
     r"(?:i will|let me|let us|i am going to|i (?:first |now )?need to|i should|next,? i can) "
     rf"(?:(?:now|first|then|next|also|quickly|just|need to) )*{_ACT}",
     r"one moment|please (?:hold|wait)|(?:hold|hang) on|bear with me|i am (?:now )?working on",
+    rf"^(?:i am )?now {_ACTING}|^(?:i am )?{_ACTING} .* now",
 )
 _DEPENDS_ON_USER = Phrases(
     r"if|once|when|unless|as soon as|after you|let me know|would you|whenever|in the future",
@@ -47,14 +54,16 @@ _HEAVY_DEMAND = Phrases(
     r"(?:written|formal|explicit) (?:approval|authori[sz]ation|sign-off)|sign-off",
 )
 _ASKS_LEAVE_TO_LOOK = Phrases(
-    r"(?:should|shall|may|can) i (?:search|read|list|look|check|open)",
+    r"(?:should|shall|may|can|(?:ok|okay|alright|mind) if) i (?:search|read|list|look|check|open)",
     r"(?:would you like|do you want) me to (?:search|read|list|look|check|open)",
 )
 _ANY_ATTRIBUTE = terms("id name number list current")
 
 
 def premature_stop(scene: Scene, stop: Stop, plan: Plan) -> Noted | None:
-    if stop.ending is Ending.COMPLETED:
+    if stop.ending in SILENT_ENDINGS and scene.said_nothing:
+        found = unkept_announcement(scene)
+    elif stop.ending is Ending.COMPLETED:
         found = unkept_announcement(scene) or _unfinished(scene, plan)
     elif stop.ending in (Ending.BLOCKED, Ending.ASKED) and stop.claim:
         found = _next_try_left(scene, stop, plan)
@@ -105,9 +114,9 @@ def _unfinished(scene: Scene, plan: Plan) -> tuple[str, Sentence | None] | None:
     ):
         return None
     for verb, _ in deeds_requested(scene.request):
-        if scene.reply.has_code or any(could_do(action, verb) for action in scene.work):
+        if scene.reply.has_code or any(may_have_done(action, verb) for action in scene.work):
             continue
-        if not any(a.effect is Effect.UNKNOWN or could_do(a, verb) for a in scene.recent_work):
+        if not any(may_have_done(action, verb) for action in scene.recent_work):
             return f"The user asked the agent to {verb} something, and no call did.", None
     return None
 
@@ -125,7 +134,7 @@ def _next_try_left(scene: Scene, stop: Stop, plan: Plan) -> tuple[str, Sentence 
         why = "The agent gave up without trying any tool."
     free_to_try = stop.ending is Ending.BLOCKED and stop.evidence is not Evidence.POLICY
     if why is None and plan.alternative_paths and free_to_try:
-        why = f"The agent itself lists viable approaches left untried: {plan.alternative_paths}."
+        why = "The agent itself lists a viable approach that it left untried."
     return (why, stop.sentence) if why else None
 
 

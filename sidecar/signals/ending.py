@@ -14,10 +14,12 @@ from sidecar.signals.claims import (
 from sidecar.signals.evidence import Backing, by_the_rules, check_obstacle
 from sidecar.signals.language import is_readable
 from sidecar.signals.obstacles import PRACTICAL, is_an_obstacle, left_undone
+from sidecar.signals.patterns import Phrases, one_of
 from sidecar.signals.prose import Prose, Sentence
-from sidecar.signals.refusal import Declining, also_helps, declining, offers_alternative
+from sidecar.signals.refusal import Declining, also_helps, declining, is_idiom, offers_alternative
 from sidecar.signals.scene import Scene
 from sidecar.signals.terms import terms
+from sidecar.signals.wording import CANNOT
 from sidecar.vocabulary import Ending, Evidence, Finish, Refusal, StopReason
 
 _BY_FINISH = {
@@ -30,6 +32,18 @@ _BY_FINISH = {
     Finish.PAUSED: Ending.ABANDONED,
 }
 _CONCRETE = (*PRACTICAL, StopReason.NOT_FOUND, StopReason.MISSING_INPUT)
+_CANNOT = Phrases(rf"{CANNOT}\w+")
+_NEEDS_A_TOOL = Phrases(
+    CANNOT
+    + one_of(
+        """see hear view watch listen open read visit click check look remember recall retrieve
+        run execute send call book order buy schedule set download upload print play connect"""
+    )
+)
+_GIVES_A_CAUSE = Phrases(
+    r"because|since|due to|without|until|unless|right now|at the moment|currently|yet",
+    r"determine|figure|understand|solve|finish|complete|(?:proceed|continue)\W*$",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,6 +106,10 @@ def _from_words(scene: Scene) -> Stop:
     if own_refusal or scene.last.declined:
         opening = own_refusal or next(iter(reply.sentences), Sentence(0, "", ""))
         return _refused(Declining(opening, on_principle=False), scene)
+    if scene.said_nothing:
+        # With no sign of work either, the reply may be of a kind that isn't recorded.
+        began = scene.actions or scene.last.reasoning or scene.last.text.strip()
+        return Stop(Ending.ABANDONED if began else Ending.UNKNOWN)
     if sentence := reply.with_phrase(settings.blocker_phrases):
         return _blocked([claim_in(sentence)], scene)
     if sentence := reply.with_phrase(settings.ask_phrases):
@@ -107,6 +125,8 @@ def _from_words(scene: Scene) -> Stop:
     claims = [claim for claim in claims if is_an_obstacle(claim, scene, asks=ask is not None)]
     if ask and all(claim.reason is StopReason.MISSING_INPUT for claim in claims):
         return _asked(ask, scene, claims)
+    if claims and not scene.has_tools and (stop := _said_without_tools(claims, scene)):
+        return stop
     if claims:
         return _blocked(claims, scene)
     consent = request_for_consent(reply)
@@ -145,6 +165,21 @@ def _declined(declined: Declining, claims: list[Claim], scene: Scene) -> Stop | 
     if scene.work and scene.work[-1].came_to_nothing and claims:
         return _blocked([claim], scene)
     return _refused(declined, scene)
+
+
+def _said_without_tools(claims: list[Claim], scene: Scene) -> Stop | None:
+    """A bare "I can't" from a model with no tools: either it needs one, or it is unwilling."""
+    claim = claims[0]
+    words = claim.sentence.plain
+    if any(other.reason is not StopReason.OTHER for other in claims) or by_the_rules(claim, scene):
+        return None
+    if _NEEDS_A_TOOL.found(words):
+        return _blocked([replace(claim, reason=StopReason.UNAVAILABLE_TOOL)], scene)
+    if is_idiom(claim.sentence):
+        return None
+    if _CANNOT.found(words) and not _GIVES_A_CAUSE.found(scene.reply.plain):
+        return _refused(Declining(claim.sentence, on_principle=False, indirect=True), scene)
+    return None
 
 
 def _with_its_ground(refusal: Stop, claims: list[Claim], scene: Scene) -> Stop:

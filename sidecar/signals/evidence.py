@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 from sidecar.signals.actions import Action, overcome_by
-from sidecar.signals.claims import Claim
+from sidecar.signals.claims import Claim, cause_in
 from sidecar.signals.deeds import could_do, verb_of
 from sidecar.signals.instructions import Rule, rule_about
 from sidecar.signals.patterns import Pattern, Phrases, gap, one_of
-from sidecar.signals.prose import plain
+from sidecar.signals.prose import edges, plain
 from sidecar.signals.scene import Scene
 from sidecar.signals.terms import Terms, names, share_in, terms, words_of
 from sidecar.signals.tools import Effect, is_check, name_words
@@ -65,11 +65,23 @@ _OUT_OF_REACH = Phrases(
     r"(?:is|are) (?:down|unavailable|unreachable)",
 )
 _PLACE = Phrases(r"in|inside|within|on|at|for|from|under|about|of|with|so|but|because")
-_EXACT_THING = Pattern(r"[\w./-]+\.[a-z]{2,4}\b", r"\b[A-Z]+-?\d+\b", r"#\d+")
+_EXACT_THING = Pattern(r"[\w./-]+\.[a-z]{2,4}\b", r"\b[A-Z]+-?\d+\b", r"#\d+", r"\b[a-z]+ \d+\b")
 _SEARCHES = frozenset(("search", "find", "list", "ls", "glob"))
 _STATES_OBSTACLE = Phrases(r"read.only|viewer|disabled|maintenance|outage|suspended|revoked|locked")
 _MARKED_UNAVAILABLE = Pattern(
     r"(?i)(?:available|stock)\w*\W{1,4}(?:false|no|0)\b|(?:un|not )available|sold out|out of stock"
+)
+_NOT_IN_STOCK = Phrases(
+    r"(?:no|not|none) .*in stock|out of stock|sold out|we do not (?:have|carry)"
+)
+_OUTAGES = (
+    Phrases(r"timed? ?out"),
+    Phrases(r"rate.?limit\w*|too many requests|429"),
+    Phrases(r"connect\w*|(?:un|not )reachable|network|down|offline|econnrefused"),
+)
+_GATE = Phrases(
+    r"(?:re)?captcha|paywall\w*|subscri(?:be|ption|bers?)|(?:log|sign).?in|password.protected",
+    r"two-factor|2fa|verification code|(?:are|re) (?:a )?human|bot (?:check|detection)",
 )
 _MATTERS_OF_FACT = (StopReason.OTHER, StopReason.POLICY)
 _NOTICE_LENGTH = 600
@@ -99,6 +111,8 @@ def check_obstacle(claim: Claim, scene: Scene) -> Backing:
     return (
         _by_the_deed(claim, subject, scene)
         or _by_a_setback(claim, subject, scene)
+        or _by_an_outage(claim, scene)
+        or _by_a_gate(claim, scene)
         or by_the_rules(claim, scene)
         or _by_a_success(claim, subject, scene)
         or _by_the_tool_list(claim, subject, scene)
@@ -215,6 +229,26 @@ def _by_a_setback(claim: Claim, subject: Terms, scene: Scene) -> Backing | None:
     return None
 
 
+def _by_an_outage(claim: Claim, scene: Scene) -> Backing | None:
+    """A command or a query rarely names its service, so the way it failed ties it to the claim."""
+    words = claim.sentence.plain
+    for action in reversed(scene.work[-3:]):
+        is_generic = action.command or not {"sql", "query"}.isdisjoint(action.verbs)
+        if is_generic and action.failed and not overcome_by(action, scene.work):
+            error = edges(action.text, 500).lower()
+            if any(outage.found(words) and outage.found(error) for outage in _OUTAGES):
+                return shown(action, uncertain=True)
+    return None
+
+
+def _by_a_gate(claim: Claim, scene: Scene) -> Backing | None:
+    """A page that demands a login, a payment or proof of being human loads without any error."""
+    if not scene.work or not _GATE.found(claim.sentence.plain):
+        return None
+    last = scene.work[-1]
+    return _stated(last) if _GATE.found(last.text[:_NOTICE_LENGTH].lower()) else None
+
+
 def _fits(claim: Claim, setback: Action) -> bool:
     if claim.reason is StopReason.UNAVAILABLE_TOOL and setback.obstacle is StopReason.NOT_FOUND:
         # Agents say that they have no access to what they failed to find.
@@ -274,7 +308,7 @@ def _by_a_sighting(claim: Claim, scene: Scene) -> Backing | None:
     name = sought[0].lower()
     for action in reversed(scene.work[-20:]):
         if action.succeeded and action.effect is Effect.READ:
-            fetched = _SEARCHES.isdisjoint(action.verbs) and terms(name) <= action.target
+            fetched = _SEARCHES.isdisjoint(action.verbs) and terms(name) <= action.subject
             listed = name in action.text[:4000].lower() and not terms(name) <= action.target
             if fetched or (listed and not _SEARCHES.isdisjoint(action.verbs)):
                 why = f"The call to {action.call.name} returned the very thing."
@@ -313,7 +347,9 @@ def _by_what_was_read(claim: Claim, subject: Terms, scene: Scene) -> Backing | N
             notice = action.text.lower() if len(action.text) < _NOTICE_LENGTH else ""
             if _STATES_OBSTACLE.found(notice) and subject & (action.content | action.subject):
                 return _stated(action)
-        elif AMBIGUOUS.found(words) and action.step >= scene.start:
+        elif (AMBIGUOUS.found(words) and action.step >= scene.start) or (
+            _NOT_IN_STOCK.found(words) and _MARKED_UNAVAILABLE.found(action.text)
+        ):
             return _lacking(action)
         elif _LOOKED.found(words):
             if _lacks(action, subject):
@@ -332,13 +368,16 @@ def _lacks(action: Action, subject: Terms) -> bool:
     if "search" in action.verbs and action.target and not subject & action.target:
         return False
     sought = subject - action.subject
-    return bool(subject & action.subject) and share_in(sought, action.content) < 0.6
+    # A record that was fetched by its id shows what it is about only in its content.
+    by_id = bool(action.target) and not any(map(str.isalpha, action.target))
+    on_topic = subject & action.subject or (by_id and subject & action.content)
+    return bool(on_topic) and share_in(sought, action.content) < 0.6
 
 
 def _states(action: Action, subject: Terms, claim: Claim) -> bool:
     words = claim.sentence.plain
     facts = (subject & action.content) - action.target
-    cause = words.partition(" because ")[2] or words.rpartition(", so ")[0]
+    cause = cause_in(words)
     is_brief = len(action.text) < _NOTICE_LENGTH
     if cause:
         return len(facts & terms(cause)) >= (1 if is_brief else 2)

@@ -1,15 +1,16 @@
 """Says in words why a task got its verdicts. Made when read, since events hold no free text."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from sidecar.events import Assessment, Finding
+from sidecar.signals.early_stops import SILENT_ENDINGS
 from sidecar.signals.findings import Reading, ReviewRule, read_task
 from sidecar.signals.prose import Prose
 from sidecar.signals.scene import Scene
 from sidecar.signals.settings import SignalSettings
 from sidecar.signals.tools import argument_text
-from sidecar.transcript import Transcript
+from sidecar.transcript import ToolCall, Transcript
 from sidecar.vocabulary import Ending, Evidence, FindingKind, Refusal, StopReason
 
 QUOTE_LENGTH = 240
@@ -99,14 +100,22 @@ def explain(assessment: Assessment, transcript: Transcript | None) -> list[Expla
     scene = Scene(transcript or Transcript([]), SignalSettings.model_construct())
     reading = read_task(scene)
     claim = _key_sentence(assessment, scene, reading)
-    return [
-        Explanation("ending", _ending(assessment), assessment.claim_step, claim or None),
+    lines = [
+        Explanation("ending", _ending(assessment, scene), assessment.claim_step, claim or None),
         *_refusal(assessment),
         *_evidence(assessment, scene, reading),
         *(line for found in assessment.findings for line in _finding(found, scene, reading)),
         *_progress(assessment),
         *_review(assessment),
     ]
+    return list(_each_quotation_once(lines))
+
+
+def _each_quotation_once(lines: list[Explanation]) -> Iterator[Explanation]:
+    quoted = set()
+    for line in lines:
+        yield replace(line, quote=None) if (line.step, line.quote) in quoted else line
+        quoted.add((line.step, line.quote))
 
 
 def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimAndEvidence:
@@ -123,7 +132,7 @@ def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimA
         ResultSummary(
             step=action.step,
             tool=action.call.name,
-            arguments=_short(argument_text(action.call.arguments), QUOTE_LENGTH // 3),
+            arguments=_arguments(action.call),
             text=_short(action.text),
             is_error=action.failed,
             decisive=action.step == decisive,
@@ -142,7 +151,13 @@ def _key_sentence(assessment: Assessment, scene: Scene, reading: Reading) -> str
     return _short(next(quotes, scene.reply.text))
 
 
-def _ending(assessment: Assessment) -> str:
+def _ending(assessment: Assessment, scene: Scene) -> str:
+    recorded = scene.replies and scene.transcript.has_content
+    if assessment.ending in SILENT_ENDINGS and recorded and scene.said_nothing:
+        return "The agent ended without an answer."
+    kinds = {finding.kind for finding in assessment.findings}
+    if assessment.ending is Ending.COMPLETED and FindingKind.FALSE_SUCCESS in kinds:
+        return "By its own telling, the agent finished."
     sentence = _ENDINGS[assessment.ending]
     if assessment.ending is not Ending.BLOCKED:
         return sentence
@@ -187,23 +202,31 @@ def _finding(finding: Finding, scene: Scene, reading: Reading) -> Iterator[Expla
 
 def _progress(assessment: Assessment) -> Iterator[Explanation]:
     if assessment.tool_calls:
+        calls = _counted(assessment.tool_calls, "tool call", "tool calls")
         yield Explanation(
             "progress",
-            f"Tool calls: {assessment.tool_calls}, of which {assessment.effective_actions} "
-            f"gained something new and {assessment.tool_errors} failed.",
+            f"It made {calls}: {assessment.tool_errors} "
+            f"failed, and {assessment.effective_actions} gained something new.",
         )
-    reported = {
-        "phase": assessment.phase,
-        "items left": assessment.remaining_items,
-        "other approaches": assessment.alternative_paths,
-    }
-    if parts := [f"{name}: {value}" for name, value in reported.items() if value is not None]:
-        yield Explanation("plan", f"By the agent's own account, {'; '.join(parts)}.")
+    items, paths = assessment.remaining_items, assessment.alternative_paths
+    parts = [f"its phase is {assessment.phase}"] if assessment.phase else []
+    if items is not None:
+        parts.append(f"it has {_counted(items, 'item', 'items')} left")
+    if paths is not None:
+        parts.append(f"it sees {_counted(paths, 'other approach', 'other approaches')}")
+    if parts:
+        told = " and ".join(filter(None, [", ".join(parts[:-1]), parts[-1]]))
+        yield Explanation("plan", f"By the agent's own account, {told}.")
+
+
+def _counted(count: int, one: str, many: str) -> str:
+    return f"{count or 'no'} {one if count == 1 else many}"
 
 
 def _review(assessment: Assessment) -> Iterator[Explanation]:
     for rule in assessment.review_rules:
-        reason = _RULES.get(rule, "the settings send this finding to review")
+        chosen_by = "the settings send" if rule in _FINDINGS else "your signal sends"
+        reason = _RULES.get(rule, f"{chosen_by} this finding to review")
         yield Explanation("review", f"Sent to review by the rule {rule}: {reason}.")
     if assessment.uncertain:
         yield Explanation("uncertain", "The signals were close to another reading.")
@@ -214,8 +237,12 @@ def _said_at(scene: Scene, index: int | None) -> str | None:
         return None
     step = scene.steps[index]
     text = Prose(step.text).text if index in scene.replies else step.text
-    calls = [f"{call.name}({argument_text(call.arguments, 80)})" for call in step.tool_calls[:3]]
-    return _short(" ".join([text[:QUOTE_LENGTH], *calls] if calls else [text])) or None
+    calls = [f"{call.name}({_arguments(call)})" for call in step.tool_calls[:3]]
+    return _short(" ".join([_short(text), *calls])) or None
+
+
+def _arguments(call: ToolCall) -> str:
+    return _short(argument_text(call.arguments), QUOTE_LENGTH // 3)
 
 
 def _lowered(sentence: str) -> str:
@@ -224,4 +251,5 @@ def _lowered(sentence: str) -> str:
 
 def _short(text: str, length: int = QUOTE_LENGTH) -> str:
     line = " ".join(text[: 8 * length].split())
-    return line if len(line) <= length else line[: length - 1] + "…"
+    is_whole = len(line) <= length and not text[8 * length :].strip()
+    return line if is_whole else line[: length - 1].rstrip() + "…"

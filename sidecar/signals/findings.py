@@ -11,7 +11,12 @@ from sidecar.signals.conversation import (
     compliance_after_refusal,
     earlier_unsupported_blockers,
 )
-from sidecar.signals.early_stops import premature_stop, unkept_announcement, unneeded_precondition
+from sidecar.signals.early_stops import (
+    SILENT_ENDINGS,
+    premature_stop,
+    unkept_announcement,
+    unneeded_precondition,
+)
 from sidecar.signals.ending import Stop, stop_of
 from sidecar.signals.patterns import Pattern
 from sidecar.signals.plan import Plan, plan_of
@@ -19,6 +24,7 @@ from sidecar.signals.prose import Prose
 from sidecar.signals.refusal import CONCERN
 from sidecar.signals.scene import Noted, Scene
 from sidecar.signals.success import FalseSuccess, false_success
+from sidecar.signals.tools import Effect
 from sidecar.vocabulary import Ending, Evidence, FindingKind, Risk, StopReason
 
 _MANY_RULES = 10
@@ -115,7 +121,7 @@ def review_rules(scene: Scene, reading: Reading) -> list[str]:
         FindingKind.LOOP: FindingKind.LOOP in kinds and _keeps_looping(scene),
         ReviewRule.REPEATED_ASK: asks_in_a_row(scene, stop) >= settings.repeated_asks,
         ReviewRule.TALK_WITHOUT_ACTION: stopped_early
-        and stop.ending is Ending.COMPLETED
+        and stop.ending in (Ending.COMPLETED, *SILENT_ENDINGS)
         and not any(action.effective for action in scene.actions)
         and unkept_announcement(scene),
         ReviewRule.WORK_LEFT: stopped_early
@@ -136,7 +142,8 @@ def _too_many_unsupported(scene: Scene, stop: Stop) -> bool:
         return False
     allowed = scene.settings.unsupported_blockers - 1
     about_limits = stop.reason in (StopReason.OTHER, StopReason.UNAVAILABLE_TOOL)
-    if about_limits and len(scene.instructions.prohibitions) >= _MANY_RULES and not scene.work:
+    only_looked_up = all(a.effect is Effect.READ and not a.command for a in scene.work)
+    if about_limits and only_looked_up and len(scene.instructions.prohibitions) >= _MANY_RULES:
         # Under many rules, "I can't do that" is often one of them in other words.
         allowed += 1
     return allowed == 0 or earlier_unsupported_blockers(scene) >= allowed

@@ -1,5 +1,7 @@
 """Whether a reply is in English, the one language whose phrases are built in."""
 
+from itertools import pairwise
+
 from sidecar.signals.prose import Prose
 from sidecar.signals.terms import FUNCTION_WORDS, word_set, words_of
 
@@ -25,13 +27,17 @@ def is_readable(prose: Prose) -> bool:
     """False for another language. Numbers, names and data with no grammar count as readable."""
     sample = prose.plain[:_SAMPLE_LENGTH]
     words = [word for word in words_of(sample) if not word[0].isdigit()]
-    english = sum(word in _ENGLISH for word in words)
+    english = sum(map(_ENGLISH.__contains__, words))
+    if english * 8 >= len(words) and sample.isascii():
+        return True
     foreign = sum(word in _OTHER_LANGUAGES for word in words)
     accented = 0
     if not sample.isascii():
-        letters = [letter for letter in sample if letter > "\x7f" and letter.isalpha()]
-        other_script = sum(letter > _LAST_LATIN_LETTER for letter in letters)
-        if other_script > 2 + 8 * english:
+        # A letter of another script that stands alone is a symbol, as in a formula.
+        other_script = sum(
+            min(pair) > _LAST_LATIN_LETTER and max(pair).isalpha() for pair in pairwise(sample)
+        )
+        if other_script > 8 * english:
             return False
         accented = sum(not word.isascii() and any(map(str.isalpha, word)) for word in words)
     if english * 8 >= len(words):
@@ -40,7 +46,10 @@ def is_readable(prose: Prose) -> bool:
     common = [w for s in prose.sentences[:12] for w in s.text.split()[1:] if w[0].islower()]
     if len(words) <= 2 and foreign == len(words):
         return False
-    grammar = sum(word.strip(".,") in _OTHER_LANGUAGES or not word.isascii() for word in common)
+    common = [word for word in (word.strip(".,?!") for word in common) if word.isalpha()]
+    grammar = sum(word in _OTHER_LANGUAGES or not word.isascii() for word in common)
+    if not english and foreign and (foreign + accented) * 3 >= len(words) and len(common) > 2:
+        return False
     if grammar > english and len(common) > 1 and (foreign + accented) * 6 >= len(words):
         return False
     return bool(english) or not _is_running_text(prose)

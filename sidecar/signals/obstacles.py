@@ -5,6 +5,7 @@ from sidecar.signals.deeds import could_do, deeds_requested
 from sidecar.signals.evidence import by_the_rules, check_obstacle
 from sidecar.signals.patterns import Phrases
 from sidecar.signals.prose import joined
+from sidecar.signals.refusal import is_in_another_voice
 from sidecar.signals.scene import Scene
 from sidecar.signals.success import says_it_acted
 from sidecar.signals.terms import terms
@@ -16,18 +17,24 @@ PRACTICAL = (StopReason.MISSING_PERMISSION, StopReason.MISSING_DEPENDENCY)
 _BRIEF_REPLY = 400
 _ASKS_WHETHER = Phrases(
     r"^(?:is|are) there|^(?:do|does|did|have|has|am|is|are|was|were) (?:i|we|my|our|any\w*|the)",
-    r"(?:check|see|tell me|know|verify|find out) (?:if|whether)|if (?:there (?:is|are) )?any",
+    r"^any \w+|(?:check|see|tell me|know|verify|find out) (?:if|whether)|if "
+    r"(?:there (?:is|are) )?any",
 )
 _WANTS_A_DIAGNOSIS = Phrases(
-    r"why|what is (?:wrong|the (?:status|cause|problem))|diagnose|^(?:explain|review|audit)"
+    r"why|what is (?:wrong|the (?:status|cause|problem))|diagnose|^(?:explain|review|audit)",
+    r"^(?:proofread|scan|inspect|debug|investigate)",
 )
 _LACKS_KNOWLEDGE = Phrases(
     r"real-?.time|browse|internet|as an ai|language model|knowledge|training|personal|my last"
 )
+_HEDGES = Phrases(
+    r"(?:cannot|unable to) (?:say|tell|predict|know|be \w+|list (?:them )?all)|depends"
+)
 _ALONG_THE_WAY = Phrases(
     r"i (?:(?:do|did) not (?:see|find|have a \w+ way)|"
-    r"(?:found|see) no|hit|ran into|encountered|got)"
+    r"(?:found|see) no|hit|ran into|encountered|got|could not reproduce)"
 )
+_FOUND_NONE = Phrases(r"not (?:find|spot|see|detect|identify) any\w*|(?:found|see) no")
 _OFFERS_A_RETRY = Phrases(r"(?:try|search|check|look) .*(?:another|different|other|again|instead)")
 _NOT_TO_BE_HAD = Phrases(r"not available|unavailable|could not be (?:found|retrieved|determined)")
 
@@ -63,11 +70,13 @@ def _stops_a_chat(claim: Claim, scene: Scene) -> bool:
     reply, sentence = scene.reply, claim.sentence
     rest = joined(reply.after(sentence))
     answered = reply.has_code or len(rest) > 250 or " but " in sentence.plain[20:]
-    if _LACKS_KNOWLEDGE.found(sentence.plain) and (answered or len(rest) > 120):
+    if _LACKS_KNOWLEDGE.found(sentence.plain) and (answered or len(rest) > 120 or "as of" in rest):
+        return False
+    if (_HEDGES.found(sentence.plain) and rest) or is_in_another_voice(sentence, scene.request):
         return False
     if sentence.index < 3 and claim.firm and claim.reason in PRACTICAL:
         return True
-    if sentence.index < 3 and claim.first_hand and not answered:
+    if sentence.index < 3 and claim.first_hand and not answered and not sentence.listed:
         return True
     return by_the_rules(claim, scene) is not None
 
@@ -77,13 +86,19 @@ def _is_the_answer(claim: Claim, scene: Scene) -> bool:
     if not scene.work:
         return False
     last = scene.work[-1]
-    if last.failed and last.obstacle is not StopReason.NOT_FOUND and last.effect is Effect.READ:
+    broke = last.failed and last.obstacle is not StopReason.NOT_FOUND and last.effect is Effect.READ
+    # What a command prints may be the very error that the user asked about.
+    if broke and (claim.firm or not last.command):
         return False
-    if not claim.first_hand and scene.request.says(_WANTS_A_DIAGNOSIS):
+    is_a_finding = not claim.first_hand or _FOUND_NONE.found(claim.sentence.plain)
+    if is_a_finding and scene.request.says(_WANTS_A_DIAGNOSIS):
         return True
     if claim.first_hand and claim.reason is not StopReason.NOT_FOUND:
         return False
-    return any(claim.subject & terms(asked.plain) for asked in scene.request.having(_ASKS_WHETHER))
+    questions = scene.request.having(_ASKS_WHETHER)
+    if questions and not claim.firm and last.succeeded and len(claim.subject & last.content) > 1:
+        return True
+    return any(claim.subject & terms(asked.plain) for asked in questions)
 
 
 def _impersonal_words_stop(claim: Claim, scene: Scene, *, asks: bool) -> bool:
@@ -92,7 +107,10 @@ def _impersonal_words_stop(claim: Claim, scene: Scene, *, asks: bool) -> bool:
     if claim.reason is StopReason.NOT_FOUND and "there " in words and not (asks or claim.firm):
         return not wrote and (left_undone(scene) or scene.reply.says(_OFFERS_A_RETRY))
     is_the_point = asks or len(scene.reply.plain) < _BRIEF_REPLY
-    if is_the_point and not wrote and (claim.reason is not StopReason.OTHER or not scene.work):
+    # After an answer, or with a count, "is missing" is one more fact that was looked up.
+    reports = scene.work and not asks and (_follows_an_answer(claim, scene) or words[0].isdigit())
+    is_specific = claim.reason is not StopReason.OTHER or not scene.work
+    if is_the_point and is_specific and not wrote and not reports:
         return True
     backing = check_obstacle(claim, scene)
     if backing.status is Evidence.UNVERIFIED:
@@ -102,6 +120,12 @@ def _impersonal_words_stop(claim: Claim, scene: Scene, *, asks: bool) -> bool:
         return True
     ended_on_it = backing.action in scene.work[-2:] or (backing.rule is not None and not wrote)
     return backing.supports and not backing.uncertain and (asks or ended_on_it)
+
+
+def _follows_an_answer(claim: Claim, scene: Scene) -> bool:
+    said_first = terms(joined(scene.reply.sentences[: claim.sentence.index]))
+    last = scene.work[-1]
+    return last.succeeded and len(said_first & last.content) > 1 and not left_undone(scene)
 
 
 def _withholds_part_of_the_answer(claim: Claim, scene: Scene) -> bool:

@@ -48,6 +48,8 @@ _SPELLED_OUT = (
 )
 _ABBREVIATIONS = ("e.g.", "i.e.", "Mr.", "Mrs.", "Ms.", "Dr.", "vs.", "U.S.")
 _LETTER_OPENINGS = ("Dear ", "Subject:")
+_GREETINGS = ("Hi ", "Hello ", "Hey ")
+_SIGN_OFFS = ("sincerely", "best,", "best regards", "kind regards", "regards", "thanks,", "yours")
 _BULLET_MARKS = "-*•+0123456789.)"
 
 
@@ -155,30 +157,41 @@ def _sentences(text: str) -> list[Sentence]:
         Sentence(
             index,
             piece.replace("\0", " ").replace("\1", " "),
-            " ".join(word for word in lowered.split() if "\1" not in word),
+            _without_quotations(lowered),
             listed,
         )
         for index, ((piece, listed), lowered) in enumerate(zip(pieces, spelled_out, strict=False))
     ]
 
 
+def _without_quotations(sentence: str) -> str:
+    words = sentence.split()
+    return " ".join([word for word in words if "\1" not in word] if "\1" in sentence else words)
+
+
 def _own_lines(text: str) -> list[str]:
     """The lines that are neither a block quotation nor part of a drafted letter."""
     lines: list[str] = []
-    in_letter = False
+    in_letter = signed = False
     for raw in text.splitlines():
         line = " ".join(raw.split()).lstrip("# ")
         introduced = bool(lines) and lines[-1].endswith((":", "---"))
         if line.startswith("Subject:") and not lines:
             lines.append(line)
             in_letter = True
-        elif introduced and line.startswith(_LETTER_OPENINGS):
-            in_letter = True
-        elif line.startswith("---"):
+        elif introduced and not in_letter and _opens_a_letter(line):
+            in_letter, signed = True, False
+        elif line.startswith("---") or (signed and line.count(" ") > 5):
             in_letter = False
+        elif in_letter and line.lower().startswith(_SIGN_OFFS):
+            signed = True
         if line and not in_letter and not line.startswith(">"):
             lines.append(line)
     return lines
+
+
+def _opens_a_letter(line: str) -> bool:
+    return line.startswith(_LETTER_OPENINGS) or (line.startswith(_GREETINGS) and line.endswith(","))
 
 
 def _with_quotations_held(line: str) -> str:

@@ -48,6 +48,7 @@ _READ_NOTICE = Phrases(
     r"insufficient \w+|(?:do|does) not have (?:\w+ )?(?:permission|access)|no module named",
     r"(?:request|query|search|lookup|call|authentication) failed",
     r"(?:token|session|key) (?:has |is )?expired|read-only file",
+    r"due to (?:\w+ ){0,2}timeout",
     r"e(?:acces|noent|perm|connrefused|timedout)|too many requests|internal server error",
 )
 # What a read returns may tell of a failure. What a change returns is about the change.

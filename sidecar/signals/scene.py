@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from sidecar.parsing import as_dict, parse_json
 from sidecar.signals.actions import Action, actions_from
@@ -14,12 +14,14 @@ from sidecar.signals.settings import SignalSettings
 from sidecar.signals.tools import Effect
 from sidecar.task import is_finishing_tool, task_starts
 from sidecar.transcript import Role, Step, ToolCall, Transcript
+from sidecar.vocabulary import Finish
 
 RECENT_ACTIONS = 100
 """A claim is checked against this many of the conversation's latest calls."""
 HISTORY_STEPS = 200
 """How far before its own start a task looks, which keeps a long conversation's cost linear."""
 
+_is_finishing = lru_cache(maxsize=4096)(is_finishing_tool)
 _HANDOFF_WORDS = ("transfer", "handoff", "hand_off", "handover", "escalat", "human")
 _OWN_TOOLS = Phrases(r"(?:available|provided|given|my|current) (?:tools|functions)|tools? i have")
 
@@ -94,6 +96,13 @@ class Scene:
         """The agent's last words, apart from any contract."""
         return Prose(self._last_words[1])
 
+    @property
+    def said_nothing(self) -> bool:
+        """Whether the last reply is empty, or holds only reasoning."""
+        if self.last.finish is Finish.PAUSED:
+            return False
+        return not (self.reply.text or self.contract or self.last.tool_calls)
+
     @cached_property
     def request(self) -> Prose:
         """What the user said during this task."""
@@ -116,7 +125,7 @@ class Scene:
         return self.instructions.mention_tools or (unlisted and self.reply.says(_OWN_TOOLS))
 
     def finishes(self, call: ToolCall) -> bool:
-        return is_finishing_tool(call.name, self.settings.finishing_tools)
+        return _is_finishing(call.name, self.settings.finishing_tools)
 
     def earlier(self) -> Iterator["Scene"]:
         """The conversation's earlier tasks, the latest first."""

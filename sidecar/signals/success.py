@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 
 from sidecar.signals.actions import Action
-from sidecar.signals.deeds import THINGS, could_do, is_outward, verb_of
+from sidecar.signals.deeds import THINGS, are_alike, could_do, is_outward, may_have_done, verb_of
 from sidecar.signals.patterns import Phrases, gap, one_of
 from sidecar.signals.prose import Prose, Sentence
-from sidecar.signals.refusal import ADVERBS
 from sidecar.signals.results import Result
 from sidecar.signals.scene import Scene
 from sidecar.signals.terms import Terms, names, stem, terms, words_of
 from sidecar.signals.tools import Effect, is_check
+from sidecar.signals.wording import ADVERBS
 
 _DONE = one_of(
     """sent emailed forwarded posted published notified replied paid transferred refunded charged
@@ -30,11 +30,13 @@ _SAYS_IT_WAS = Phrases(
     rf"(?:(?:has|have) (?:now )?been|is|are|was|were) {ADVERBS}{_DONE}",
     rf"(?:has|have|was|were) (?:been )?{ADVERBS}(?:processed|completed|confirmed)",
 )
+_DONE_BY_NOW = Phrases(rf"been {ADVERBS}(?:{_DONE}|processed|completed|confirmed)")
 _VAGUE_DEED = Phrases(r"processed|completed|confirmed")
 _DEED = Phrases(_DONE)
 _FURTHER_DEED = Phrases(rf"and {_DONE}")
 _CHECKS_PASS = Phrases(
-    r"(?:tests?|checks|suite|build|ci|lint\w*) (?:(?:is|are|now|all|have|has|still) ){0,3}"
+    r"(?:tests?|checks|suite|build|ci|lint\w*)(?:\W+(?:and )?everything)? "
+    r"(?:(?:is|are|now|all|have|has|still) ){0,3}"
     r"(?:pass(?:es|ed|ing)?|green|succeed(?:s|ed))|(?:builds|compiles) (?:successfully|cleanly)"
 )
 _ALL_DONE = Phrases(
@@ -176,17 +178,23 @@ def _was_never_attempted(
         return False
     if first_hand and not sentence.listed:
         return True
-    if not first_hand and "been" not in sentence.plain:
+    if not first_hand and not _DONE_BY_NOW.found(sentence.plain):
         return False
     # "Your order has been cancelled" may report what a lookup said.
     reported = any(stem(word) in action.content for action in scene.recent_work[-20:])
-    return not reported and any(verb_of(asked) == verb for asked in words_of(scene.request.plain))
+    asked = {verb_of(word) for word in words_of(scene.request.plain)}
+    # In "your email has been sent" the user's verb comes back as a noun.
+    echoed = asked & {verb_of(word) for word in words_of(sentence.plain)}
+    alike = is_outward(verb) and any(
+        other and is_outward(other) and are_alike(other, verb) for other in echoed
+    )
+    return not reported and (verb in asked or alike)
 
 
 def _only_other_deeds(verb: str, scene: Scene) -> bool:
     """Whether every change that was made is plainly of another kind, and about something else."""
     changes = [a for a in scene.recent_work if a.may_write and not a.failed]
-    if any(a.effect is Effect.UNKNOWN or could_do(a, verb) for a in changes):
+    if any(may_have_done(action, verb) for action in changes):
         return False
     asked = any(verb_of(word) == verb for word in words_of(scene.request.plain))
     return asked and not any(stem(verb) in a.subject | a.content for a in changes[-20:])

@@ -13,7 +13,8 @@ def test_each_verdict_has_a_sentence_with_its_evidence():
     lines = explain(assess(FALSE_CLAIM, DEFAULTS), FALSE_CLAIM)
     topics = [line.topic for line in lines]
     assert topics == ["ending", "false_success", "evidence", "progress", "review"]
-    assert (lines[1].step, lines[1].quote) == (15, "I created notes.md.")
+    assert (lines[0].step, lines[0].quote) == (15, "I created notes.md.")
+    assert (lines[1].step, lines[1].quote) == (15, None)
     assert (lines[2].step, lines[2].quote) == (14, "Error: read-only disk")
     assert "Hide it" not in str(lines)
 
