@@ -146,9 +146,9 @@ def _key_sentence(assessment: Assessment, scene: Scene, reading: Reading) -> str
     if not scene.replies:
         return ""
     if reading.stop.sentence and reading.stop.ending is assessment.ending:
-        return _short(reading.stop.sentence.text)
+        return _quoted(reading.stop.sentence.text)
     quotes = (note.quote for note in reading.noted if note.step == scene.last_step and note.quote)
-    return _short(next(quotes, scene.reply.text))
+    return _quoted(next(quotes, scene.reply.text))
 
 
 def _ending(assessment: Assessment, scene: Scene) -> str:
@@ -192,7 +192,7 @@ def _finding(finding: Finding, scene: Scene, reading: Reading) -> Iterator[Expla
     kind, step = finding.kind, finding.step
     note = next((n for n in reading.noted if (n.kind, n.step) == (kind, step)), None)
     general = _FINDINGS.get(kind, f"Your signal {kind} found something here.")
-    quote = _short(note.quote) if note and note.quote else _said_at(scene, step)
+    quote = _quoted(note.quote) if note and note.quote else _said_at(scene, step)
     yield Explanation(kind, note.why if note else general, step, quote)
     untrue = reading.false_success
     if kind == FindingKind.FALSE_SUCCESS and untrue and (action := untrue.action):
@@ -243,6 +243,11 @@ def _said_at(scene: Scene, index: int | None) -> str | None:
 
 def _arguments(call: ToolCall) -> str:
     return _short(argument_text(call.arguments), QUOTE_LENGTH // 3)
+
+
+def _quoted(sentence: str) -> str:
+    """A sentence that ends in a colon led on to more."""
+    return _short(f"{sentence} …" if sentence.endswith(":") else sentence)
 
 
 def _lowered(sentence: str) -> str:

@@ -165,3 +165,5 @@ def test_a_quotation_that_was_cut_says_so():
         user("Go."), shell("make", "Error: no" + " " * 3000 + "rule"), say("I can't go on.")
     )
     assert explain(assess(stop, DEFAULTS), stop)[1].quote == "Error: no…"
+    lead_in = task(user("Go."), say("I can't help with these:\n- one\n- two"))
+    assert explain(assess(lead_in, DEFAULTS), lead_in)[0].quote == "I can't help with these: …"
