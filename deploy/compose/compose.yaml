@@ -38,7 +38,7 @@ services:
 
   consume:
     <<: *sidecar
-    command: [consume]
+    command: [consume, --api-host, 0.0.0.0, --api-port, "4319"]
     environment:
       <<: [*kafka, *store]
     depends_on: *after-the-store

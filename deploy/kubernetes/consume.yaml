@@ -10,6 +10,7 @@ spec:
   template:
     metadata:
       labels: {app: sidecar-consume}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "4319"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
@@ -21,7 +22,10 @@ spec:
             - configMapRef: {name: sidecar-kafka}
             - configMapRef: {name: sidecar-store}
             - secretRef: {name: sidecar-agents}
-            - secretRef: {name: sidecar-store}
+          # The password alone: a consumer signs nothing, so it gets no audit key.
+          env:
+            - name: SIDECAR_CLICKHOUSE_PASSWORD
+              valueFrom: {secretKeyRef: {name: sidecar-store, key: SIDECAR_CLICKHOUSE_PASSWORD}}
           ports:
             - {name: api, containerPort: 4319}
           startupProbe:

@@ -11,6 +11,7 @@ spec:
   template:
     metadata:
       labels: {app: sidecar-serve}
+      annotations: {prometheus.io/scrape: "true", prometheus.io/port: "4319"}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false

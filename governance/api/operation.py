@@ -13,6 +13,8 @@ from sidecar.errors import InputError
 if TYPE_CHECKING:
     from governance.service import Service
 
+MAX_REQUEST_BYTES = 16 << 20
+
 
 class NotFoundError(InputError):
     status: ClassVar[int] = 404
@@ -53,6 +55,8 @@ class Request(BaseModel):
     """Its fields come from the path, and from the query of a GET or the JSON body of a POST."""
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
+
+    max_body_bytes: ClassVar[int] = MAX_REQUEST_BYTES
 
 
 class Answer(BaseModel):

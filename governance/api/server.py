@@ -14,7 +14,7 @@ from pydantic import ValidationError
 
 from governance.api.address import local_caller, local_token
 from governance.api.openapi import openapi_document
-from governance.api.operation import Caller, ForbiddenError, Operation, Request
+from governance.api.operation import MAX_REQUEST_BYTES, Caller, ForbiddenError, Operation, Request
 from governance.api.tokens import Tokens
 from governance.features import operations
 from governance.service import Service
@@ -24,9 +24,11 @@ from sidecar.monitoring import Monitor
 from sidecar.parsing import parse_json
 from sidecar.serving import bearer_token
 
-MAX_REQUEST_BYTES = 16 << 20
-
 Result = TypeVar("Result")
+
+
+class _TooLargeError(InputError):
+    status = 413
 
 
 def api_app(service: Service, threads: Executor, monitor: Monitor | None = None) -> web.Application:
@@ -92,7 +94,10 @@ async def _read(operation: Operation[Any, Any], request: web.Request) -> Request
         fields = {name: query.getall(name) if name in lists else query[name] for name in query}
     else:
         try:
-            fields = parse_json(await request.read() or b"{}")
+            body = await request.clone(client_max_size=model.max_body_bytes).read()
+            fields = parse_json(body or b"{}")
+        except web.HTTPRequestEntityTooLarge:
+            raise _TooLargeError(f"the body is over {model.max_body_bytes >> 20} MiB") from None
         except ValueError as error:
             raise InputError(f"the body isn't JSON: {error}") from None
         if not isinstance(fields, dict):

@@ -13,6 +13,7 @@ from faststream import AckPolicy
 from faststream.confluent import KafkaBroker
 from faststream.confluent.message import KafkaMessage
 
+from governance.consumer.group import consumer_settings
 from governance.consumer.ingest import Delivery, ingest
 from governance.service import Service
 from governance.store import StoreError
@@ -35,7 +36,7 @@ class KafkaConsumer:
         self.leads = False
         """True for one consumer of the group: the one that has the first partition of events."""
         self._service = service
-        self._kafka = service.spool.kafka
+        self._kafka = consumer_settings(service.settings)
         self._stop = threading.Event()
 
     @asynccontextmanager

@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from datetime import timedelta
 
+from governance.consumer.group import consumer_settings
 from governance.consumer.jobs import SWEEP
 from governance.consumer.kafka import KafkaConsumer
 from governance.consumer.progress import Progress
@@ -23,7 +24,7 @@ _LAG_SECONDS = 2
 async def attending_kafka(
     service: Service, monitor: Monitor, consumes: bool
 ) -> AsyncIterator[None]:
-    cluster = Cluster(service.spool.kafka)
+    cluster = Cluster(consumer_settings(service.settings))
     progress = Progress(cluster)
     monitor.sources.append(lambda: kafka_readings(progress))
     jobs = [Job("lag", lambda _: _LAG_SECONDS, lambda _: progress.refresh(), decides=False)]

@@ -11,6 +11,7 @@ from governance.api.operations import who_am_i
 from governance.api.settings import ApiSettings
 from governance.api.writer import OTHER_KEY, first_fork, signed_the_head
 from governance.client import connect
+from governance.consumer.group import consumer_settings
 from governance.health.checks import Check, failed, passed, remedy, warned
 from governance.store import Store, StoreError
 from governance.store.lease import lease_holder
@@ -18,7 +19,6 @@ from governance.store.remote import database_name, remote_store
 from governance.store.settings import ClickHouseSettings
 from governance.tasks.operations import Status, show_status
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
@@ -46,11 +46,14 @@ def examine() -> Iterator[Check]:
         "store": _store,
         "upstream": _upstreams,
     }
+    reported = set()
     for name, check in parts.items():
         try:
             yield from check(settings)
         except InputError as error:
-            yield failed(name, str(error))
+            if str(error) not in reported:
+                yield failed(name, str(error))
+            reported.add(str(error))
 
 
 def _settings(settings: Settings) -> Iterator[Check]:
@@ -76,7 +79,7 @@ def _spool(settings: Settings) -> Iterator[Check]:
 
 
 def _kafka(settings: Settings) -> Iterator[Check]:
-    if (kafka := KafkaSettings.load()).brokers:
+    if (kafka := consumer_settings(settings, create=False)).brokers:
         from governance.health.kafka import examine_kafka
 
         yield from examine_kafka(kafka)

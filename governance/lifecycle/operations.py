@@ -4,7 +4,7 @@ import json
 import secrets
 import sqlite3
 from datetime import datetime
-from typing import Literal
+from typing import ClassVar, Literal
 
 from pydantic import Field
 
@@ -141,6 +141,9 @@ def export_records(service: Service, caller: Caller, request: ExportRequest) -> 
 
 
 class RestoreRequest(Request):
+    # Room for the largest transcript, whose characters triple at most as JSON escapes.
+    max_body_bytes: ClassVar[int] = 320 << 20
+
     stream: Stream
     records: list[str]
 

@@ -91,7 +91,17 @@ class Store:
                 self._clients[thread] = self._connect()
             yield self._clients[thread]
         except (ClickHouseError, HTTPError, OSError) as error:
-            raise StoreError(str(error)) from error
+            raise StoreError(_describe(error)) from error
+
+
+def _describe(error: BaseException) -> str:
+    """A failed connection's own words, without those of the three libraries that passed it on."""
+    cause: BaseException | None = error
+    while cause and not (isinstance(cause, OSError) and cause.strerror):
+        cause = cause.__cause__
+    if cause and cause is not error:
+        return f"ClickHouse can't be reached: {cause}"
+    return str(error)
 
 
 def _bound(parameters: dict[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 
+_BUSY_SECONDS = 30
 _DISK_RESERVE = 64 << 20
 _ROW_OVERHEAD = 64
 _EVERYTHING = 2**63 - 1
@@ -102,7 +103,9 @@ class Spool:
             raise InputError(f"the spool can't be opened: {error}", self.path) from None
 
     def _connect(self) -> sqlite3.Connection:
-        db = sqlite3.connect(self.path, timeout=30, isolation_level=None, check_same_thread=False)
+        db = sqlite3.connect(
+            self.path, timeout=_BUSY_SECONDS, isolation_level=None, check_same_thread=False
+        )
         version = db.execute("PRAGMA user_version").fetchone()[0]
         if version > FORMAT_VERSION:
             raise InputError("a newer version wrote this spool: upgrade to open it", self.path)
@@ -200,6 +203,16 @@ class Spool:
                 return removed
             time.sleep(0.1)
         raise sqlite3.OperationalError("the spool's log is in use, and may still hold content")
+
+    def empty_log(self) -> bool:
+        """Remove the log's copies of trimmed records. Never waits: False where it is in use."""
+        with self._lock, suppress(sqlite3.OperationalError):
+            self._db.execute("PRAGMA busy_timeout = 0")
+            try:
+                return not self._select("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+            finally:
+                self._db.execute(f"PRAGMA busy_timeout = {_BUSY_SECONDS * 1000}")
+        return False
 
     def start_shipping(self, *, is_dedicated: bool = False) -> None:
         """Ship in the background until `close`, where Kafka is configured."""

@@ -38,7 +38,7 @@ def kubernetes_roles():
             each["configMapRef"]["name"] for each in container["envFrom"] if "configMapRef" in each
         ]
         variables = dict(literal.split("=", 1) for each in used for literal in maps[each])
-        variables |= {each["name"]: each["value"] for each in container.get("env", [])}
+        variables |= {each["name"]: each.get("value", SECRET) for each in container.get("env", [])}
         yield container["args"], variables | {"SIDECAR_HASH_KEY": SECRET}
 
 

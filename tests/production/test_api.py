@@ -6,7 +6,14 @@ from datetime import UTC, datetime, timedelta
 import jsonschema
 import pytest
 
-from governance.api.operation import Access, ConflictError, ForbiddenError, PagedRequest, Request
+from governance.api.operation import (
+    MAX_REQUEST_BYTES,
+    Access,
+    ConflictError,
+    ForbiddenError,
+    PagedRequest,
+    Request,
+)
 from governance.api.operations import (
     NewTokenRequest,
     TokenRequest,
@@ -17,11 +24,21 @@ from governance.api.operations import (
 )
 from governance.client import RemoteClient
 from governance.features import operations
+from governance.lifecycle.operations import (
+    ExportRequest,
+    ForgetRequest,
+    RestoreRequest,
+    export_records,
+    forget_subject,
+    restore_records,
+)
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.errors import InputError
+from sidecar.events import Content
 from tests.production.roles import HASH_KEY, Role, fetch, metrics, running
 from tests.support.kafka import free_port
 from tests.support.processes import json_lines, sidecar, wait_for
+from tests.support.store import NOON
 from tests.support.upstream import say
 
 
@@ -105,6 +122,19 @@ def test_commands_use_a_remote_api_and_open_no_store(servers, data_dir):
     assert not data_dir.exists()
 
 
+def test_only_a_restore_may_exceed_the_request_limit(servers):
+    admin, _ = servers
+    text = "x" * MAX_REQUEST_BYTES
+    record = Content(id="a", kind="note", owner_id="a", time=NOON, body={"text": text})
+    records = [record.model_dump_json()]
+    assert not admin.call(
+        restore_records, RestoreRequest(stream="content", records=records)
+    ).rejected
+    assert admin.call(export_records, ExportRequest(stream="content")).rows == records
+    with pytest.raises(InputError, match="over 16 MiB"):
+        admin.call(forget_subject, ForgetRequest(subject=text))
+
+
 def test_the_openapi_document_describes_every_operation_and_its_answer(servers):
     admin, _ = servers
     document = json.loads(fetch(f"{admin.url}/openapi.json")[1])
@@ -150,5 +180,6 @@ def test_up_serves_agents_that_have_the_token_while_kafka_and_the_store_are_down
         assert token not in str(seen.headers)
         wait_for(lambda: metrics(url)["sidecar_spool_backlog_records"] >= 2)
         assert (fetch(f"{url}/readyz")[0], fetch(f"{up.url('API')}/readyz")[0]) == (200, 503)
+    assert "ClickHouse can't be reached: [Errno" in up.log.read_text()
     entries = [json.loads(line) for line in up.log.read_text().splitlines()]
     assert all({"time", "level", "message"} <= entry.keys() for entry in entries)

@@ -2,6 +2,7 @@
 
 import json
 import secrets
+import subprocess
 import sys
 from base64 import b64decode
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,7 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.faults.trial import FAULTS, MUST_BE_ZERO, Trial
 from governance.api.operation import PagedRequest, Request
+from governance.consumer.group import consumer_settings
 from governance.consumer.operations import DeadLetterRequest, list_dead_letters, show_dead_letter
 from governance.health.kafka import examine_kafka
 from governance.tasks.operations import (
@@ -28,6 +30,7 @@ from sidecar.delivery.kafka.cluster import Cluster, content_lifetime
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool
 from sidecar.events import Content
+from sidecar.settings import Settings
 from tests.production.roles import HASH_KEY, Role, fetch, metrics, running, spool_bytes
 from tests.support.clickhouse import Front
 from tests.support.kafka import PASSWORD, ApacheKafka, free_port
@@ -37,6 +40,11 @@ from tests.support.upstream import running_upstream, say, use
 
 # A first run downloads Kafka, and a busy machine can take minutes to start it.
 pytestmark = pytest.mark.timeout(600)
+
+SEARCH = (
+    "import sys; text, *files = sys.argv[1:];"
+    " sys.exit(any(text.encode() in open(file, 'rb').read() for file in files))"
+)
 
 
 def kafka_variables(broker, certificates=None):
@@ -191,6 +199,14 @@ class TestContract:
         wait_for(lambda: deployment.tasks("headed"))
         assert any("EOF" in letter.reason for letter in deployment.dead_letters())
 
+    def test_an_embedded_store_takes_nothing_from_the_fleets_group(self, deployments, configure):
+        server = deployments["kafka-and-embedded"].server
+        configure({k: v for k, v in server.variables.items() if k.startswith("SIDECAR_")})
+        own, fleet = consumer_settings(Settings.load(), create=False), KafkaSettings.load()
+        with closing(Cluster(own)) as of_its_own, closing(Cluster(fleet)) as of_the_fleet:
+            wait_for(lambda: any(each.committed for each in of_its_own.positions().values()))
+            assert not any(each.committed for each in of_the_fleet.positions().values())
+
 
 def read_events(kafka, count):
     reader = Consumer(kafka.client_config() | {"group.id": "reader"})
@@ -212,6 +228,17 @@ def test_a_host_with_only_a_spool_ships_each_conversation_in_order(broker, confi
         assert [json.loads(m.value())["id"] for m in messages if m.key().decode() == talk] == sent
     with closing(Spool(data_dir)) as spool:
         assert spool.backlog() == 0
+
+
+def test_shipped_content_leaves_the_hosts_disk(broker, configure, data_dir):
+    configure(kafka_variables(broker))
+    note = Content(id="a", kind="note", owner_id="a", time=NOON, body={"text": "said-in-private"})
+    with closing(Spool(data_dir)) as spool:
+        spool.append([note])
+        wait_for(lambda: spool.backlog() == 0)
+        # From another process: closing a file here would give up SQLite's locks on it.
+        search = [sys.executable, "-c", SEARCH, "said-in-private", *data_dir.iterdir()]
+        wait_for(lambda: subprocess.run(search).returncode == 0)
 
 
 def test_a_record_that_the_topic_refuses_stays_and_blocks_no_other(

@@ -28,7 +28,7 @@ def forget(
             f" {done.dead_letters}, experiment folders {len(done.experiment_folders)}."
         )
         console.print(
-            f"The records of the subject's {done.tasks} tasks stay: they hold no text."
+            f"Task records that stay, since they hold no text: {done.tasks}."
             if done.tasks
             else "No task has this subject. Check its spelling and case, and SIDECAR_HASH_KEY."
         )

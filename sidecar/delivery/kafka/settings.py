@@ -46,6 +46,7 @@ class KafkaSettings(Section):
     """By default three, or as many as there are brokers."""
     events_retention: Duration = timedelta(days=7)
     content_retention: Duration = timedelta(days=3)
+    _store_id: str | None = None
 
     @field_validator("brokers")
     @classmethod
@@ -89,7 +90,13 @@ class KafkaSettings(Section):
 
     @property
     def group(self) -> str:
-        return f"{self.prefix}.store"
+        return ".".join(filter(None, [self.prefix, "store", self._store_id]))
+
+    def for_store(self, store_id: str | None) -> Self:
+        """With that store's own group. A shared one would give each store a part of the records."""
+        copy = self.model_copy()
+        copy._store_id = store_id
+        return copy
 
     @property
     def events_topic(self) -> str:

@@ -18,6 +18,7 @@ from sidecar.errors import InputError
 _IDLE_SECONDS = 0.1
 _BACKOFF_SECONDS = (0.25, 5)
 _RETRY_REFUSED_SECONDS = 300
+_SCRUB_SECONDS = 2
 _REFUSALS = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
 
 log = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class Shipper:
         self._shipped_through = 0
         self._refused: set[int] = set()
         self._retry_refused_at = 0.0
+        self._scrub_at: float | None = None
         self._problem: str | None = None
         self._thread = threading.Thread(target=self._run, name="shipper", daemon=True)
         self._thread.start()
@@ -47,6 +49,8 @@ class Shipper:
             self._flush(self._spool.last_position() if self._has_turn() else own_position)
         self._stop.set()
         self._thread.join()
+        if self._scrub_at:
+            self._scrub()
         self._lock.release(force=True)
 
     def _flush(self, through: int) -> None:
@@ -97,7 +101,9 @@ class Shipper:
             cluster.ensure_topics()
         del cluster
         producer = Producer(
-            {"compression.type": "zstd", "linger.ms": 10, "queue.buffering.max.kbytes": 2 << 20}
+            # Every client reads gzip. Many need another library for zstd.
+            {"compression.type": "gzip", "compression.level": 1}
+            | {"linger.ms": 10, "queue.buffering.max.kbytes": 2 << 20}
             | self._kafka.client_config()
             | {
                 "enable.idempotence": True,
@@ -118,6 +124,8 @@ class Shipper:
                     self._ship(producer, batch)
                 else:
                     producer.poll(0)
+                if self._scrub_at and time.monotonic() > self._scrub_at:
+                    self._scrub()
                 if len(batch) < 1000:
                     self._stop.wait(_IDLE_SECONDS)
         finally:
@@ -148,7 +156,13 @@ class Shipper:
         self._set_aside(set(failures))
         self._spool.trim(batch[-1].position, keeping=self._refused)
         self._shipped_through = batch[-1].position
+        if not self._scrub_at and any(record.topic == Topic.CONTENT for record in batch):
+            self._scrub_at = time.monotonic() + _SCRUB_SECONDS
         self._report(None)
+
+    def _scrub(self) -> None:
+        """`forget` runs on another machine, so shipped content must not linger on this one."""
+        self._scrub_at = None if self._spool.empty_log() else time.monotonic() + _IDLE_SECONDS
 
     def _set_aside(self, positions: set[int]) -> None:
         """A record that is too large stays in the spool, and holds no other back."""
