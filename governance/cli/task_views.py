@@ -143,7 +143,7 @@ def _reasons(detail: TaskDetail) -> Table:
         grid.add_row(plain(reason.topic), text)
     for judged in detail.judge_verdicts:
         reading = f"{judged.ending}, evidence {judged.evidence_status}, citing step {judged.step}"
-        grid.add_row("judge", plain(f"{judged.judge} reads it as {reading}."))
+        grid.add_row("judge", plain(f"The judge ({judged.judge}) reads it as {reading}."))
     for explanation in detail.judge_explanations:
         grid.add_row("", plain(explanation, "italic dim"))
     return grid
