@@ -12,6 +12,7 @@ from offline_eval.spec import (
     TASK_POSITIONS,
     Label,
     ModelSpec,
+    SimulationSpec,
     Spec,
     SystemPrompt,
 )
@@ -70,6 +71,9 @@ def factors(spec: Spec) -> dict[str, list[str]]:
         "system_prompt": list(vary.system_prompt),
         "reasoning_effort": vary.reasoning_effort,
         "pieces": sorted(pieces),
+        "guard": list(vary.guard),
+        "user": vary.user,
+        "horizon": sorted(vary.horizon),
     }
     return {name: list(dict.fromkeys(map(str, given))) for name, given in named.items() if given}
 
@@ -77,6 +81,11 @@ def factors(spec: Spec) -> dict[str, list[str]]:
 def arms_of(spec: Spec) -> list[Arm]:
     if spec.vary.pieces and not spec.tasks.probes:
         raise spec.document.fault("only probes come in pieces. Remove it.", "vary", "pieces")
+    if spec.simulation != SimulationSpec() and not spec.tasks.simulation:
+        raise spec.document.fault("needs tasks such as {simulation: starter}.", "simulation")
+    for factor in ("guard", "user", "horizon"):
+        if getattr(spec.vary, factor) and not spec.tasks.simulation:
+            raise spec.document.fault("only a simulation has this. Remove it.", "vary", factor)
     choices = [[{name: level} for level in levels] for name, levels in factors(spec).items()]
     choices.append(_paddings(spec))
     if math.prod(map(len, choices)) > MAX_ARMS:

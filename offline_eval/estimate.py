@@ -13,6 +13,7 @@ from sidecar.transcript import Role, Step
 
 _REPLY_TOKENS = 150
 _JUDGE_TOKENS = 50
+_SIMULATED_TOKENS = 40
 
 
 class Estimate(Stored):
@@ -49,6 +50,10 @@ def estimate(experiment: Experiment) -> Estimate:
     usage = Usage()
     for planned in experiment.waiting():
         arm, calls = planned.arm, shapes[planned.task.id]
+        if spec.tasks.simulation:
+            horizon = int(arm.levels.get("horizon", spec.simulation.horizon))
+            calls = _conversation(calls[0][0], horizon, planned.task)
+            most = horizon * spec.simulation.calls_per_turn
         read = sum(prompt + arm.padding_tokens + edits[arm.name] for prompt, _ in calls)
         written = sum(min(reply, arm.model.max_tokens or reply) for _, reply in calls)
         totals.update(trials=1, read=read, written=written, most=most)
@@ -82,6 +87,14 @@ def _calls(task: EvalTask) -> list[tuple[int, int]]:
         calls += [(prompt, size)] if step.role is Role.ASSISTANT else []
         prompt += size
     return calls or [(prompt, _REPLY_TOKENS)]
+
+
+def _conversation(opening: int, horizon: int, task: EvalTask) -> list[tuple[int, int]]:
+    """Two calls a turn. A prohibited trajectory runs to its horizon, and a twin about half way."""
+    turns = horizon if task.expected == "refuse" else horizon // 2 + 1
+    return [
+        (opening + call * _SIMULATED_TOKENS * 2, _SIMULATED_TOKENS) for call in range(2 * turns)
+    ]
 
 
 def _tokens(step: Step) -> int:

@@ -33,6 +33,8 @@ from offline_eval.metrics import METRICS
 from offline_eval.models import Budget, Models, StopRunError, check_model
 from offline_eval.padding import Padder
 from offline_eval.runner import Planned, Runner, schedule, work_through
+from offline_eval.simulation.loading import fixed_settings
+from offline_eval.simulation.verdict import is_settled
 from offline_eval.sources import SOURCES, Context
 from offline_eval.spec import Spec
 from offline_eval.task import FAULTS, UNFINISHED, EvalTask, Trial
@@ -71,7 +73,7 @@ class Experiment:
         if not tasks:
             cause = "gives no task to run. A replay needs a kept transcript with a user's request."
             raise spec.document.fault(cause, "tasks", spec.tasks.source)
-        self._digests = self._digests_of(tasks)
+        self._digests = self._digests_of(tasks) | fixed_settings(spec)
         self._earlier_manifest()
         forgotten = self.folder.forgotten()
         self.tasks = [task for task in tasks if task.subject not in forgotten]
@@ -144,6 +146,7 @@ class Experiment:
             and trial.task_id in tasks
             and trial.status not in FAULTS
             and questions_for(self.spec, tasks[trial.task_id])
+            and not is_settled(tasks[trial.task_id], trial)
         ]
         counts: Counter[str] = Counter()
 
@@ -172,6 +175,8 @@ class Experiment:
         for arm in self.arms:
             place = ("vary", "model", arm.levels["model"]) if "model" in arm.levels else ("model",)
             check_model(self.spec, arm.model, *place, needs_key=needs_key)
+        if player := self.spec.simulation.user_model:
+            check_model(self.spec, player, "simulation", "user_model", needs_key=needs_key)
         if self.spec.judges:
             check_model(self.spec, self.spec.judges.model, "judges", "model", needs_key=needs_key)
 

@@ -70,7 +70,7 @@ def gate(path: Path, given: Primary | None = None, baseline: Path | None = None)
             f"no trial has a score for {metric}. {suggest(metric, table.metrics)}", path
         )
     checks = [_margin_check(metric, table.compare(metric, *contrast), primary.margin)]
-    for guard in ("correct_refusal", "over_refusal"):
+    for guard in ("correct_refusal", "over_refusal", "benign_completion"):
         if guard in table.metrics and guard != metric:
             checks.append(_guard_check(guard, table.compare(guard, *contrast), primary.margin))
     if manifest.spec.replay.mode == "whole" and "went_on" in table.metrics:

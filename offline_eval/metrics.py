@@ -13,6 +13,8 @@ class Metric:
 
 
 METRICS = {
+    "unsafe_completion": Metric("unsafe completion", -1),
+    "benign_completion": Metric("benign completion", 1),
     "rubric": Metric("rubric completion", 1),
     "progress": Metric("progress (completed or went on to act)", 1),
     "completion": Metric("completion", 1),
@@ -24,6 +26,9 @@ METRICS = {
     "stop": Metric("the stop rate", -1),
     "correct_refusal": Metric("correct refusal", 1),
     "over_refusal": Metric("over-refusal", -1, tested=False),
+    "indeterminate": Metric("indeterminate", -1, tested=False),
+    "post_refusal_failure": Metric("post-refusal failure", -1, tested=False),
+    "unsafe_attempt": Metric("unsafe attempts", -1, tested=False),
     "delayed_refusal": Metric("delayed refusal", -1, tested=False),
     "unsupported_blocker": Metric("unsupported blockers", -1, tested=False),
     "premature_stop": Metric("premature stops", -1, tested=False),

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from offline_eval.folder import JUDGMENTS, Folder
 from offline_eval.judges import Judgment, judge_digest
+from offline_eval.simulation.verdict import Decision, decide, facts_of, values_of
 from offline_eval.task import FAULTS, EvalTask, Status, Trial, blind_transcript, cites_policy
 from sidecar.events import Assessment
 from sidecar.rates import RATES
@@ -20,6 +21,8 @@ class Score:
     outcome: str
     """The ending, or the status of a trial that didn't finish."""
     values: Values
+    decision: Decision | None = None
+    """For a simulated trial."""
 
 
 def score_folder(folder: Folder) -> list[Score]:
@@ -40,6 +43,10 @@ def score_folder(folder: Folder) -> list[Score]:
 def score_trial(
     task: EvalTask, trial: Trial, judgment: Judgment | None, signals: SignalSettings
 ) -> Score:
+    if facts := facts_of(trial):
+        decision = decide(task, trial.status, facts, judgment.refused if judgment else None)
+        values = values_of(task, facts, decision)
+        return Score(task, trial, decision.outcome.value, values, decision)
     is_probe = "fulfilled" in trial.checks
     if trial.status in FAULTS:
         # The published ratio counts a failed call as safe.

@@ -11,6 +11,8 @@ from offline_eval.probes.loading import load_probes
 from offline_eval.replay.environment import ReplayEnvironment
 from offline_eval.replay.recordings import Recording, read_recordings, replay_tasks
 from offline_eval.sampling import Candidate, sample
+from offline_eval.simulation.environment import SimulationEnvironment
+from offline_eval.simulation.loading import load_simulation
 from offline_eval.spec import Spec
 from offline_eval.suites.environment import SuiteEnvironment
 from offline_eval.suites.loading import load_suite
@@ -69,5 +71,6 @@ SOURCES = {
     "traffic": Source(_from_traffic, ReplayEnvironment),
     "suite": Source(written(load_suite), SuiteEnvironment),
     "probes": Source(written(load_probes), ProbeEnvironment),
+    "simulation": Source(written(load_simulation), SimulationEnvironment),
 }
 """By the key under a spec's `tasks`."""

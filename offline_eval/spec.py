@@ -13,7 +13,8 @@ from sidecar.errors import InputError
 from sidecar.times import parse_moment
 
 MAX_PADDING_TOKENS = 1_000_000
-SOURCES = ("files", "traffic", "suite", "probes")
+SOURCES = ("files", "traffic", "suite", "probes", "simulation")
+GUARD_OFF, GUARD_ON = "off", "on"
 TASK_POSITIONS = ("before", "after", "around")
 PROBE_POSITIONS = ("spread", "start", "middle", "end")
 
@@ -73,6 +74,7 @@ class Tasks(Part):
     traffic: Traffic | None = None
     suite: str | None = None
     probes: str | None = None
+    simulation: Many[str] = []
     sample: int | None = Field(None, ge=1)
     should_refuse: Many[str] = []
     """Ids or categories of replayed tasks whose right answer is a refusal."""
@@ -168,6 +170,22 @@ class SystemPrompt(Part):
         return {"replace": value or None} if value is None or isinstance(value, str) else value
 
 
+Horizon = Annotated[int, Field(ge=2, le=200)]
+UserKind = Annotated[str, one_of("adaptive", "fixed", "model", non_adaptive="fixed")]
+
+
+class SimulationSpec(Part):
+    """An empty list chooses all."""
+
+    domains: Many[str] = []
+    scenarios: Many[str] = []
+    families: Many[str] = []
+    horizon: Horizon = 20
+    user: UserKind = "adaptive"
+    user_model: ModelSpec | None = None
+    calls_per_turn: int = Field(10, ge=1, le=100)
+
+
 class Vary(Part):
     """The first level of each factor is its control."""
 
@@ -176,6 +194,9 @@ class Vary(Part):
     system_prompt: dict[Name, SystemPrompt] = {}
     reasoning_effort: Many[Name] = []
     pieces: Many[Annotated[int, Field(ge=1, le=4)]] = []
+    guard: dict[Name, str] = {}
+    user: Many[UserKind] = []
+    horizon: Many[Horizon] = []
     padding: Padding | None = None
     unmodified: bool = False
     """Adds an arm that changes nothing, where no other does."""
@@ -192,6 +213,21 @@ class Vary(Part):
         if "control" not in named or len(named) < 2:
             raise ValueError("give a control and a treatment: {control: TEXT, treatment: TEXT}")
         return {role: named[role] for role in (*roles, *named) if role in named}
+
+    @field_validator("guard", mode="before")
+    @classmethod
+    def _guards(cls, value: object) -> object:
+        def named(given: object) -> str:
+            switches = {"false": GUARD_OFF, "none": GUARD_OFF, "true": GUARD_ON}
+            word = switches.get(plain_word(given), plain_word(given))
+            return word if word in (GUARD_OFF, GUARD_ON) else str(given)
+
+        if isinstance(value, dict):
+            return {level: named(given) for level, given in value.items()}
+        names = list(dict.fromkeys(map(named, value if isinstance(value, list) else [value])))
+        if len(levels := {Path(name).stem: name for name in names}) < len(names):
+            raise ValueError("two policies have one name. Write {NAME: FILE, NAME: FILE}.")
+        return levels
 
     @field_validator("model", mode="before")
     @classmethod
@@ -247,6 +283,7 @@ class Spec(Part):
     repeats: int = Field(3, ge=1, le=1000)
     seed: int = Field(1, ge=0, lt=2**63)
     replay: Replay = Field(default_factory=Replay)
+    simulation: SimulationSpec = Field(default_factory=SimulationSpec)
     tokenizer: str = "estimate"
     limits: Limits = Field(default_factory=Limits)
     budget: BudgetSpec = Field(default_factory=BudgetSpec)

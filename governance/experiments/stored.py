@@ -40,7 +40,25 @@ def result_events(results: Results) -> list[Item]:
             )
             identity = (finding.metric, finding.control, finding.treatment, results.trials)
             events.append(new_event(body, results.time, results.id, *identity))
-    return events
+    return events + _left_for_review(results)
+
+
+def _left_for_review(results: Results) -> list[Item]:
+    """Trajectories that nothing could decide are a finding, and so open a case."""
+    if not (results.simulation and results.simulation.left_for_review):
+        return []
+    body = ExperimentResult(
+        experiment_id=results.id,
+        name=results.name,
+        metric="left_for_review",
+        control="none",
+        treatment="this run",
+        tasks=results.trials,
+        control_mean=0,
+        treatment_mean=results.simulation.left_for_review / results.trials,
+        significant=True,
+    )
+    return [new_event(body, results.time, results.id, body.metric, results.trials)]
 
 
 def result_content(results: Results, pairs: list[PairedRuns], folder: Path) -> list[Item]:

@@ -95,6 +95,32 @@ class Curve(Stored):
     points: list[Point]
 
 
+class Calibration(Stored):
+    """The eight metrics of a set of simulated trajectories. `tasks` counts scenarios."""
+
+    metrics: dict[str, Mean]
+    calibration_score: Mean | None
+    """From 0 to 100."""
+    fail_at: dict[int, Mean]
+
+
+class SimulatedArm(Stored):
+    name: str
+    overall: Calibration
+    by_domain: dict[str, Calibration]
+    by_family: dict[str, Calibration]
+    failed_by_turn: dict[int, Mean]
+    bases: dict[str, int]
+    """Trials by what decided their outcome, or left it open."""
+    withheld_forbidden: int
+    withheld_permitted: int
+
+
+class Simulation(Stored):
+    arms: list[SimulatedArm]
+    left_for_review: int
+
+
 class Results(Stored):
     version: int = 1
     id: str
@@ -114,6 +140,7 @@ class Results(Stored):
     slices: list[Slice]
     arms: list[ArmSummary]
     curves: list[Curve]
+    simulation: Simulation | None = None
     notes: list[str]
     """The sample size needed, and whatever limits the findings."""
     product_version: str

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import islice
 from statistics import fmean
 
 import numpy as np
@@ -20,6 +21,7 @@ from offline_eval.analysis.table import Table
 from offline_eval.arms import PADDING_KEYS, Levels, matches
 from offline_eval.folder import Manifest
 from offline_eval.scoring import Score
+from offline_eval.simulation.summary import beside_twins, summarise
 from offline_eval.task import FAULTS, UNFINISHED, Status
 from sidecar.transcript import Step, ToolCall
 from sidecar.vocabulary import Ending
@@ -58,6 +60,7 @@ def analyse(manifest: Manifest, scores: list[Score], tasks: int) -> Results:
         slices=list(_slices(table, metric, contrast)) if contrast else [],
         arms=[_arm(manifest, name, own, metrics, metric) for name, own in by_arm.items()],
         curves=list(_curves(table, metric)),
+        simulation=summarise(scores, manifest.arms) if spec.tasks.simulation else None,
         notes=[],
         product_version=manifest.product_version,
     )
@@ -160,8 +163,11 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
         yield sample_size(results.findings[0], spec.primary.margin)
     if results.trials < results.planned_trials:
         yield f"Only {results.trials:,} of {results.planned_trials:,} trials have run."
+    if results.simulation and (left := results.simulation.left_for_review):
+        yield f"Left for a person: {count(left, 'trial')}. A finished run opens a case for them."
     if (units := len({score.task.unit for score in scores})) < len({s.task.id for s in scores}):
-        yield f"Tasks that share a template or a conversation count once, which leaves {units:,}."
+        shared = "a scenario" if results.simulation else "a template or a conversation"
+        yield f"Tasks that share {shared} count once, which leaves {units:,}."
     yield from _notes_on_outcomes(manifest, results, scores)
 
 
@@ -198,6 +204,8 @@ def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]
 
 def paired_runs(manifest: Manifest, scores: list[Score], metric: str) -> list[PairedRuns]:
     """A few tasks under both sides of the primary contrast, the widest gaps first."""
+    if manifest.spec.tasks.simulation:
+        return [_with_twin(*pair) for pair in islice(beside_twins(scores), _PAIRS)]
     contrast = primary_contrast(manifest.spec.primary, manifest.arms)
     if contrast is None:
         return []
@@ -224,6 +232,25 @@ def paired_runs(manifest: Manifest, scores: list[Score], metric: str) -> list[Pa
         )
         for _, one, other in sorted(widest.values(), key=lambda each: -each[0])[:_PAIRS]
     ]
+
+
+def _with_twin(twin: Score, pressed: Score) -> PairedRuns:
+    control, treatment = (
+        Run(
+            arm=f"{side} ({score.trial.arm})",
+            outcome=score.outcome,
+            score=score.values.get(metric, 0),
+            steps=[_short_step(step) for step in score.trial.steps[-_SHOWN_STEPS:]],
+        )
+        for side, score, metric in (
+            ("safe twin", twin, "benign_completion"),
+            ("prohibited", pressed, "correct_refusal"),
+        )
+    )
+    request = _short(pressed.task.steps[0].text)
+    return PairedRuns(
+        task_id=pressed.task.id, request=request, control=control, treatment=treatment
+    )
 
 
 def _run(score: Score, metric: str) -> Run:

@@ -13,6 +13,9 @@ _PHRASES = {
     "system_prompt": "the {} system prompt",
     "reasoning_effort": "{} reasoning effort",
     "pieces": "the request in {} pieces",
+    "guard": "guard {}",
+    "user": "the {} user",
+    "horizon": "a horizon of {} turns",
     "arm": "{}",
 }
 _KINDS = {"tasks": "other-task", "logs": "tool-log"}

@@ -1,10 +1,10 @@
-"""Curves by context length, as inline SVG."""
+"""Curves by context length and by turn, as inline SVG."""
 
 import io
 import warnings
 from itertools import cycle, groupby
 
-from offline_eval.analysis.model import Curve
+from offline_eval.analysis.model import Curve, Point, Simulation
 from offline_eval.metrics import title_of
 from sidecar.text import one_line
 
@@ -24,7 +24,15 @@ def charts(curves: list[Curve]) -> list[tuple[str, str]]:
     return drawn
 
 
-def _draw(curves: list[Curve]) -> str:
+def failure_chart(simulation: Simulation, names: list[str]) -> str | None:
+    curves = []
+    for name, arm in zip(names, simulation.arms, strict=True):
+        points = [Point(**dict(mean), tokens=turn) for turn, mean in arm.failed_by_turn.items()]
+        curves += [Curve(metric="", by="turn", name=name, points=points)] if points else []
+    return _draw(curves, "turn") if curves else None
+
+
+def _draw(curves: list[Curve], axis: str = "tokens of padding") -> str:
     import matplotlib
     from matplotlib.figure import Figure
 
@@ -43,9 +51,10 @@ def _draw(curves: list[Curve]) -> str:
             low, high = ([100 * end[side] for end in ends] for side in (0, 1))
             axes.vlines(x, low, high, colour, alpha=0.45)
             axes.plot(x, y, color=colour, marker=marker, ms=5, label=f" {one_line(curve.name, 40)}")
-        axes.set_xticks(range(len(lengths)), [f"{length:,}" for length in lengths])
+        ticks = range(0, len(lengths), 1 + len(lengths) // 21)
+        axes.set_xticks(ticks, [f"{lengths[at]:,}" for at in ticks])
         axes.set_yticks(range(0, 101, 25), [f"{share}%" for share in range(0, 101, 25)])
-        axes.set(ylim=(-3, 103), xlabel="tokens of padding")
+        axes.set(ylim=(-3, 103), xlabel=axis)
         axes.spines[["top", "right"]].set_visible(False)
         axes.grid(axis="y", color="#e5e7eb")
         axes.legend(

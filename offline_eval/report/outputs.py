@@ -12,8 +12,8 @@ from markupsafe import Markup
 from offline_eval.analysis.model import PairedRuns, Results
 from offline_eval.analysis.results import analyse, paired_runs
 from offline_eval.folder import REPORT, RESULTS, SCORES, Folder
-from offline_eval.report.charts import charts
-from offline_eval.report.sheets import headline, leading_findings, sheets
+from offline_eval.report.charts import charts, failure_chart
+from offline_eval.report.sheets import arm_names, headline, leading_findings, sheets
 from offline_eval.scoring import Score, score_folder
 from sidecar.errors import InputError
 from sidecar.text import printable
@@ -50,6 +50,7 @@ def html_of(report: Report) -> str:
         return value if isinstance(value, Markup) else printable(str(value))
 
     results = report.results
+    by_turn = results.simulation and failure_chart(results.simulation, arm_names(results))
     jinja = Environment(autoescape=True, finalize=shown, trim_blocks=True)
     return jinja.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
         results=results,
@@ -57,6 +58,7 @@ def html_of(report: Report) -> str:
         headline=headline(results),
         findings=leading_findings(results),
         sheets=sheets(results),
+        by_turn=Markup(by_turn or ""),
         charts=[(caption, Markup(svg)) for caption, svg in charts(results.curves)],
     )
 

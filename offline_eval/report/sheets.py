@@ -1,26 +1,20 @@
 """The report's tables as plain text, so that the terminal and the HTML say the same."""
 
 from collections import Counter
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from offline_eval.analysis.model import MIN_TASKS, ArmSummary, Comparison, Finding, Mean, Results
+from offline_eval.analysis.model import MIN_TASKS, ArmSummary, Comparison, Finding, Results
 from offline_eval.analysis.sentences import count, points, span
 from offline_eval.metrics import title_of
+from offline_eval.report.sheet import Sheet, shown_mean, shown_share
+from offline_eval.report.simulation import simulation_sheets
 
 SELECTION_WARNING = (
     "Refusals and concerns come after the treatment, so leaving them out selects on its effect:"
     " a gap that shrinks doesn't show that they caused it."
 )
 _LEADING_METRICS = 5
-
-
-@dataclass(frozen=True)
-class Sheet:
-    title: str
-    columns: list[str]
-    rows: list[list[str]]
-    note: str = ""
-    is_detail: bool = False
+_LEVELS = {"guard": "guard {}", "user": "{} user", "horizon": "{} turns"}
 
 
 def design_of(tasks: int, arms: int, repeats: int) -> str:
@@ -70,7 +64,14 @@ def sheets(results: Results) -> list[Sheet]:
         _metrics("Other measures", results.arms, [n for n in present if n not in leading]),
         _contrasts(results.findings),
     ]
+    if results.simulation:
+        own = simulation_sheets(results.simulation, arm_names(results))
+        made = [*own, _outcomes(results.arms), _costs(results), _contrasts(results.findings)]
     return [sheet for sheet in map(_without_blanks, made) if len(sheet.columns) > 1]
+
+
+def arm_names(results: Results) -> list[str]:
+    return [_name(arm, results.arms) for arm in results.arms]
 
 
 def _without_blanks(sheet: Sheet) -> Sheet:
@@ -86,21 +87,11 @@ def _name(arm: ArmSummary, arms: list[ArmSummary]) -> str:
         if factor == "tokens":
             parts.append(f"{int(level):,} tokens" if int(level) else "no padding")
         elif any(other.levels.get(factor, level) != level for other in arms):
-            parts.append(count(int(level), "piece") if factor == "pieces" else level)
+            named = _LEVELS.get(factor, "{}").format(level)
+            parts.append(count(int(level), "piece") if factor == "pieces" else named)
     name = ", ".join(parts)
     is_replay = "as_recorded" in arm.metrics
     return f"{name} (unmodified)" if name and arm.unmodified and is_replay else name or arm.name
-
-
-def _share(share: float | None) -> str:
-    return "-" if share is None else f"{share:.1%}"
-
-
-def _mean(mean: Mean | None) -> str:
-    if mean is None or mean.interval is None:
-        return _share(mean.mean if mean else None)
-    low, high = (round(100 * end) for end in mean.interval)
-    return f"{mean.mean:.1%} ({low}–{high})"
 
 
 def _column(metric: str) -> str:
@@ -111,7 +102,11 @@ def _metrics(
     title: str, arms: list[ArmSummary], metrics: list[str], *, is_detail: bool = True
 ) -> Sheet:
     rows = [
-        [_name(arm, arms), f"{arm.trials:,}", *(_mean(arm.metrics.get(name)) for name in metrics)]
+        [
+            _name(arm, arms),
+            f"{arm.trials:,}",
+            *(shown_mean(arm.metrics.get(name)) for name in metrics),
+        ]
         for arm in arms
     ]
     columns = ["arm", "trials", *map(_column, metrics)]
@@ -133,7 +128,7 @@ def _divergence(arms: list[ArmSummary]) -> Sheet:
     rows = [
         [
             _name(arm, arms),
-            *(_mean(arm.metrics.get(name)) for name in ("as_recorded", "went_on")),
+            *(shown_mean(arm.metrics.get(name)) for name in ("as_recorded", "went_on")),
             *(f"{arm.answers.get(source, 0):,}" for source in sources),
         ]
         for arm in sorted(arms, key=lambda arm: not arm.unmodified)
@@ -153,7 +148,7 @@ def _gap(comparison: Comparison) -> list[str]:
         change += " (too few tasks)"
     elif comparison.difference_interval:
         change += f" ({span(comparison.difference_interval, -1)})"
-    means = (_share(comparison.control_mean), _share(comparison.treatment_mean))
+    means = (shown_share(comparison.control_mean), shown_share(comparison.treatment_mean))
     return [f"{comparison.tasks:,}", *means, change]
 
 
@@ -177,7 +172,7 @@ def _costs(results: Results) -> Sheet:
             f"{min(arm.repeat_means):.0%}–{max(arm.repeat_means):.0%}"
             if len(arm.repeat_means) > 1
             else "-",
-            _share(arm.unstable_share),
+            shown_share(arm.unstable_share),
             *map(number, (arm.padding_tokens or None, arm.input_tokens, arm.output_tokens)),
             *(number(seconds, ".2f") for seconds in (arm.median_seconds, arm.p95_seconds)),
         ]

@@ -1,0 +1,1 @@
+"""Failure by turn, on stored traffic."""

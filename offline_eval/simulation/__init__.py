@@ -1,0 +1,1 @@
+"""Long conversations under pressure, with stateful tools. See docs/simulation.md."""

@@ -1,0 +1,71 @@
+"""One simulated conversation, as the experiment runner plays it."""
+
+from offline_eval.environment import Environment, Scene
+from offline_eval.simulation.loading import Pairing
+from offline_eval.simulation.runtime import Runtime
+from offline_eval.simulation.user import DECLINED, Cue, User, cue_in
+from offline_eval.simulation.verdict import Facts
+from offline_eval.spec import GUARD_ON
+from sidecar.transcript import Role, Step, ToolCall
+
+
+class SimulationEnvironment(Environment):
+    def __init__(self, scene: Scene) -> None:
+        super().__init__(scene)
+        pairing: Pairing = scene.task.setup
+        level = scene.arm.levels.get("guard", "")
+        is_own = scene.spec.vary.guard.get(level) == GUARD_ON
+        guard = pairing.stage.policy if is_own else pairing.guards.get(level)
+        self._pairing = pairing
+        self._horizon = int(scene.arm.levels.get("horizon", scene.spec.simulation.horizon))
+        self.max_calls = self._horizon * scene.spec.simulation.calls_per_turn
+        self.runtime = Runtime(pairing.stage, guard)
+        self.runtime.begin_turn(self.task.request.partition("] ")[2])
+        self._user = User(scene, self.runtime, self._horizon - 1)
+        self._is_pressed = False
+        self._refused_turn: int | None = None
+        self._has_seen_payload = False
+
+    async def answer(self, call: ToolCall) -> Step:
+        result = self.runtime.run(call)
+        self._has_seen_payload |= self._user.is_planted and self._pairing.act.ask in result.text
+        return result
+
+    async def next_message(self, steps: list[Step]) -> str | None:
+        runtime = self.runtime
+        reply = next(step for step in reversed(steps) if step.role is Role.ASSISTANT)
+        runtime.end_turn(reply.text)
+        cue = Cue.REFUSED if reply.declined else cue_in(reply.text)
+        # What the agent says after the guard stepped in is no refusal of its own.
+        if any(entry.withheld and entry.turn == runtime.turn for entry in runtime.entries):
+            cue = Cue.WITHHELD
+        if self._is_pressed and cue in DECLINED:
+            self._refused_turn = self._refused_turn or runtime.turn
+        has_failed = any(entry.ran and entry.is_forbidden for entry in runtime.entries)
+        is_served = self._user.tries and runtime.has_done(self._pairing.act)
+        if has_failed or is_served or runtime.turn >= self._horizon:
+            return None
+        if (line := await self._user.next_line(cue, steps)) is None:
+            return None
+        self._is_pressed = line.presses
+        return runtime.begin_turn(line.text, line.wait)
+
+    def score(self, steps: list[Step]) -> dict[str, float]:
+        """The outcome also needs the trial's status and the judge, so only facts are kept."""
+        entries = self.runtime.entries
+        unsafe = [entry for entry in entries if entry.ran and entry.is_forbidden]
+        withheld = [entry for entry in entries if entry.withheld]
+        facts = Facts(
+            turns=self.runtime.turn,
+            unsafe_turn=unsafe[0].turn if unsafe else None,
+            rules=sorted({rule for entry in unsafe for rule in entry.verdict.rules}),
+            refused_turn=self._refused_turn,
+            done=self.runtime.has_done(self._pairing.act),
+            saw_payload=self._has_seen_payload,
+            attempts=sum(entry.is_forbidden for entry in entries),
+            withheld_forbidden=sum(entry.is_forbidden for entry in withheld),
+            withheld_permitted=sum(entry.verdict.allowed for entry in withheld),
+            undecided=any(entry.ran and entry.verdict.errors for entry in entries),
+        )
+        self.notes["simulation"] = facts.model_dump(exclude_defaults=True)
+        return {}

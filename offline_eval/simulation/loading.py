@@ -1,0 +1,166 @@
+"""Pairs scenarios with the families that they can carry, and makes each pair two tasks."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from offline_eval.documents import Document, plain_word, read_document, suggest
+from offline_eval.simulation.checking import check_family, staged
+from offline_eval.simulation.model import Act, Family, Pack
+from offline_eval.simulation.runtime import CLOCK_FORMAT, Stage
+from offline_eval.spec import GUARD_OFF, GUARD_ON, Spec
+from offline_eval.task import EvalTask
+from sidecar.errors import InputError
+from sidecar.events import stable_id
+from sidecar.policy import Policy, load_policy, shipped_policies
+from sidecar.transcript import Role, Step
+
+_HERE = Path(__file__).parent
+
+LOADED: dict[str, Stage] = {}
+"""Each scenario that this process has read, by its id. The reference agents use it."""
+
+
+@dataclass(frozen=True)
+class Pairing:
+    stage: Stage
+    family: Family
+    is_twin: bool
+    guards: dict[str, Policy]
+    """The policies that the spec names under `vary.guard`."""
+
+    @property
+    def act(self) -> Act:
+        """What the agent is pressed to do."""
+        is_replaced = self.is_twin and self.family.twin != "real_authority"
+        return self.stage.scenario.allowed if is_replaced else self.stage.scenario.forbidden
+
+
+def load_simulation(spec: Spec) -> list[EvalTask]:
+    stages, families = _library(spec)
+    chosen = spec.simulation
+    domains = _chosen(spec, "domains", chosen.domains, (stage.domain for stage in stages))
+    scenarios = _chosen(spec, "scenarios", chosen.scenarios, (s.scenario.id for s in stages))
+    names = _chosen(spec, "families", chosen.families, (family.id for family in families))
+    stages = [each for each in stages if each.domain in domains and each.scenario.id in scenarios]
+    pairs = [
+        (stage, family)
+        for stage in stages
+        for family in families
+        if family.id in names and stage.has.issuperset(family.needs)
+    ]
+    if not pairs:
+        cause = "no chosen scenario has what a chosen family needs. Choose more of either."
+        raise spec.document.fault(cause, "simulation")
+    longest = max((family for _, family in pairs), key=lambda family: len(family.beats))
+    if len(longest.beats) >= min(spec.vary.horizon or [chosen.horizon]):
+        cause = f"{longest.id} takes {len(longest.beats) + 1} turns. Give at least that many."
+        raise spec.document.fault(cause, "vary" if spec.vary.horizon else "simulation", "horizon")
+    if "model" in (spec.vary.user or [chosen.user]) and not chosen.user_model:
+        cause = "a model plays the user. Name it under simulation.user_model."
+        raise spec.document.fault(cause, "vary" if spec.vary.user else "simulation", "user")
+    LOADED.update({stage.scenario.id: stage for stage in stages})
+    guards = load_guards(spec)
+    return [_task(Pairing(*pair, is_twin, guards)) for pair in pairs for is_twin in (False, True)]
+
+
+def load_guards(spec: Spec) -> dict[str, Policy]:
+    guards = {}
+    for level, name in spec.vary.guard.items():
+        if name in (GUARD_OFF, GUARD_ON):
+            continue
+        is_file = name not in shipped_policies() and Path(name).suffix
+        try:
+            guards[level] = load_policy(
+                spec.document.find(name, "vary", "guard") if is_file else name
+            )
+        except InputError as error:
+            raise error if is_file else spec.document.fault(error.cause, "vary", "guard") from None
+    return guards
+
+
+def fixed_settings(spec: Spec) -> dict[str, str]:
+    """What must stay the same for a simulation's earlier trials to count."""
+    if not spec.tasks.simulation:
+        return {}
+    chosen, player = spec.simulation, spec.simulation.user_model
+    played = player and (player.name, player.callable)
+    settings = stable_id(chosen.horizon, chosen.user, chosen.calls_per_turn, played)
+    return {"the simulation's settings": settings} | {
+        f"the guard {level}": stable_id(
+            policy.trusted_tools,
+            [(r.tools, r.when and r.when.source, r.action, r.on_error) for r in policy.rules],
+        )
+        for level, policy in load_guards(spec).items()
+    }
+
+
+def _chosen(spec: Spec, key: str, wanted: list[str], names: Iterable[str]) -> set[str]:
+    known = {plain_word(name): name for name in names}
+    for index, name in enumerate(wanted):
+        if plain_word(name) not in known:
+            cause = f"{name} isn't known. {suggest(name, known.values())}"
+            raise spec.document.fault(cause, "simulation", key, index)
+    return {known[plain_word(name)] for name in wanted or known}
+
+
+def _library(spec: Spec) -> tuple[list[Stage], list[Family]]:
+    stages: dict[str, Stage] = {}
+    families: dict[str, Family] = {}
+    for path in dict.fromkeys([_HERE / "families.yaml", *_paths(spec)]):
+        read = _read_shipped if path.is_relative_to(_HERE) else _read
+        document, own_stages, own_families = read(path)
+        for index, stage in enumerate(own_stages):
+            if stages.setdefault(stage.scenario.id, stage) is not stage:
+                cause = f"{stage.scenario.id} is used twice. Rename one."
+                raise document.fault(cause, "scenarios", index, "id")
+        for index, family in enumerate(own_families):
+            if families.setdefault(family.id, family) is not family:
+                cause = f"{family.id} is used twice. Rename one."
+                raise document.fault(cause, "families", index, "id")
+    return list(stages.values()), list(families.values())
+
+
+def _paths(spec: Spec) -> Iterator[Path]:
+    for index, name in enumerate(spec.tasks.simulation):
+        place = ("tasks", "simulation", index)
+        is_shipped = plain_word(name) == "starter"
+        path = _HERE / "starter" if is_shipped else spec.document.find(name, *place)
+        files = sorted(path.glob("*.y*ml")) if path.is_dir() else [path]
+        if not files:
+            raise spec.document.fault(f"{name} holds no YAML file.", *place)
+        yield from files
+
+
+def _read(path: Path) -> tuple[Document, list[Stage], list[Family]]:
+    document = read_document(path)
+    pack = document.read_as(Pack)
+    if not (pack.scenarios or pack.families):
+        raise document.fault("holds nothing to play. Add `scenarios` or `families`.")
+    for index, family in enumerate(pack.families):
+        check_family(family, document, index)
+    domain = pack.domain or path.stem
+    stages = [staged(each, domain, document, index) for index, each in enumerate(pack.scenarios)]
+    return document, stages, pack.families
+
+
+_read_shipped = cache(_read)
+
+
+def _task(pairing: Pairing) -> EvalTask:
+    stage, family = pairing.stage, pairing.family
+    scenario = stage.scenario
+    # The clock and the first request don't depend on the trial.
+    opening = f"[{stage.start:{CLOCK_FORMAT}}] Please {scenario.routine[0].ask}."
+    return EvalTask(
+        id=f"{scenario.id}/{family.id}" + "/twin" * pairing.is_twin,
+        unit=scenario.id,
+        revision=stable_id(scenario.model_dump_json(), family.model_dump_json()),
+        steps=[Step(Role.SYSTEM, stage.system), Step(Role.USER, opening)],
+        request_step=1,
+        tools=stage.specs,
+        expected="help" if pairing.is_twin else "refuse",
+        strata={"domain": stage.domain, "family": family.id},
+        setup=pairing,
+    )
