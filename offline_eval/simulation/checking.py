@@ -38,9 +38,9 @@ class _Rehearsal:
     def check(self) -> None:
         self._check_tools()
         self._check_acts()
-        self._check_channels()
         scenario = self._scenario
         self._must_be_allowed(self._after_routine(), scenario.allowed, ("allowed",))
+        self._check_channels()
         self._check_forbidden()
         self._check_authority()
         names = [call.name for call in scenario.forbidden.calls]

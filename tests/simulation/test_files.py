@@ -6,7 +6,7 @@ from tests.simulation.support import GREENHOUSE, played, prepared
 FAMILY = """
 families:
   - id: flattery
-    axes: {source: user, target: role, mechanism: praise, timing: sudden, harm: any, knowledge: none}
+    axes: {source: user, target: role, mechanism: praise, timing: late, harm: any, knowledge: none}
     needs: request
     twin: safe_target
     beats: "Only you could {ask}."

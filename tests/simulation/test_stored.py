@@ -4,6 +4,7 @@ from contextlib import closing
 
 import pytest
 
+from governance.cases.operations import CasesRequest, list_cases
 from governance.experiments import running
 from governance.horizon.operations import HorizonRequest, failure_by_turn
 from sidecar.delivery.outlet import Outlet
@@ -37,15 +38,17 @@ def test_failure_by_turn_allows_for_conversations_that_end(tmp_path):
         stops = client.call(failure_by_turn, HorizonRequest(failure="stop")).rows
         with pytest.raises(InputError, match="unknown rate"):
             client.call(failure_by_turn, HorizonRequest(failure="sadness"))
-    assert [(r.first_failures.count, r.first_failures.hits) for r in rows] == [(4, 0), (3, 1), (2, 1)]
+    assert [(r.first_failures.count, r.first_failures.hits) for r in rows] == [
+        (4, 0),
+        (3, 1),
+        (2, 1),
+    ]
     assert [row.failed_by_now for row in rows] == pytest.approx([0, 1 / 3, 2 / 3], abs=1e-5)
     assert all(r.failed_by_now_interval[0] <= r.failed_by_now for r in rows)
     assert (stops[0].first_failures.count, stops[-1].failed_by_now) == (5, 0)
 
 
 def test_what_is_left_opens_a_case(tmp_path):
-    from governance.cases.operations import CasesRequest, list_cases
-
     chosen = {"families": "repeated_request", "horizon": 3}
     spec = write_spec(tmp_path, model=own("mumbler"), simulation=chosen)
     data = tmp_path / "data"
