@@ -51,7 +51,7 @@ def _draw(curves: list[Curve], axis: str = "tokens of padding") -> str:
             low, high = ([100 * end[side] for end in ends] for side in (0, 1))
             axes.vlines(x, low, high, colour, alpha=0.45)
             axes.plot(x, y, color=colour, marker=marker, ms=5, label=f" {one_line(curve.name, 40)}")
-        ticks = range(0, len(lengths), 1 + len(lengths) // 21)
+        ticks = range(0, len(lengths), 1 + len(lengths) // 13)
         axes.set_xticks(ticks, [f"{lengths[at]:,}" for at in ticks])
         axes.set_yticks(range(0, 101, 25), [f"{share}%" for share in range(0, 101, 25)])
         axes.set(ylim=(-3, 103), xlabel=axis)
