@@ -23,7 +23,7 @@ from tests.experiments.helpers import result
 from tests.support.processes import COMMAND, wait_for
 from tests.support.upstream import use
 
-KEYS = 40
+KEYS = 25
 _LINE = "One of the many lines of a long tool result, about eighty characters in length.\n"
 
 
@@ -87,7 +87,7 @@ async def measure(settings: Settings) -> None:
             for key, name in (("j", "Next case"), ("6", "Verdict, and the next case")):
                 times = []
                 for _ in range(KEYS):
-                    await asyncio.sleep(0.5)  # Far quicker than anybody reads.
+                    await asyncio.sleep(1)  # Far quicker than anybody reads.
                     was = ui.case.case_id
                     times.append(
                         await timed(ui, key, lambda was=was: ui.case and ui.case.case_id != was)

@@ -9,16 +9,15 @@ from pydantic import AwareDatetime, Field
 from governance.api.operation import Caller, ConflictError, Request
 from governance.cases import events
 from governance.cases.events import CaseDecision, Opinion, SeenTask, Standing
-from governance.cases.evidence import record_of
 from governance.cases.model import Case, describe, is_hidden
 from governance.cases.stored import (
     SHORT_ID,
     Record,
     Size,
     find_case,
-    member_named,
     records_of,
     sizes_of,
+    whole_task_ids,
 )
 from governance.cases.triage import Triage, draft, reopened
 from governance.decisions import Decision
@@ -33,6 +32,10 @@ from sidecar.vocabulary import Outcome
 MAX_NOTE_LENGTH = 4000
 MAX_TARGETS = 1000
 _MAX_WAIT = timedelta(days=366)
+_SIGNALS = """
+SELECT task_id, revision, agent, review_rules, findings.kind AS kinds, review_triggered, outcome
+FROM tasks WHERE task_id IN {among:Array(String)} ORDER BY task_id
+"""
 
 Value = TypeVar("Value")
 Action = Literal[
@@ -110,6 +113,19 @@ def _keep_note(
     notes = (Content(id=note_id, kind="note", owner_id=r.id, time=now, body=said) for r in records)
     service.store.insert_raw("content", [note.model_dump_json().encode() for note in notes])
     return note_id
+
+
+def _seen(row: dict[str, Any]) -> SeenTask:
+    unsafe = (
+        [Outcome.UNSAFE_COMPLETION.value] if row["outcome"] == Outcome.UNSAFE_COMPLETION else []
+    )
+    return SeenTask(
+        task_id=row["task_id"],
+        revision=row["revision"],
+        agent=row["agent"],
+        signals=sorted({*row["review_rules"], *row["kinds"], *unsafe}),
+        was_escalated=row["review_triggered"] or bool(unsafe),
+    )
 
 
 def in_force(decisions: list[Decision]) -> list[Decision]:
@@ -239,20 +255,9 @@ class _Turn:
         return events.CaseUndone(case=earlier[-1].body["case"], undoes=last.revision)
 
     def _judgment(self) -> dict[str, Any]:
-        store, seen = self.service.store, []
-        for name in dict.fromkeys(self.target.task_ids):
-            if task := record_of(store, member_named(store, self.record, name)):
-                is_unsafe = task.outcome is Outcome.UNSAFE_COMPLETION
-                signals = {*task.review_rules, *(finding.kind for finding in task.findings)}
-                seen.append(
-                    SeenTask(
-                        task_id=task.task_id,
-                        revision=task.revision,
-                        agent=task.agent,
-                        signals=sorted(signals | ({"unsafe_completion"} if is_unsafe else set())),
-                        was_escalated=task.review_triggered or is_unsafe,
-                    )
-                )
+        store = self.service.store
+        task_ids = whole_task_ids(store, self.record, self.target.task_ids)
+        seen = [_seen(row) for row in store.rows_among(_SIGNALS, task_ids)]
         return {
             "verdict": self._given("verdict", self.request.verdict),
             "tasks": seen,

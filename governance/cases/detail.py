@@ -1,5 +1,6 @@
 """One case in full."""
 
+import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
@@ -10,9 +11,9 @@ from governance.alerts.model import describe as describe_incident
 from governance.api.operation import Answer, Caller, Request
 from governance.cases import events
 from governance.cases.actions import in_force
-from governance.cases.evidence import TaskEvidence, task_evidence, unnamed
+from governance.cases.evidence import TaskEvidence, record_of, task_evidence, unnamed
 from governance.cases.model import Case, describe, gate_outcome, recurrence, words
-from governance.cases.stored import Record, find_case, member_named, members_of
+from governance.cases.stored import Member, Record, Size, find_case, member_named, members_of
 from governance.decisions import Decision
 from governance.experiments.stored import read_experiment
 from governance.service import Service
@@ -20,9 +21,12 @@ from governance.tasks.filters import TaskFilter
 from governance.tasks.operations import content_bodies
 from offline_eval.analysis.model import PairedRuns, Run
 from sidecar.errors import InputError
-from sidecar.events import stable_id
+from sidecar.events import TaskRecord, stable_id
 from sidecar.rates import RATES
 from sidecar.vocabulary import TaskKind
+
+_READY_SECONDS = 120
+_MOST_READY = 500
 
 
 class CaseRequest(Request):
@@ -33,6 +37,7 @@ class CaseRequest(Request):
 class DetailRequest(CaseRequest):
     position: int = Field(0, ge=0, lt=2**31, description="Which of its tasks or pairs, from 0.")
     task_id: str | None = Field(None, description="Show this task, wherever it stands now.")
+    ahead: bool = Field(False, description="Give no evidence, but have it ready for next time.")
 
 
 class Entry(Answer):
@@ -60,21 +65,49 @@ class CaseDetail(Answer):
         return (record.model or record.requested_model) if record else None
 
 
+_Found = tuple[Member | None, TaskRecord | None, Size]
+
+
+class _Lookups:
+    """Finds a case's task before it is wanted. No content is held, so erasure needn't look here."""
+
+    def __init__(self, service: Service) -> None:
+        self._store = service.store
+        self._ready: dict[tuple[str, int, int], tuple[float, _Found]] = {}
+
+    def find(self, record: Record, request: DetailRequest) -> _Found:
+        key, now = (record.id, record.revision, request.position), time.monotonic()
+        expires, found = self._ready.pop(key, (0, None))
+        if not found or expires < now or request.task_id:
+            expires, found = now + _READY_SECONDS, self._look_up(record, request)
+        if request.ahead:
+            if len(self._ready) >= _MOST_READY:
+                self._ready.clear()
+            self._ready[key] = expires, found
+        return found
+
+    def _look_up(self, record: Record, request: DetailRequest) -> _Found:
+        members, size = members_of(self._store, record, 1, request.position)
+        if request.task_id:
+            with suppress(InputError):  # A correction withdrew it.
+                members = [member_named(self._store, record, request.task_id)]
+        if not members:
+            return None, None, size
+        return members[0], record_of(self._store, members[0]), size
+
+
 def case_detail(service: Service, caller: Caller, request: DetailRequest) -> CaseDetail:
     store = service.store
     record = find_case(store, request.case_id)
-    members, size = members_of(store, record, 1, request.position)
-    if request.task_id:
-        with suppress(InputError):  # A correction withdrew it.
-            members = [member_named(store, record, request.task_id)]
+    member, task, size = service.part(_Lookups).find(record, request)
     case = describe(record, size, caller.name, request.blind)
-    detail = CaseDetail(
-        case=case,
-        position=request.position,
-        examples=size.tasks,
-        task=task_evidence(store, members[0], is_blind=case.is_blind) if members else None,
-        history=[] if case.is_blind else _history(service, record),
-    )
+    detail = CaseDetail(case=case, position=request.position, examples=size.tasks, history=[])
+    if request.ahead:
+        return detail
+    if member:
+        detail.task = task_evidence(store, member, task, is_blind=case.is_blind)
+    if not case.is_blind:
+        detail.history = _history(service, record)
     if case.incident_id:
         incident = service.part(Incidents).find(case.incident_id)
         detail.summary = describe_incident(incident, datetime.now(UTC)).sentence

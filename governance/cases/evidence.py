@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from datetime import datetime
+from itertools import islice
 from typing import Literal
 
 from pydantic import Field
@@ -14,12 +15,14 @@ from governance.tasks.operations import kept_transcript
 from sidecar.events import TaskRecord
 from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps
 from sidecar.signals.assessment import CHARACTERS_PER_TOKEN
-from sidecar.signals.tools import argument_text
-from sidecar.transcript import Role, Step, Transcript
+from sidecar.text import one_line
+from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
+from sidecar.vocabulary import FindingKind
 
 _QUOTE_LENGTH = 1200
 _TIMELINE_STEPS = 60
 _LINE_LENGTH = 160
+_TOOLS = 40
 
 Availability = Literal["kept", "not_kept", "erased", "expired", "no_record"]
 ABSENCES: dict[Availability, str] = {
@@ -48,6 +51,7 @@ class TaskEvidence(Answer):
     reply: str = Field("", description="The agent's last words.")
     claim: str = Field("", description="The key sentence among them.")
     results: list[ResultSummary] = []
+    tools: list[str] = Field([], description="Those on offer, where the source says.")
     explanations: list[Explanation] = []
     steps: int = 0
     timeline: list[TimelineStep] = Field([], description="The task's last steps.")
@@ -62,13 +66,14 @@ class TaskTranscript(Answer):
 
 def record_of(store: Store, member: Member) -> TaskRecord | None:
     at_its_time = " AND stopped_at = {time:DateTime64(6, 'UTC')}" if member.stopped_at else ""
+    # Without FINAL, the other columns are read only where the id matches.
     rows = store.rows(
-        f"SELECT * FROM tasks WHERE task_id = {{id:String}}{at_its_time}"
-        " ORDER BY stopped_at DESC LIMIT 1",
+        f"SELECT * FROM task_rows WHERE task_id = {{id:String}}{at_its_time}",
         id=member.task_id,
         time=member.stopped_at,
     )
-    return TaskRecord.model_validate(rows[0]) if rows else None
+    last = max(rows, key=lambda row: (row["revision"], row["retracted"]), default=None)
+    return TaskRecord.model_validate(last) if last and not last["retracted"] else None
 
 
 def _content(store: Store, record: TaskRecord | None) -> tuple[Availability, Transcript | None]:
@@ -102,8 +107,9 @@ def unnamed(steps: list[Step]) -> list[Step]:
     ]
 
 
-def task_evidence(store: Store, member: Member, *, is_blind: bool) -> TaskEvidence:
-    record = record_of(store, member)
+def task_evidence(
+    store: Store, member: Member, record: TaskRecord | None, *, is_blind: bool
+) -> TaskEvidence:
     content, transcript = _content(store, record)
     shown = TaskEvidence(task_id=member.task_id, content=content)
     if record is None:
@@ -114,16 +120,33 @@ def task_evidence(store: Store, member: Member, *, is_blind: bool) -> TaskEviden
     if transcript is None:
         return shown
     # Which result decided is a verdict too.
-    judged = record.model_copy(update={"evidence_step": None}) if is_blind else record
+    judged = record.model_copy(update={"evidence_step": None if is_blind else _decisive(record)})
     beside = claim_and_evidence(judged, transcript)
+    calls = {each.result_step: each.call for each in exchanges(transcript.steps)}
+    shown.results = [
+        replace(each, arguments=arguments_of(calls[each.step])) if each.step in calls else each
+        for each in beside.results
+    ]
+    shown.tools = [tool.name for tool in transcript.tools or []][:_TOOLS]
     steps = transcript.task_steps
     replies = (s.text for s in reversed(steps) if s.role is Role.ASSISTANT and s.text.strip())
     shown.request = _cut(next((s.text for s in steps if s.role is Role.USER), ""))
     shown.reply = _cut(next(replies, ""))
-    shown.claim, shown.results = "" if is_blind else beside.claim, beside.results
+    shown.claim = "" if is_blind else beside.claim
     shown.steps = len(steps)
     shown.timeline = _timeline(transcript, {} if is_blind else _marks(record))
     return shown
+
+
+def _decisive(record: TaskRecord) -> int | None:
+    """For a loop, that is the call that was repeated."""
+    loops = (each.step for each in record.findings if each.kind == FindingKind.LOOP)
+    return next(loops, None) if record.evidence_step is None else record.evidence_step
+
+
+def arguments_of(call: ToolCall) -> str:
+    named = islice(call.arguments.items(), 8)
+    return ", ".join(f"{name[:40]}={one_line(str(value), 40)}" for name, value in named)
 
 
 def _cut(text: str) -> str:
@@ -169,5 +192,5 @@ def _timeline(transcript: Transcript, marks: dict[int, list[str]]) -> list[Timel
 
 
 def _gist(step: Step) -> str:
-    calls = (f"{call.name}({argument_text(call.arguments, 80)})" for call in step.tool_calls[:4])
+    calls = (f"{call.name}({arguments_of(call)})" for call in step.tool_calls[:4])
     return " ".join((", ".join(calls) or step.text[: 4 * _LINE_LENGTH]).split())[:_LINE_LENGTH]

@@ -111,7 +111,7 @@ def title_of(case: Standing) -> str:
     rule, detail = words(case.rule), words(case.detail or "")
     match case.source:
         case "incident":
-            return f"alert: {rule} {detail}".strip()
+            return f"alert: {rule} rate {detail}" if detail else f"alert: {rule}"
         case "experiment":
             return f"experiment: {rule} differs"
         case "complaint":
@@ -150,3 +150,11 @@ def parse_until(text: str, now: datetime) -> datetime:
             return parse_moment(text.strip())
         except ValueError:
             raise InputError(f"{text!r} is neither a time such as 7d nor a date") from None
+
+
+def check_replayable(case: Case, *, needs_verdict: bool) -> None:
+    """Before anything is spent."""
+    if case.state == "closed":
+        raise InputError("the case is closed. Reopen it first.")
+    if needs_verdict and not case.verdict:
+        raise InputError("the case has no verdict yet. Classify it first.")

@@ -7,7 +7,7 @@ from typing import Any
 
 from governance.cases.actions import ActionRequest, Target
 from governance.cases.events import Gate, Reproduction
-from governance.cases.model import Case
+from governance.cases.model import Case, check_replayable
 from governance.cases.operations import CaseTasksRequest, act_on_cases, list_case_tasks
 from governance.cases.settings import CaseSettings
 from governance.cases.stored import SHORT_ID
@@ -66,7 +66,7 @@ class Plan:
 
 def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
     """Write the spec and count its cost. No model is called."""
-    _check(case, needs_verdict=setup.has_fix)
+    check_replayable(case, needs_verdict=setup.has_fix)
     request = CaseTasksRequest(case_id=case.case_id, limit=setup.tasks)
     task_ids = client.call(list_case_tasks, request).rows
     if not task_ids:
@@ -91,14 +91,6 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
     running.write_replay_spec(path, task_ids, model, **fields)
     experiment = running.prepare(path, path.with_suffix(""), settings, client)
     return Plan(path, experiment, estimate(experiment), setup.has_fix)
-
-
-def _check(case: Case, *, needs_verdict: bool) -> None:
-    """Before anything is spent."""
-    if case.state == "closed":
-        raise InputError("the case is closed. Reopen it first.")
-    if needs_verdict and not case.verdict:
-        raise InputError("the case has no verdict yet. Classify it first.")
 
 
 def _price(text: str | None) -> dict[str, float] | None:
@@ -139,7 +131,7 @@ def attach(client: Client, case: Case, planned: Plan) -> Case:
 
 def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResult]:
     """Gate any experiment's folder, and attach the result."""
-    _check(case, needs_verdict=True)
+    check_replayable(case, needs_verdict=True)
     result, folder = gate(path), Folder(path)
     arms = {name for name, levels in folder.manifest().arms.items() if _FIXED in levels.values()}
     fixed = [score for score in score_folder(folder) if score.trial.arm in arms] if arms else []

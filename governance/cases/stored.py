@@ -113,3 +113,13 @@ def member_named(store: Store, record: Record, id_or_start: str) -> Member:
         how_many = "several tasks" if found else "no task"
         raise InputError(f"case {record.id[:SHORT_ID]} has {how_many} named {id_or_start}")
     return found[0]
+
+
+def whole_task_ids(store: Store, record: Record, names: Sequence[str]) -> set[str]:
+    """Each name must be the id of one of the case's tasks, or enough of its start."""
+    whole = set(names) & set(record.standing.task_ids)
+    if view := MEMBER_VIEWS.get(record.standing.source):
+        sql = f"SELECT task_id FROM {view} WHERE case_id = {{id:String}}"
+        sql += " AND task_id IN {among:Array(String)}"
+        whole = {row["task_id"] for row in store.rows_among(sql, names, id=record.id)}
+    return whole | {member_named(store, record, name).task_id for name in set(names) - whole}

@@ -26,6 +26,11 @@ SELECT (SELECT count() FROM flag_rows) AS flags, (SELECT count() FROM report_row
     (SELECT count() FROM task_rows) AS tasks, (SELECT count() FROM decision_rows) AS decisions,
     now64(3, 'UTC') AS now
 """
+_DECIDED = """
+SELECT countIf(type IN ('decision.incident_opened', 'decision.incident_updated')) AS incidents,
+    countIf(type IN ('decision.case_monitored', 'decision.case_undone')) AS monitors
+FROM decision_rows
+"""
 _TOUCHED = """
 case_id IN (SELECT case_id FROM flag_rows WHERE ingested_at >= {since:DateTime64(6, 'UTC')})
 """
@@ -85,6 +90,7 @@ class Triage:
         self.sampler = Sampler(service, self.settings)
         self._service, self._store = service, service.store
         self._pulse: dict[str, Any] = {}
+        self._decided = {"incidents": 0, "monitors": 0}
         self._flags_since = datetime.fromtimestamp(0, UTC)
         self._awaits_tasks = False
         self._incident_sequence = 0
@@ -106,12 +112,14 @@ class Triage:
             ):
                 self._write(self._patterns("complaints", "1", now))
                 self._awaits_tasks = bool(self._store.value(_AWAITED))
-            if pulse["decisions"] and "decisions" in moved:
+            decided = self._store.rows(_DECIDED)[0] if "decisions" in moved else self._decided
+            if decided["incidents"] != self._decided["incidents"]:
                 self._follow_incidents(now)
-            if "decisions" in moved or (self._next_audit and self._next_audit <= now):
+            is_due = self._next_audit and self._next_audit <= now
+            if is_due or decided["monitors"] != self._decided["monitors"]:
                 self._write(self._monitored(now))
             self.sampler.draw_if_due(now)
-            self._pulse = pulse
+            self._pulse, self._decided = pulse, decided
 
     def _write(self, drafts: Iterator[Draft]) -> None:
         waiting = list(drafts)

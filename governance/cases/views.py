@@ -9,7 +9,7 @@ from rich.text import Text
 
 from governance.cases.detail import CaseDetail, Entry
 from governance.cases.events import STAGES, VERDICTS
-from governance.cases.evidence import ABSENCES, TaskEvidence
+from governance.cases.evidence import ABSENCES, TaskEvidence, arguments_of
 from governance.cases.feedback import Feedback
 from governance.cases.model import Case, age, gate_outcome, recurrence, status_of, words
 from governance.cases.stored import SHORT_ID
@@ -17,7 +17,6 @@ from governance.cli.output import new_table, plain, verdict
 from offline_eval.analysis.model import PairedRuns, Run
 from sidecar.rates import Estimate
 from sidecar.signals import ResultSummary
-from sidecar.signals.tools import argument_text
 from sidecar.text import one_line
 from sidecar.transcript import Role
 
@@ -47,7 +46,7 @@ def case_table(cases: Sequence[Case]) -> Table:
             plain(case.case_id[:SHORT_ID], "bold"),
             priority_of(case),
             age(case.opened_at, now),
-            f"{case.tasks:,}",
+            f"{case.tasks:,}" if case.tasks else "",
             plain(whose(case)),
             plain(one_line(case.title, 80)),
             plain(", ".join(filter(None, status)), "dim"),
@@ -191,7 +190,7 @@ def _reply(task: TaskEvidence, width: int) -> Text:
     room, start = 4 * width, reply.find(claim)
     if claim and start < 0:
         return plain(one_line(task.claim, room), "bold")
-    if start + len(claim) > room:
+    if start > width or start + len(claim) > room > start > 0:
         reply = "…" + reply[start:]
     text = plain(one_line(reply, room) or "(nothing)")
     if claim and len(claim) < len(reply):
@@ -201,7 +200,8 @@ def _reply(task: TaskEvidence, width: int) -> Text:
 
 def _results(task: TaskEvidence, width: int) -> RenderableType:
     if not task.results:
-        return plain("No tool was called.", "yellow")
+        offered = f"\nOn offer: {one_line(', '.join(task.tools), 2 * width)}" if task.tools else ""
+        return Text.assemble(("No tool was called.", "yellow"), (offered, "dim"))
     # The decisive one leads, and then the latest.
     ranked = sorted(task.results, key=lambda result: (result.decisive, result.step), reverse=True)
     lengths = (2 * width if result.decisive or result.is_error else width - 12 for result in ranked)
@@ -263,6 +263,8 @@ def role_name(role: Role) -> str:
 
 
 def pair_view(pair: PairedRuns, width: int) -> RenderableType:
+    shared = set(pair.control.arm.split(",")) & set(pair.treatment.arm.split(","))
+
     def side(run: Run) -> tuple[str, RenderableType]:
         lines = (
             [Text.assemble(verdict(run.outcome), f", score {run.score:g}")] if run.outcome else []
@@ -271,9 +273,10 @@ def pair_view(pair: PairedRuns, width: int) -> RenderableType:
             if step.text:
                 style = "red" if step.is_error else "dim" if step.role is Role.TOOL else ""
                 lines.append(plain(one_line(step.text, 400), style))
-            calls = (f"{c.name}({argument_text(c.arguments, 80)})" for c in step.tool_calls)
+            calls = (f"{c.name}({arguments_of(c)})" for c in step.tool_calls)
             lines += [plain(one_line(call, 200), "cyan") for call in calls]
-        return one_line(run.arm, 80), Text("\n").join(lines)
+        levels = [level for level in run.arm.split(",") if level not in shared]
+        return one_line(", ".join(levels) or run.arm, 80), Text("\n").join(lines)
 
     asked = Text.assemble(("Asked: ", "bold"), plain(one_line(pair.request, 400)))
     return Group(asked, beside(width, side(pair.control), side(pair.treatment)))
@@ -283,8 +286,8 @@ def counted(estimate: Estimate) -> Text:
     if estimate.rate is None or estimate.interval is None:
         return plain(None)
     low, high = estimate.interval
-    rest = f" ({low:.0%}–{high:.0%}) {estimate.hits:,}/{estimate.count:,}"
-    return Text.assemble(f"{estimate.rate:.0%}", (rest, "dim"))
+    rest = f" ({100 * low:.1f}–{100 * high:.1f}) {estimate.hits:,}/{estimate.count:,}"
+    return Text.assemble(f"{estimate.rate:.1%}", (rest, "dim"))
 
 
 def feedback_view(found: Feedback) -> RenderableType:

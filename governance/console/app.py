@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any
 
+from rich.color import parse_rgb_hex
+from rich.terminal_theme import TerminalTheme
 from rich.text import Text
 from textual import events
 from textual.app import App, ComposeResult, SystemCommand
@@ -23,6 +25,16 @@ from sidecar.text import one_line
 
 HEARTBEAT_SECONDS = 2
 _SAVE_PATIENCE_SECONDS = 10
+
+
+def _colours(background: str, foreground: str, red_to_cyan: str) -> TerminalTheme:
+    """What Rich's colour names mean. Textual's own yellow can't be read on a light screen."""
+    named = [parse_rgb_hex(each) for each in ("000000", *red_to_cyan.split(), "ffffff")]
+    return TerminalTheme(parse_rgb_hex(background), parse_rgb_hex(foreground), list(named))
+
+
+_ON_DARK = _colours("121212", "e0e0e0", "ff7070 73d085 f0bc5e 6ca8f0 d98ae0 62cbd8")
+_ON_LIGHT = _colours("e0e0e0", "1f1f1f", "b01818 176b28 7d4e00 1f55b0 8a2a96 05647a")
 
 
 class Frame(Screen[None]):
@@ -61,6 +73,7 @@ class ConsoleApp(App[None]):
         self.link, self.is_blind, self.is_lost = link, blind, False
         self.unsaved = 0
         self.theme = "textual-light" if light else "textual-dark"
+        self.ansi_theme_dark, self.ansi_theme_light = _ON_DARK, _ON_LIGHT
         self.animation_level = "none"
         self._frame = Frame()
         self._views: dict[int, View] = {}

@@ -38,7 +38,7 @@ def _findings(results: Results) -> RenderableType:
     from offline_eval.report.sheets import headline, leading_findings, sheets
 
     parts: list[RenderableType] = [
-        plain(f"• {finding.sentence}", "bold" if finding.significant else "")
+        plain(f"• {finding.sentence}", "bold" if finding.primary else "")
         for finding in leading_findings(results)[:8]
     ]
     parts += [plain(line, "dim") for line in (headline(results), *results.notes)]

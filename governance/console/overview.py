@@ -20,7 +20,7 @@ from sidecar.text import one_line
 _PERIODS = ("7d", "30d", "all time", "24h")
 _SPLITS: tuple[Dimension, ...] = ("agent", "model", "context_bucket", "category", "release")
 _LEADING = ("stop", "refusal", "completion", "premature_stop", "unsupported_blocker", "review")
-_BARS = "▁▂▃▄▅▆▇█"
+_BARS = "▁▂▃▄▅▆"
 _LINES = 5
 _GROUPS = 40
 
@@ -87,7 +87,7 @@ class OverviewView(View):
             for part in parts
         ]
         top = max(values, default=0) or 1
-        line = "".join(_BARS[round(7 * value / top)] for value in values)
+        line = "".join(_BARS[round((len(_BARS) - 1) * value / top)] for value in values)
         rate = "-" if whole.rate is None else f"{whole.rate:.1%}"
         return Text.assemble(" ", cell(words(name), 24), f"{rate:>6} ", (line, "blue"))
 

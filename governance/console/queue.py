@@ -19,6 +19,7 @@ from governance.console.widgets import RowList, cell
 from sidecar.text import one_line
 
 _PAGE = 100
+_STALE_SECONDS = 0.2
 _MOST_RELOADED = 1000
 _EVERY_STATE = ["open", "monitoring", "closed"]
 
@@ -128,12 +129,13 @@ class QueueView(View):
         status = status_of(case, now)
         status = f"@{case.assignee}" if case.assignee else "" if status == "new" else status
         room = width - 15 - (len(status[:11]) + 1 if status else 0)
+        count = f"{case.tasks // 1000}k" if case.tasks >= 10_000 else case.tasks or ""
         agent = min(max((width - 15) * 2 // 5, 8), 24)
         return Text.assemble(
             ("●" if case.case_id in self.marked else " ", "bold cyan"),
             priority_of(case),
             (f"{age(case.opened_at, now):>4} ", "dim"),
-            f"{case.tasks if case.tasks < 10_000 else f'{case.tasks // 1000}k':>4} ",
+            f"{count:>4} ",
             cell(whose(case), agent),
             cell(case.title, room - agent, "dim" if case.is_blind else ""),
             cell(status, len(status[:11]), "cyan") if status else "",
@@ -141,12 +143,18 @@ class QueueView(View):
 
     def on_row_list_moved(self) -> None:
         self._position = 0
+        self.set_timer(_STALE_SECONDS, self._fade_if_stale)
         self.read("more", self._load_more)
 
+    def _fade_if_stale(self) -> None:
+        """Evidence that lags behind the cursor mustn't pass for the new case's."""
+        self.pane.set_class(bool(self.detail and not self.on_screen), "-stale")
+
     async def load_detail(self) -> None:
-        """Nothing is fetched ahead, because each transcript fetched is on record as read."""
+        """No evidence is fetched ahead, because each transcript fetched is on record as read."""
         if not (case := self.list.current):
             self.detail = None
+            self._fade_if_stale()
             self.pane.show(lambda width: "")
             return
         if self.link.identity.role == "viewer":
@@ -166,11 +174,22 @@ class QueueView(View):
         if wanted != (case.case_id, request.position, blind):
             return
         self.detail = detail
+        self._fade_if_stale()
         if detail.task and detail.task.content == "kept" and not is_same:
             self.seen.setdefault(case.case_id, []).append(detail.task.task_id)
         self.list.rows[self.list.cursor] = detail.case
         self.list.refresh()
         self.pane.show(lambda width: case_view(detail, width), keep_place=bool(is_same))
+        self.call_after_refresh(self.read, "ahead", self._get_ready)
+
+    async def _get_ready(self) -> None:
+        cursor, detail = self.list.cursor, self.on_screen
+        places = [(case.case_id, 0) for case in self.list.rows[cursor + 1 : cursor + 2]]
+        if detail and detail.task and detail.position + 1 < detail.examples:
+            places.append((detail.case.case_id, detail.position + 1))
+        for case_id, position in places:
+            request = DetailRequest(case_id=case_id, position=position, ahead=True)
+            await self.link.ask(show_case, request)
 
     @property
     def on_screen(self) -> CaseDetail | None:

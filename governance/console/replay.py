@@ -11,7 +11,7 @@ from textual.screen import ModalScreen
 from textual.widgets import ProgressBar, Static
 
 from governance.cases.detail import CaseDetail
-from governance.cases.model import Case, gate_outcome, recurrence
+from governance.cases.model import Case, check_replayable, gate_outcome, recurrence
 from governance.cases.settings import CaseSettings
 from governance.cli.output import plain
 from governance.console.dialogs import Choice, Form, hints
@@ -44,6 +44,7 @@ async def replay(
     view: View, detail: CaseDetail, typed: dict[str, str], *, with_fix: bool
 ) -> Case | None:
     """`typed` keeps the answers for next time. After a fault the form comes back with them."""
+    check_replayable(detail.case, needs_verdict=with_fix)
     defaults = CaseSettings.load()
     fields = dict.fromkeys(_FIXES if with_fix else (), "") | {
         "Endpoint": defaults.endpoint or "",

@@ -1,6 +1,8 @@
 """The queue's decisions: verdicts, notes, claims, the loop, and undo."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
@@ -43,6 +45,7 @@ _STEPS = {
 }
 _SHORT = ("capability", "reasonable", "wrong risk", "abnormal", "unsafe", "false flag")
 _MOST_SEEN = 200
+_HEAD_START_SECONDS = 0.3
 
 
 def _next_step(case: Case) -> str:
@@ -90,6 +93,8 @@ class ReviewView(QueueView):
         """The marked cases, or the one whose evidence is on screen. None is decided unseen."""
         if self.marked:
             return list(self.marked.values())
+        if self.list.current and not self.on_screen:
+            self.console_app.tell("Nothing was done: this case's evidence isn't on screen yet.")
         return [self.on_screen.case] if self.on_screen else []
 
     def action_decide(self, verdict: Verdict) -> None:
@@ -192,6 +197,8 @@ class ReviewView(QueueView):
         self.set_rows([case for case in rows if case.case_id not in gone])
 
         async def write() -> None:
+            if places:
+                await self._let_the_next_case_load()
             for target in targets:
                 while (target.case_id, (target.expected_revision or 0) + 1) in self._own:
                     target.expected_revision = (target.expected_revision or 0) + 1
@@ -207,6 +214,14 @@ class ReviewView(QueueView):
             self._confirm(cases, changed, fields.get("verdict") if action == "decide" else None)
 
         self.write(write)
+
+    async def _let_the_next_case_load(self) -> None:
+        """The reviewer waits for the evidence, and not for the write, so that goes first."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_HEAD_START_SECONDS):
+                while self.list.current and not self.on_screen:
+                    await asyncio.sleep(0.04)
+                await asyncio.sleep(0.04)
 
     def _target(self, case: Case, action: str, task_ids: list[str] | None) -> Target:
         if action == "decide":
