@@ -178,7 +178,7 @@ class QueueView(View):
         if detail.task and detail.task.content == "kept" and not is_same:
             self.seen.setdefault(case.case_id, []).append(detail.task.task_id)
         self.list.rows[self.list.cursor] = detail.case
-        self.list.refresh()
+        self.list.refresh_line(self.list.cursor)
         self.pane.show(lambda width: case_view(detail, width), keep_place=bool(is_same))
         self.call_after_refresh(self.read, "ahead", self._get_ready)
 

@@ -9,7 +9,7 @@ from rich.console import RenderableType
 from rich.text import Text
 from textual import events
 from textual.binding import Binding
-from textual.geometry import Size
+from textual.geometry import Region, Size
 from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
@@ -34,7 +34,20 @@ def cell(value: str, width: int, style: str = "") -> Text:
     return Text.assemble(text, " ")
 
 
-class RowList(ScrollView, Generic[Row], can_focus=True):
+class Lines(ScrollView):
+    """Works its styles out once for each repaint. For each line, that took a quarter of the time."""
+
+    def render_lines(self, crop: Region) -> list[Strip]:
+        self.line_style, self.line_width = self.rich_style, self.scrollable_content_region.width
+        return super().render_lines(crop)
+
+    def set_height(self, lines: int) -> None:
+        """A new size lays the screen out again, so what fits leaves it as it is."""
+        if max(lines, self.size.height) != max(self.virtual_size.height, self.size.height):
+            self.virtual_size = Size(0, lines)
+
+
+class RowList(Lines, Generic[Row], can_focus=True):
     """Draws only the rows on screen. The cursor belongs to a row, not to a position."""
 
     COMPONENT_CLASSES = {"rows--cursor"}
@@ -70,7 +83,7 @@ class RowList(ScrollView, Generic[Row], can_focus=True):
         line = self.cursor - self.scroll_offset.y
         self.rows = list(rows)
         self.cursor = next((places[key] for key in wanted if key in places), last)
-        self.virtual_size = Size(0, len(self.rows))
+        self.set_height(len(self.rows))
         self.scroll_to(y=max(self.cursor - line, 0), animate=False, immediate=True)
         self.refresh()
         if before != (self._key(self.rows[self.cursor]) if self.rows else None):
@@ -79,9 +92,10 @@ class RowList(ScrollView, Generic[Row], can_focus=True):
     def action_move(self, by: int) -> None:
         cursor = max(min(self.cursor + by, len(self.rows) - 1), 0)
         if cursor != self.cursor:
+            self.refresh_line(self.cursor)
             self.cursor = cursor
             self._reveal()
-            self.refresh()
+            self.refresh_line(cursor)
             self.post_message(self.Moved())
 
     def action_page(self, by: int) -> None:
@@ -92,6 +106,7 @@ class RowList(ScrollView, Generic[Row], can_focus=True):
             self.action_move(offset.y + self.scroll_offset.y - self.cursor)
 
     def on_resize(self) -> None:
+        self.set_height(len(self.rows))
         self._reveal()
 
     def _reveal(self) -> None:
@@ -99,17 +114,17 @@ class RowList(ScrollView, Generic[Row], can_focus=True):
         self.scroll_to(y=top, animate=False, immediate=True)
 
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.scrollable_content_region.width
+        index, width = y + self.scroll_offset.y, self.line_width
         if index >= len(self.rows):
             text = Text("" if index else f" {self.empty}", "dim")
         else:
             text = self._draw(self.rows[index], width)
         is_current = index == self.cursor and bool(self.rows)
-        style = self.get_component_rich_style("rows--cursor") if is_current else self.rich_style
+        style = self.get_component_rich_style("rows--cursor") if is_current else self.line_style
         return strip_of(self, text, width).apply_style(style)
 
 
-class Pane(ScrollView, can_focus=False):
+class Pane(Lines, can_focus=False):
     """Scrolls a renderable that is laid out once for each width."""
 
     def __init__(self) -> None:
@@ -131,19 +146,20 @@ class Pane(ScrollView, can_focus=False):
     def on_resize(self) -> None:
         if self._width != self.scrollable_content_region.width:
             self._lay_out()
+        self.set_height(len(self._lines))
 
     def _lay_out(self) -> None:
         console, self._width = self.app.console, self.scrollable_content_region.width
         width = max(self._width, 20)
         options = console.options.update(width=width, height=None, markup=False, highlight=False)
         self._lines = [Strip(line) for line in console.render_lines(self._make(width), options)]
-        self.virtual_size = Size(0, len(self._lines))
+        self.set_height(len(self._lines))
         self.refresh()
 
     def render_line(self, y: int) -> Strip:
         index = y + self.scroll_offset.y
         line = self._lines[index] if index < len(self._lines) else Strip([])
-        return line.adjust_cell_length(self._width).apply_style(self.rich_style)
+        return line.adjust_cell_length(self._width).apply_style(self.line_style)
 
 
 @dataclass(frozen=True)
