@@ -35,7 +35,7 @@ def cell(value: str, width: int, style: str = "") -> Text:
 
 
 class Lines(ScrollView):
-    """Works its styles out once for each repaint. For each line, that took a quarter of the time."""
+    """Works its style out once for each repaint, since that is slow to do for each line."""
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self.line_style, self.line_width = self.rich_style, self.scrollable_content_region.width
