@@ -82,8 +82,12 @@ class History:
         return self.ending(max(midnight - GAP_DAYS * per_day, self.learned_at))
 
     def ending(self, bucket: int) -> Baseline:
-        end = bucket // self._block
-        start = max(end - BASELINE_DAYS * DAY // (self._block * self.stream.width), 0)
+        end, reach = bucket // self._block, BASELINE_DAYS * DAY // (self._block * self.stream.width)
+        # After a long pause, the days before it are all that is known.
+        if end > reach and not self._block_tasks[end - reach : end].any():
+            busy = np.flatnonzero(self._block_tasks[:end].any(axis=1))
+            end = int(busy[-1]) + 1 if busy.size else end
+        start = max(end - reach, 0)
         if (start, end) not in self._fitted:
             self._fitted[start, end] = self._fit(start, end)
         return self._fitted[start, end]

@@ -147,7 +147,7 @@ def _header(text: str, path: Path) -> tuple[str, int, list[str]]:
     ]
     found, line, delimiter, row = max(candidates, default=(0, 0, ",", []), key=itemgetter(0, 1))
     if not found:
-        raise InputError("has no header. It needs the columns time, tasks and hits.", path)
+        raise InputError("has no header with the columns time, tasks and hits.", path)
     return delimiter, -line, row
 
 

@@ -69,11 +69,13 @@ def time(text: str, day_first: bool | None) -> int:
     try:
         parsed = datetime.fromisoformat(plain)
     except ValueError:
-        parsed = _spelled_out(plain, day_first)
+        if not (spelled := _spelled_out(plain, day_first)):
+            raise ValueError(f"{text[:40]!r} isn't a time. {_USE_ISO}") from None
+        parsed = spelled
     return _in_range(seconds(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)), text)
 
 
-def _spelled_out(text: str, day_first: bool | None) -> datetime:
+def _spelled_out(text: str, day_first: bool | None) -> datetime | None:
     date, rest = None, ""
     if found := _YEAR_FIRST.fullmatch(text):
         date, rest = f"{found[1]}-{found[2]:0>2}-{found[3]:0>2}", found[4]
@@ -92,7 +94,7 @@ def _spelled_out(text: str, day_first: bool | None) -> datetime:
         hour = int(clock[1]) % 12 + 12 * (clock[3] == "PM") if clock[3] else int(clock[1])
         with suppress(ValueError):
             return datetime.fromisoformat(f"{date}T{hour:02}{clock[2]}{clock[4] or ''}")
-    raise ValueError(f"{text[:40]!r} isn't a time. {_USE_ISO}")
+    return None
 
 
 def _in_range(since_epoch: int, text: str) -> int:

@@ -13,6 +13,8 @@ from governance.drift.stream import Floats, Slice
 _SIZES = np.log([1.35, 1.8, 3, 8, 24])
 """The changes of odds that are tried, in each direction."""
 _FINE_SIZES = np.log([1.25, 1.5, 1.8, 2.3, 3, 4.5, 7, 12, 24, 60])
+_LEAPS = np.log(250 * 4.0 ** np.arange(8))
+"""Only a rate that was next to zero, or to one, can move this far."""
 _SIGNS = np.array([1, -1])
 _SLACK = 0.4
 """The bound behind the threshold ignores tolerance and overshoot. Simulation gives this back."""
@@ -21,6 +23,8 @@ _BUCKET_CAP = 0.36
 _WANDER_WEIGHT = 1.3
 _MATURE_DAYS = 5
 _UNSEEN_WANDER = 0.1
+_UNSEEN_HITS = 3
+"""By chance, a baseline can lack this many: the rule of three."""
 _RECOVERY_EVIDENCE = 12.0
 _RECOVERY_SIZE = math.log(1.43)
 _CHUNK = 48
@@ -78,10 +82,12 @@ def first_alarm(
 def locate(history: History, start: int, alarm: int, end: int, sign: int) -> tuple[Slice, int]:
     """The likeliest slice and first bucket of a change that began by `alarm`."""
     stream, layout = history.stream, history.stream.layout
-    sizes = sign * _FINE_SIZES
+    usual = _plausible_rate(history.baseline(alarm))
+    room = -np.log((usual if sign > 0 else 1 - usual).min())
+    sizes = sign * np.concatenate([_FINE_SIZES, _LEAPS[room > _LEAPS]])
     scores = []
     for _, baseline, counts in _days(history, start, end):
-        cost = _cumulant(baseline.rate[:, None], sizes)
+        cost = _cumulant(_plausible_rate(baseline)[:, None], sizes)
         terms = np.concatenate([np.broadcast_to(sizes, cost.shape), -cost])
         by_slice = terms[:, :, None] * np.tile(layout.members, (2, 1))[:, None, :]
         # One dispersion for all, or the slices' likelihoods couldn't be compared.
@@ -93,7 +99,9 @@ def locate(history: History, start: int, alarm: int, end: int, sign: int) -> tup
         weights[0] *= stream.per_day  # A new model most often differs from its first task.
     chosen = int(weights.sum(axis=0).argmax())
     by_time = weights[:, chosen].cumsum()
-    return layout.slices[chosen], start + int(np.searchsorted(by_time, by_time[-1] / 2))
+    onset = start + int(np.searchsorted(by_time, by_time[-1] / 2))
+    # Every bucket of a pause is as likely as the next, but a change shows only in a task.
+    return layout.slices[chosen], onset + int(stream.tasks[onset : alarm + 1].any(axis=1).argmax())
 
 
 def recovery(
@@ -115,6 +123,13 @@ def recovery(
     walk = np.minimum((cost - hits[seen:] * half) / dispersion, _RECOVERY_EVIDENCE / 3).cumsum()
     back = walk - np.minimum(np.minimum.accumulate(walk), 0) >= _RECOVERY_EVIDENCE - 1e-6
     return changed + seen + int(back.argmax()) + 1 if back.any() else None
+
+
+def _plausible_rate(baseline: Baseline) -> Floats:
+    """No nearer to zero or one than half a task of the baseline."""
+    least = 0.5 / (baseline.tasks.sum() + 1)
+    rate: Floats = np.clip(baseline.rate, least, 1 - least)
+    return rate
 
 
 def _scores(history: History, start: int, threshold: Floats, tolerance: float) -> Floats:
@@ -154,11 +169,14 @@ def _days(history: History, start: int, end: int) -> list[tuple[slice, Baseline,
 
 def _score_terms(baseline: Baseline, members: Floats, tolerance: float) -> Floats:
     """What a hit and a task of each cell add to each log likelihood ratio."""
-    error = np.sqrt(baseline.dispersion / np.maximum(baseline.information @ members, 0.25))
+    information = np.maximum(baseline.information @ members / baseline.dispersion, 1e-6)
     # A short baseline has seen little of the usual swings, and judges more days than it holds.
     youth = min(max((_MATURE_DAYS - baseline.days) / (_MATURE_DAYS - 1), 0), 1)
     ignorable = math.log(tolerance) + _WANDER_WEIGHT * baseline.wander + youth * _UNSEEN_WANDER
-    null = _SIGNS[:, None] * (ignorable + np.minimum((1 + youth) * error, 2))
+    error = np.minimum((1 + youth) / np.sqrt(information), 2)
+    # A standard error says too little where the baseline holds a few hits, or none.
+    error = np.maximum(error, np.log1p(_UNSEEN_HITS / information))
+    null = _SIGNS[:, None] * (ignorable + error)
     size = _SIZES[:, None, None] * _SIGNS[:, None]
     rate = baseline.rate[:, None, None, None]
     scale = (members / baseline.dispersion)[:, None, None, :]

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,6 +21,12 @@ SELECT minOrNull(stopped_at) FROM task_rows
 WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND (
     ingested_at >= {mark:DateTime64(6, 'UTC')} OR task_id IN (
         SELECT task_id FROM report_rows WHERE ingested_at >= {mark:DateTime64(6, 'UTC')}))
+"""
+_ROWS_AT_ONCE = 300_000
+_DAILY_ROWS = """
+SELECT toUInt32(toDate(stopped_at, 'UTC')) AS day, count() AS tasks FROM task_rows
+WHERE stopped_at >= {since:DateTime64(6, 'UTC')} AND stopped_at < {until:DateTime64(6, 'UTC')}
+GROUP BY day ORDER BY day
 """
 
 
@@ -57,15 +64,24 @@ class StoredCounts:
         groups = {key: rows[:, rows[0] < start // BUCKET] for key, rows in self._groups.items()}
         groups = {key: rows for key, rows in groups.items() if rows.size and start > since}
         sql = _counts_sql(self._settings)
-        # A few days at a time bounds the size of an answer.
-        for begin in range(start, until, 4 * DAY):
-            end = min(begin + 4 * DAY, until)
+        for begin, end in self._portions(start, until):
             for row in self._store.rows(sql, since=moment(begin), until=moment(end)):
                 versions = tuple(sorted(row["signal_versions"].items()))
                 key = row["agent"], Group(row["model"], row["category"], versions)
                 rows = np.array(row["columns"], np.int64)
                 groups[key] = np.hstack([groups[key], rows]) if key in groups else rows
         self._groups, self._span, self._mark = groups, (since, until), mark
+
+    def _portions(self, start: int, until: int) -> list[tuple[int, int]]:
+        """As few spans as keep each answer small, since the query is costly even to plan."""
+        if until - start <= DAY:
+            return [(start, until)] if start < until else []
+        edges, held = [start], 0
+        for row in self._store.rows(_DAILY_ROWS, since=moment(start), until=moment(until)):
+            if held and held + row["tasks"] > _ROWS_AT_ONCE:
+                edges, held = [*edges, row["day"] * DAY], 0
+            held += row["tasks"]
+        return list(pairwise([*edges, until]))
 
 
 def _counts_sql(settings: Settings) -> str:

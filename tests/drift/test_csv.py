@@ -117,7 +117,7 @@ def test_an_ordinary_file_reads_like_a_clean_one(file, text, encoding):
         (CLEAN.replace(",3,", ",,"), "line 2: hits: must be a whole number"),
         (CLEAN.replace("1200", "1,200"), "line 2: has more values than the header"),
         (CLEAN.replace("1200", "12.000"), "two ways"),
-        (CLEAN.replace("2026-03-14T00:00:00Z", "soon"), "line 3: time: 'SOON' isn't a time"),
+        (CLEAN.replace("2026-03-14T00:00:00Z", "soon"), "line 3: time: 'soon' isn't a time"),
         ("time,tasks,hits\n01/02/2026,1,0\n", "the day or the month first"),
         ("time,tasks,hits\n46000,1,0\n", "isn't a date"),
         ("time,tasks,hits\n" + rows(70, 7 * 1440, lambda day: 0.1), "7 days apart"),

@@ -74,6 +74,28 @@ def test_a_long_silence_is_no_change():
     assert not [c for c in watch(stream, Sensitivity(100)) if c.opened_at > 2 * DAY]
 
 
+@pytest.mark.parametrize("rate", [0.001, 0.999])
+def test_a_rare_rate_stays_within_a_fleets_budget(rate):
+    streams = (simulate(flat(rate), volume=1.3, seed=seed) for seed in range(25))
+    assert not any(watch(stream, Sensitivity(0.01)) for stream in streams)
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 0.1), (1, 0.9)])
+def test_a_rate_that_never_moved_before_is_dated_from_when_it_did(before, after):
+    rate = flat(before)
+    rate[ONSET:] = after
+    (change,) = watch(simulate(rate), Sensitivity())
+    assert abs(change.changed_at - ONSET * BUCKET) <= 2 * BUCKET
+    assert change.opened_at - ONSET * BUCKET <= HOUR
+
+
+def test_after_a_long_pause_a_stream_is_compared_with_the_days_before_it():
+    rate, volume = np.full((25 * PER_DAY, 4), 0.05), np.full((25 * PER_DAY, 4), 5)
+    volume[3 * PER_DAY : 24 * PER_DAY], rate[24 * PER_DAY :] = 0, 0.3
+    (change,) = watch(simulate(rate, volume), Sensitivity())
+    assert (change.changed_at, change.expected) == (24 * DAY, pytest.approx(0.05, abs=0.01))
+
+
 def test_other_slices_are_watched_during_an_incident_and_a_recovery_closes_it():
     rate = flat(0.1)
     rate[ONSET : ONSET + 2 * PER_DAY, :2] = rate[ONSET + PER_DAY :, 2:] = 0.5

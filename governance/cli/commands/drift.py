@@ -53,7 +53,7 @@ def drift(
             console.print(_table(result.found), "")
         console.print(
             f"{_some(len(result.found), 'incident')} in {_some(result.streams, 'stream')} of"
-            f" {result.width / 60:g}-minute buckets, with a budget of"
+            f" {_width(result.width)} buckets, with a budget of"
             f" {settings.false_alarms_per_week:g} false alarms a week"
             f" {'in all' if fleet else 'for each'}."
         )
@@ -62,6 +62,10 @@ def drift(
 
 def _some(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _width(seconds: int) -> str:
+    return {clock.HOUR: "hourly", clock.DAY: "daily"}.get(seconds, f"{seconds / 60:g}-minute")
 
 
 def _agent(labels: Labels) -> str | None:
@@ -97,6 +101,8 @@ def _row(found: Found) -> dict[str, Any]:
 
 def _table(incidents: list[Found]) -> Table:
     table = new_table("Stream", "Slice", "Expected", "Seen", "Changed", "Opened", "Closed")
+    for column in table.columns[:2]:
+        column.overflow = "fold"
     for found in incidents:
         change, (hits, tasks) = found.change, found.change.after
         name = _name(found.labels)
@@ -106,8 +112,8 @@ def _table(incidents: list[Found]) -> Table:
             plain(" ".join(filter(None, (change.slice.category, *change.slice.contexts))) or "all"),
             percent(change.expected),
             plain(f"{'↑' if change.direction > 0 else '↓'} {percent(hits / max(tasks, 1))}", "bold")
-            + plain(f" of {tasks:,}", "not bold dim"),
-            *(plain(time and time[:-4].replace("T", " ")) for time in times),
+            + plain(f"\nof {tasks:,}", "not bold dim"),
+            *(plain(time[:10]) + f"\n{time[11:16]}" if time else plain(None) for time in times),
         )
     return table
 
