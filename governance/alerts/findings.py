@@ -43,10 +43,8 @@ class Findings:
 def new_record(kind: Kind, name: str, settings: DriftSettings, **facts: object) -> Record:
     """`name` is the rate or the kind. The id depends only on what was found, and when."""
     agent = str(facts.get("agent") or "")
-    owners = (owner for pattern, owner in settings.owners.items() if fnmatchcase(agent, pattern))
-    known = Facts.model_validate(
-        {"kind": kind, "severity": _severity([name], settings), "owner": next(owners, None)} | facts
-    )
+    routing = {"severity": _severity([name], settings), "owner": _owner(agent, settings)}
+    known = Facts.model_validate({"kind": kind} | routing | facts)
     time = known.opened_at if known.shifts else known.changed_at
     return Record(stable_id("incident", kind, agent, known.model, name, time.timestamp()), known)
 
@@ -84,6 +82,11 @@ def _key(record: Record, shift: Shift) -> StreamKey:
 
 def _severity(names: list[str], settings: DriftSettings) -> Severity:
     return "page" if set(names) & set(settings.page) else "info"
+
+
+def _owner(agent: str, settings: DriftSettings) -> str | None:
+    owners = (owner for pattern, owner in settings.owners.items() if fnmatchcase(agent, pattern))
+    return next(owners, None)
 
 
 def _opened(kind: Kind, key: StreamKey, shift: Shift, settings: DriftSettings) -> Record:
@@ -128,6 +131,7 @@ def _with_shifts(
         "shifts": shifts,
         "changed_at": lead.changed_at,
         "severity": _severity([lead.metric], settings),
+        "owner": facts.owner or _owner(facts.agent or "", settings),
         "began_with_model": began_with_model,
     }
     return replace(record, facts=facts.model_copy(update=changes))

@@ -78,7 +78,8 @@ class Notifier:
         if channel.repeats:
             sent_at = self._sent_at.get((record.id, channel.name))
             return last != status or sent_at is None or now - sent_at >= REPEAT
-        return last != status and state == "open"
+        # An acknowledgement needs no message, but the end of a silence does.
+        return last != status and (state == "open" or (last or "").startswith("silenced"))
 
     def _deliver(self, channel: Channel, record: Record, last: str | None, now: datetime) -> bool:
         key, status = (record.id, channel.name), _status(record, now)

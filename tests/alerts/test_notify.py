@@ -93,6 +93,10 @@ def test_a_webhook_hears_each_change_once_through_failures_and_restarts(
 
     decide(service, events.IncidentSilenced(until=start + timedelta(seconds=100)))
     assert [heard(notifier, s) for s in (10, 99, 101, 102)] == [["silenced"], [], ["firing"], []]
+    decide(service, events.IncidentAcknowledged())
+    assert heard(notifier, 102) == []
+    decide(service, events.IncidentSilenced(until=start + timedelta(seconds=103)))
+    assert [heard(notifier, s) for s in (102, 103, 103)] == [["silenced"], ["firing"], []]
     decide(service, resolved())
     assert [heard(notifier, s) for s in (103, 104)] == [["resolved"], []]
     decide(service, opened(), "over-before-anyone-heard")

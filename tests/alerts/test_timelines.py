@@ -31,7 +31,7 @@ def test_every_rate_has_a_bit_of_its_own():
     assert len(METRICS) < 63
 
 
-def test_an_incident_opens_once_is_acted_on_and_resolves_by_itself(service):
+def test_an_incident_opens_once_is_acted_on_and_resolves_by_itself(service, monkeypatch):
     write_jump(service)
     (opened,) = evaluate(service, ago(hours=10))
     assert (opened.state, opened.metric, opened.context_bucket) == ("open", "refusal", None)
@@ -50,7 +50,9 @@ def test_an_incident_opens_once_is_acted_on_and_resolves_by_itself(service):
     assert service.store.value("SELECT state FROM incidents") == "silenced"
 
     write_tasks(service.store, ago(hours=10), NOW, 60, refusing(0.05))
+    monkeypatch.setenv("SIDECAR_DRIFT_OWNERS", '{"*": "care"}')
     (resolved,) = evaluate(restarted(service))
+    assert (opened.owner, resolved.owner) == (None, "care")
     assert (resolved.incident_id, resolved.resolution) == (opened.incident_id, "recovered")
     assert ago(hours=10) < resolved.closed_at < NOW
     assert resolved.after.rate > 0.3
@@ -59,7 +61,8 @@ def test_an_incident_opens_once_is_acted_on_and_resolves_by_itself(service):
         act(service, opened, "acknowledge")
 
 
-def test_an_accepted_change_is_the_new_baseline(service):
+def test_an_accepted_change_is_the_new_baseline(service, monkeypatch):
+    monkeypatch.setattr("governance.drift.stored._ROWS_AT_ONCE", 2500)  # It takes two queries.
     write_tasks(service.store, ago(days=5), ago(days=3), 30, refusing(0.05))
     write_tasks(service.store, ago(days=3), ago(hours=4), 30, refusing(0.5))
     (opened,) = evaluate(service, ago(hours=60))
