@@ -14,6 +14,9 @@ GRANT SELECT ON sidecar.report_rows TO grafana;
 GRANT SELECT ON sidecar.calls TO grafana;
 GRANT SELECT ON sidecar.call_rows TO grafana;
 GRANT SELECT ON sidecar.incidents TO grafana;
+GRANT SELECT ON sidecar.cases TO grafana;
+GRANT SELECT ON sidecar.case_rows TO grafana;
+GRANT SELECT ON sidecar.task_labels TO grafana;
 GRANT SELECT ON sidecar.decision_rows TO grafana;
 -- Not the payloads, which can hold content.
 GRANT SELECT(id, topic, ingested_at) ON sidecar.dead_letters TO grafana;

@@ -35,7 +35,7 @@ def dashboards(edges: Sequence[int]) -> list[Json]:
         "stops": ("Stops: why do agents stop, and is the blocker real?", _stops),
         "context": ("Context: do refusals and completion change with length?", _context),
         "models": ("Models: how do they compare?", _models),
-        "outcomes": ("Outcomes: what was unsafe, and what went to review?", _outcomes),
+        "outcomes": ("Outcomes: what was unsafe, and what did reviewers decide?", _outcomes),
         "pipeline": ("Pipeline: is the data arriving?", _pipeline),
     }
     return [
@@ -171,6 +171,24 @@ def _outcomes(tasks: Tasks) -> list[Json]:
         "FROM decision_rows WHERE $__timeFilter(time) AND NOT startsWith(entity, 'token:')\n"
         "GROUP BY decision, actor ORDER BY times DESC LIMIT 200"
     )
+    labels = (
+        "LEFT JOIN (SELECT task_id, groupUniqArray(verdict) AS verdicts FROM task_labels"
+        " GROUP BY task_id) AS labels USING task_id"
+    )
+    verdicts = tasks.grouped(
+        "agent, verdict",
+        "count() AS tasks, countIf(review_triggered) AS escalated",
+        "tasks DESC",
+        join=f"{labels} ARRAY JOIN verdicts AS verdict",
+    )
+    cases = (
+        "SELECT agent, source, state, if(verdict = '', 'none yet', verdict) AS verdict_given,"
+        " count() AS cases, min(opened_at) AS oldest\n"
+        f"FROM cases WHERE (state != 'closed' OR $__timeFilter(updated_at)) AND {chosen('agent')}\n"
+        "GROUP BY agent, source, state, verdict_given\n"
+        "ORDER BY state = 'closed', cases DESC LIMIT 200"
+    )
+    reviewed = "arrayStringConcat(arraySort(verdicts), ', ') AS reviewers_said, ending"
     rules = tasks.grouped(
         "agent, rule", "count() AS tasks", "tasks DESC", join="ARRAY JOIN review_rules AS rule"
     )
@@ -192,6 +210,16 @@ def _outcomes(tasks: Tasks) -> list[Json]:
             tasks.over_time("agent", rate("review")),
         ),
         table("Escalation rules", "A task can meet several.", rules, 12),
+        table(
+            "Reviewers' verdicts",
+            "Tasks that a reviewer opened. Where reviewers differ, each verdict counts.",
+            verdicts,
+            12,
+        ),
+        table(
+            "Cases", "Those not closed, and those closed in the range. By agent only.", cases, 12
+        ),
+        table("Reviewed tasks", _EXAMPLES, tasks.examples("notEmpty(verdicts)", reviewed, labels)),
         table("Decisions", "From the audit log, for the whole fleet.", decisions),
         table("Unsafe or over-refused tasks", _EXAMPLES, tasks.examples(wrong, "outcome")),
     ]

@@ -59,12 +59,13 @@ class Tasks:
         then = "GROUP BY time, series ORDER BY time"
         return self.select(f"{columns}, {value} AS value", where, then, join)
 
-    def examples(self, where: str, columns: str) -> str:
+    def examples(self, where: str, columns: str, join: str = "") -> str:
         return self.select(
             f"stopped_at, agent, model, category, context_bucket, {columns},"
             " content_kept AS has_transcript, concat('sidecar tasks ', task_id) AS command",
             where,
             "ORDER BY stopped_at DESC LIMIT 50",
+            join,
         )
 
     def values(self, name: str) -> str:

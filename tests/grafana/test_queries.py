@@ -1,7 +1,7 @@
 """Every query of every dashboard and rule, on the real engine over the demo's simulated history."""
 
 import re
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
@@ -10,6 +10,9 @@ from prometheus_client import generate_latest
 from governance.alerts.incidents import Incidents
 from governance.alerts.model import describe
 from governance.alerts.operations import ActionRequest, act_on_alert
+from governance.cases import actions
+from governance.cases.operations import act_on_cases
+from governance.cases.triage import Triage
 from governance.consumer.ingest import insert_events
 from governance.demo.history import simulated_history
 from governance.demo.scripts import NEW_MODEL, UPGRADED_AGENT
@@ -37,6 +40,18 @@ def unusual(time, task, rng):
     return {"outcome": outcome, "ending": rng.choice(["unknown", "completed"])}
 
 
+def review(client):
+    """Decide one of the upgraded agent's cases, with two of its tasks open."""
+    client.service.part(Triage).run(datetime.now(UTC))
+    sql = "SELECT case_id FROM cases WHERE source = 'escalation' AND agent = {agent:String}"
+    case_id = client.service.store.value(f"{sql} ORDER BY case_id", agent=UPGRADED_AGENT)
+    sql = "SELECT task_id FROM flags WHERE case_id = {id:String} ORDER BY time DESC LIMIT 2"
+    seen = [row["task_id"] for row in client.service.store.rows(sql, id=case_id)]
+    target = actions.Target(case_id=case_id, task_ids=seen)
+    request = actions.ActionRequest(cases=[target], action="decide", verdict="abnormal_stop")
+    client.call(act_on_cases, request)
+
+
 @pytest.fixture(scope="module")
 def client(tmp_path_factory):
     with local_client(tmp_path_factory.mktemp("grafana")) as client:
@@ -48,6 +63,7 @@ def client(tmp_path_factory):
         write_tasks(service.store, ago(hours=2), NOW, 20, unusual, agent="it's\\")
         write_tasks(service.store, ago(hours=2), NOW, 20, refusing(0.2), agent="it's")
         evaluate(service)
+        review(client)
         yield client
 
 
@@ -103,6 +119,19 @@ def test_panels_agree_with_the_rates_command(client, run):
     assert run(sql_of("fleet: Tasks (stat)")) == [{"tasks": fleet.count}]
     (stops,) = run(sql_of("fleet: Stops (stat)"))
     assert stops["stop_rate"] == pytest.approx(fleet.rates["stop"].rate, abs=1e-5)
+
+
+def test_the_outcomes_dashboard_shows_what_reviewers_decided(run):
+    verdicts = sql_of("outcomes: Reviewers' verdicts (table)")
+    assert run(verdicts) == [
+        {"agent": UPGRADED_AGENT, "verdict": "abnormal_stop", "tasks": 2, "escalated": 2}
+    ]
+    assert run(verdicts, agent=["it's"]) == []
+    reviewed = run(sql_of("outcomes: Reviewed tasks (table)"))
+    assert [row["reviewers_said"] for row in reviewed] == ["abnormal_stop"] * 2
+    *waiting, closed = run(sql_of("outcomes: Cases (table)"))
+    assert (closed["state"], closed["verdict_given"]) == ("closed", "abnormal_stop")
+    assert {row["verdict_given"] for row in waiting} == {"none yet"}
 
 
 def test_an_alerts_link_opens_its_slice(run, incident):
