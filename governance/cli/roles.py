@@ -10,7 +10,9 @@ from enum import Flag, auto
 from typing import Annotated
 
 import typer
+from pydantic import SecretStr
 
+from governance.api.address import announced_url, local_token
 from governance.api.settings import ApiSettings
 from governance.cli.output import terminal
 from governance.store.settings import ClickHouseSettings
@@ -19,6 +21,8 @@ from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.errors import InputError
 from sidecar.logs import configure_logs
+from sidecar.policy.desk import Desk
+from sidecar.policy.settings import GuardSettings
 from sidecar.serving import run, stop_signal
 from sidecar.settings import Settings
 
@@ -135,10 +139,8 @@ def _announcer(as_json: bool) -> Callable[..., None]:
 def _check(plan: Plan) -> None:
     """What a child process would stumble on is reported here instead."""
     if Role.PROXY in plan.roles:
-        from sidecar.policy.settings import GuardSettings
         from sidecar.recording import Recorder
 
-        GuardSettings.load()
         Recorder.load(plan.settings)
     if plan.kafka.brokers:
         from sidecar.delivery.kafka.cluster import Cluster
@@ -150,10 +152,13 @@ async def _run_until_stopped(plan: Plan) -> None:
     stop = stop_signal()
     # The agent's port opens first and closes first, so the store is there to take its last calls.
     async with AsyncExitStack() as store_side, AsyncExitStack() as agent_side:
-        if Role.PROXY in plan.roles:
-            await _open_agent_port(plan, agent_side)
+        desk = Desk(GuardSettings.load()) if Role.PROXY in plan.roles else None
+        if desk:
+            await _open_agent_port(plan, agent_side, desk)
         if plan.roles != Role.PROXY:
             await _open_store_side(plan, store_side, stop)
+        if desk and desk.settings.policy:
+            _connect_guard(plan, desk)
         if plan.kafka.brokers:
             plan.say(f"Kafka    {plan.kafka.address}")
         plan.say(f"Data     {plan.settings.data_dir}")
@@ -162,12 +167,24 @@ async def _run_until_stopped(plan: Plan) -> None:
         plan.say("Finishing the work in flight. Ctrl-C again stops at once.")
 
 
-async def _open_agent_port(plan: Plan, stack: AsyncExitStack) -> None:
+def _connect_guard(plan: Plan, desk: Desk) -> None:
+    """A guard that shares its process with `serve` needs no address or token of its own."""
+    if Role.SERVE in plan.roles and not desk.settings.url:
+        token = SecretStr(local_token(plan.settings))
+        own = {"url": announced_url(plan.settings), "token": token}
+        desk.settings = desk.settings.model_copy(update=own)
+    guard = desk.settings
+    plan.say(f"Guard    {guard.policy} ({guard.mode})")
+    if guard.enforces and not guard.url:
+        plan.say("         Without SIDECAR_GUARD_URL, held calls are denied and halts unseen.")
+
+
+async def _open_agent_port(plan: Plan, stack: AsyncExitStack, desk: Desk) -> None:
     from sidecar.capture.port import agent_port
 
     proxy, grpc_ports = plan.proxy, list[int]()
     url = await stack.enter_async_context(
-        agent_port(plan.settings, proxy, plan.otlp, grpc_ports.append)
+        agent_port(plan.settings, proxy, plan.otlp, grpc_ports.append, desk)
     )
     routes = {url: proxy.upstream} if proxy.upstream else {}
     routes |= {f"{url}/upstreams/{name}": to for name, to in proxy.upstreams.items()}

@@ -19,6 +19,7 @@ from sidecar.capture.proxy.supervisor import Supervisor
 from sidecar.delivery.kafka.process import shipping_process
 from sidecar.delivery.spool import Spool
 from sidecar.monitoring import PATHS, Monitor, spool_readings
+from sidecar.policy.desk import Desk
 from sidecar.serving import bearer_token, listening
 from sidecar.settings import Settings
 
@@ -35,6 +36,7 @@ async def agent_port(
     proxy: ProxySettings,
     otlp: OtlpSettings | None = None,
     on_grpc: Callable[[int], object] = lambda port: None,
+    desk: Desk | None = None,
 ) -> AsyncIterator[str]:
     """Serve, and yield the URL. On leaving, finish the calls in flight and flush them."""
     async with AsyncExitStack() as stack:
@@ -45,7 +47,7 @@ async def agent_port(
         saved = await stack.enter_async_context(_saving(counters, spool))
         supervisor = Supervisor(settings, proxy, counters)
         stack.push_async_callback(supervisor.close)
-        relay = Relay(proxy, supervisor)
+        relay = Relay(proxy, supervisor, desk)
         stack.push_async_callback(relay.close)
 
         token = proxy.token.get_secret_value().strip() if proxy.token else None

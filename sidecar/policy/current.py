@@ -20,7 +20,7 @@ class CurrentPolicy:
 
     def __init__(self, name_or_path: str | Path, clock: Callable[[], float] = time.monotonic):
         path = policy_path(name_or_path)
-        self._path = path.absolute()
+        self.path = path.absolute()
         self._clock = clock
         self._stamp = self._read_stamp()
         self._policy = load_policy(path)
@@ -40,7 +40,7 @@ class CurrentPolicy:
         if (stamp := self._read_stamp()) == self._stamp:
             return
         try:
-            policy = load_policy(self._path)
+            policy = load_policy(self.path)
         except InputError as error:
             log.warning("The old policy stays in force. %s", error)
         else:
@@ -51,7 +51,7 @@ class CurrentPolicy:
 
     def _read_stamp(self) -> tuple[int, int, int] | None:
         try:
-            status = self._path.stat()
+            status = self.path.stat()
         except OSError:
             return None
         return status.st_ino, status.st_mtime_ns, status.st_size

@@ -73,7 +73,6 @@ class History:
         """What the user and the operator wrote, in lower case."""
         self.withheld = 0
         self.is_unseen = False
-        """Set where there is a history that the guard can't see. Rules about it have no answer."""
         self._open_from = 0
         self._by_pattern: dict[str, _Matches] = {}
         self._by_word: dict[bytes, list[Answered]] = {}
@@ -83,6 +82,13 @@ class History:
         self._tasks_read = 0
         self._has_refused = False
         self.extend(steps)
+
+    @classmethod
+    def unseen(cls) -> "History":
+        """Stands for a history that the guard can't see. Rules about it have no answer."""
+        history = cls()
+        history.is_unseen = True
+        return history
 
     def extend(self, steps: Iterable[Step]) -> None:
         known = len(self.steps)

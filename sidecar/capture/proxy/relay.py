@@ -4,6 +4,7 @@ import asyncio
 import secrets
 import time
 from collections.abc import AsyncIterator
+from contextlib import aclosing
 from hashlib import blake2b
 
 import aiohttp
@@ -13,9 +14,13 @@ from yarl import URL
 from sidecar.capture.providers import provider_for
 from sidecar.capture.proxy import routing
 from sidecar.capture.proxy.capture import Capture
+from sidecar.capture.proxy.enforcer import Asked, Enforcer, is_harmless
+from sidecar.capture.proxy.screening import Screening
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import Supervisor
 from sidecar.capture.proxy.websocket import relay_websocket, wants_websocket
+from sidecar.policy import GuardSettings
+from sidecar.policy.desk import Desk
 
 _CREDENTIALS = ("Authorization", "x-api-key", "api-key", "x-goog-api-key")
 _ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
@@ -59,7 +64,15 @@ class _Copy:
 
 
 class Relay:
-    def __init__(self, settings: ProxySettings, supervisor: Supervisor) -> None:
+    def __init__(
+        self, settings: ProxySettings, supervisor: Supervisor, desk: Desk | None = None
+    ) -> None:
+        desk = desk or Desk(GuardSettings.load())
+        # Under a policy, an agent's own word that a call is recorded doesn't take it from view.
+        self._trusts_sdk = not desk.settings.policy
+        self._enforcer = None
+        if desk.settings.enforces:
+            self._enforcer = Enforcer(desk, settings.max_body_bytes, supervisor.counters)
         self._settings = settings
         self._supervisor = supervisor
         self._salt = secrets.token_bytes(16)
@@ -76,6 +89,8 @@ class Relay:
 
     async def close(self) -> None:
         await self._session.close()
+        if self._enforcer:
+            self._enforcer.close()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
         try:
@@ -83,14 +98,25 @@ class Relay:
         except routing.NoRouteError as error:
             return _own_error(404, str(error))
         is_model_call = request.method == "POST" and provider_for(route.path) is not None
-        limit = self._settings.max_body_bytes if is_model_call else 0
-        capture, sent, received = self._describe(request, route), _Copy(limit), _Copy(limit)
+        capture = self._describe(request, route)
+        is_left = self._trusts_sdk and capture.labels.get("recorded") == "1"
+        limit = self._settings.max_body_bytes if is_model_call and not is_left else 0
+        sent, received = _Copy(limit), _Copy(limit)
+        is_checkable = (
+            is_model_call or self._enforcer is None or is_harmless(request.method, route.path)
+        )
+        if self._enforcer and (wants_websocket(request) or not is_checkable):
+            return self._refuse(403, "can't check what this request would return")
         try:
+            if self._enforcer and is_model_call:
+                return await self._enforce(self._enforcer, request, route, capture, sent, received)
             return await self._relay(request, route, capture, sent, received)
         finally:
             # Also when the agent hangs up, which cancels this handler and closes the upstream.
             self._supervisor.counters["relayed_calls" if is_model_call else "relayed_other"] += 1
-            if is_model_call and (sent.overflowed or received.overflowed):
+            if is_model_call and is_left:
+                self._supervisor.counters["left_to_sdk"] += 1
+            elif is_model_call and (sent.overflowed or received.overflowed):
                 self._supervisor.counters["unassessed_too_large"] += 1
             elif is_model_call:
                 capture.ended_at = time.time()
@@ -110,26 +136,59 @@ class Relay:
                 request.method, url, headers=headers, data=body, allow_redirects=False
             )
         except _UPSTREAM_FAULTS as error:
-            capture.status = 502
-            # Only the error's class: its text can quote a URL with a key in it.
-            cause = type(error).__name__
-            return _own_error(502, f"the sidecar got no answer from {url.host}: {cause}")
+            return _no_answer(capture, url, error)
         async with upstream:
-            capture.status = upstream.status
-            capture.reply_type = upstream.headers.get("Content-Type", "")
-            capture.reply_encoding = upstream.headers.get("Content-Encoding")
-            response = Relayed(upstream)
+            chunks = _every_chunk(upstream.content)
+            return await _pass_on(request, Relayed(upstream), chunks, capture, got)
+
+    async def _enforce(
+        self,
+        enforcer: Enforcer,
+        request: web.Request,
+        route: routing.Route,
+        capture: Capture,
+        sent: _Copy,
+        got: _Copy,
+    ) -> web.StreamResponse:
+        """The worker gets the reply as the agent did, so that the next request continues it."""
+        url, headers = URL(route.url, encoded=True), routing.for_upstream(request.headers)
+        body, provider = await self._body(request, sent) or b"", provider_for(route.path)
+        if not isinstance(body, bytes) or provider is None:
+            return self._refuse(413, f"can't check a request over {enforcer.max_bytes:,} bytes")
+        asked = Asked(provider, capture, body)
+        headers["Accept-Encoding"] = "identity"
+        headers.popall("Content-Length", None)
+        try:
+            data = await enforcer.body_for_upstream(asked)
+            upstream = await self._session.post(
+                url, headers=headers, data=data, allow_redirects=False
+            )
+        except _UPSTREAM_FAULTS as error:
+            return _no_answer(capture, url, error)
+        async with upstream:
+            response, chunks = Relayed(upstream), _every_chunk(upstream.content)
+            if upstream.status >= 400:
+                return await _pass_on(request, response, chunks, capture, got)
+            if upstream.status >= 300:
+                capture.status = 403
+                return self._refuse(403, "can't check the answer behind a redirect")
+            screening = Screening(enforcer, asked, response.headers.pop("Content-Encoding", None))
+            for name in ("Content-Length", "Content-Encoding", "ETag"):
+                response.headers.popall(name, None)
+            if "event-stream" in upstream.headers.get("Content-Type", "").lower():
+                async with aclosing(screening.stream(chunks)) as screened:
+                    return await _pass_on(request, response, screened, capture, got)
             try:
-                await response.prepare(request)
-                async for chunk in _every_chunk(upstream.content):
-                    await response.write(got.add(chunk))
-                capture.is_complete = True
-                await response.write_eof()
-            except _UPSTREAM_FAULTS:
-                # End as the upstream did, with no terminator, so that the agent sees the cut.
-                if request.transport is not None:
-                    request.transport.close()
-            return response
+                whole = got.add(await screening.body(chunks))
+            except _UPSTREAM_FAULTS as error:
+                return _no_answer(capture, url, error)
+            capture.status, capture.is_complete = upstream.status, True
+            response.headers["Content-Type"] = "application/json"
+            return web.Response(status=upstream.status, headers=response.headers, body=whole)
+
+    def _refuse(self, status: int, cause: str) -> web.Response:
+        self._supervisor.counters["guard_refused_requests"] += 1
+        return _own_error(status, f"the sidecar's guard is enforcing a policy, and {cause}")
 
     async def _body(self, request: web.Request, sent: _Copy) -> bytes | AsyncIterator[bytes] | None:
         """The whole body where it is small enough to assess, and otherwise a stream."""
@@ -167,6 +226,35 @@ class Relay:
             request_encoding=headers.get("Content-Encoding"),
             started_at=time.time(),
         )
+
+
+async def _pass_on(
+    request: web.Request,
+    response: Relayed,
+    chunks: AsyncIterator[bytes],
+    capture: Capture,
+    got: _Copy,
+) -> Relayed:
+    capture.status = response.status
+    capture.reply_type = response.headers.get("Content-Type", "")
+    capture.reply_encoding = response.headers.get("Content-Encoding")
+    try:
+        await response.prepare(request)
+        async for chunk in chunks:
+            await response.write(got.add(chunk))
+        capture.is_complete = True
+        await response.write_eof()
+    except _UPSTREAM_FAULTS:
+        # End as the upstream did, with no terminator, so that the agent sees the cut.
+        if request.transport is not None:
+            request.transport.close()
+    return response
+
+
+def _no_answer(capture: Capture, url: URL, error: Exception) -> web.Response:
+    capture.status = 502
+    # Only the error's class: its text can quote a URL with a key in it.
+    return _own_error(502, f"the sidecar got no answer from {url.host}: {type(error).__name__}")
 
 
 async def _every_chunk(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:

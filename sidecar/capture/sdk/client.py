@@ -15,9 +15,10 @@ from sidecar.capture.sdk.clerk import describe_fault
 from sidecar.capture.sdk.context import FeedbackName, RiskName, Shared, Task
 from sidecar.capture.sdk.courier import Courier
 from sidecar.capture.sdk.destinations import Destination, ToSpool, ToUrl
+from sidecar.capture.sdk.guarding import open_guard
 from sidecar.capture.sdk.observations import MAX_CALL_BYTES
 from sidecar.capture.sdk.settings import SdkSettings
-from sidecar.capture.sdk.tools import Guard, watch_tool
+from sidecar.capture.sdk.tools import watch_tool
 from sidecar.capture.sdk.watching import RECORDED_HEADER, Watch, describe_request, watch_client
 from sidecar.errors import InputError
 from sidecar.settings import Settings
@@ -49,14 +50,17 @@ class Sidecar:
         token: str | None = None,
         data_dir: str | os.PathLike[str] | None = None,
         enabled: bool | None = None,
+        policy: str | os.PathLike[str] | None = None,
+        enforce: bool | None = None,
     ) -> None:
         self._shared = Shared(labels={})
-        self._guard: Guard | None = None
+        self._guard_settings, self._guard = open_guard(self._shared, policy, enforce)
         self._is_broken = False
         try:
             sdk = SdkSettings.load(
                 agent=agent, release=release, url=url, token=token, enabled=enabled
             )
+            self._shared.labels = {"agent": sdk.agent, "release": sdk.release}
             if sdk.enabled:
                 self._open(sdk, data_dir, prefers_spool=data_dir is not None and url is None)
         except Exception as error:
@@ -77,9 +81,10 @@ class Sidecar:
             settings = Settings.load(data_dir=data_dir)
             # The agent may change its directory before the first write.
             folder = Path(settings.data_dir).expanduser().absolute()
-            destination = partial(ToSpool, settings.model_copy(update={"data_dir": folder}))
+            destination = partial(
+                ToSpool, settings.model_copy(update={"data_dir": folder}), self._guard_settings
+            )
         shared = self._shared
-        shared.labels = {"agent": sdk.agent, "release": sdk.release}
         shared.finishing_tools = SignalSettings.load().finishing_tools
         shared.courier = Courier(destination, sdk.queue_bytes, sdk.exit_seconds)
         # Clients, tools and tasks hold `shared`. When the last has gone, so can the thread.

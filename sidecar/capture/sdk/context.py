@@ -20,7 +20,8 @@ from sidecar.capture.sdk.courier import Courier
 from sidecar.capture.sdk.observations import Observation, Report
 from sidecar.capture.sdk.watching import Watch
 from sidecar.errors import describe_invalid
-from sidecar.transcript import Transcript
+from sidecar.policy import History
+from sidecar.transcript import ToolCall, Transcript
 from sidecar.vocabulary import ApproachState, Finish, Risk, TaskKind
 
 RiskName = Literal["low", "medium", "high"]
@@ -101,6 +102,9 @@ class Task:
         self._unread: list[Callable[[Chronicle], object]] = []
         self._own_chronicle: Chronicle | None = None
         self._reading = threading.Lock()
+        # For the guard: the history as it last read it, and the calls that aren't in it yet.
+        self._checked: History | None = None
+        self._under_way: dict[int, ToolCall] = {}
 
     @property
     def id(self) -> str:
@@ -200,7 +204,7 @@ class Task:
         failure = _failure(error)
         told = snapshots.describe_error(error)[:2000] if error and failure else None
         self._note(Chronicle.end, time.time(), failure, told, is_ending=True)
-        self._unread, self._own_chronicle = [], None
+        self._unread, self._own_chronicle, self._checked = [], None, None
 
     def _is_running(self) -> bool:
         return not self._has_ended and self._pid == os.getpid()

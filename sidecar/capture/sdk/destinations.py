@@ -13,6 +13,7 @@ from sidecar.capture.sdk.observations import MAX_BATCH_BYTES, PATH, Losses, Obse
 from sidecar.delivery.outlet import Outlet
 from sidecar.errors import InputError
 from sidecar.parsing import as_dict
+from sidecar.policy import GuardSettings
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 from sidecar.text import one_line
@@ -47,8 +48,9 @@ class Destination(Protocol):
 class ToSpool:
     holds_files = True
 
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, guard: GuardSettings | None = None) -> None:
         self._settings = settings
+        self._guard = guard
         self._clerk: Clerk | None = None
         self._outlet: Outlet | None = None
         self._items: list[Item] = []
@@ -56,7 +58,7 @@ class ToSpool:
 
     def prepare(self, observations: list[Observation], losses: Counter[str]) -> None:
         try:
-            self._clerk = self._clerk or Clerk(Recorder.load(self._settings))
+            self._clerk = self._clerk or Clerk(Recorder.load(self._settings, self._guard))
         except InputError as error:
             raise UndeliveredError(str(error)) from None
         self._items, self._counters = [], Counter()

@@ -32,19 +32,21 @@ class Guard(Protocol):
 class _Run:
     """One run of a tool. As a context, it records an exception and lets it pass."""
 
-    __slots__ = ("_arguments", "_name", "_place", "_shared", "_token")
+    __slots__ = ("_arguments", "_call", "_name", "_place", "_shared", "_token")
 
     def __init__(self, shared: Shared, place: Place, name: str, arguments: dict[str, Any]) -> None:
         self._shared = shared
         self._place = place
         self._name = name
+        self._call: ToolCall | None = None
         self._arguments = {key: snapshots.take(value) for key, value in arguments.items()}
 
     def question(self) -> tuple[ToolCall, Transcript]:
         """The call and the history so far, which is empty outside a task context."""
         task = self._place.task
         history = task._history() if task else Transcript([])
-        return read_tool_call(self._name, self._arguments), history
+        self._call = read_tool_call(self._name, self._arguments)
+        return self._call, history
 
     def withhold(self, withheld: Withheld) -> str:
         self._note(withheld.message, True, withheld.rule)
@@ -68,6 +70,9 @@ class _Run:
             size = len(outcome) + sum(map(len, self._arguments.values()))
             facts = (self._name, self._arguments, outcome, is_error, time.time(), rule)
             self._place.task._note(Chronicle.tool_run, *facts, size=size)
+        # An inner tool's call never reaches the history, so it goes on counting from there.
+        if self._call and self._place.task and (rule or not self._place.is_in_tool):
+            self._place.task._under_way.pop(id(self._call), None)
 
 
 def watch_tool(

@@ -1,0 +1,169 @@
+"""OpenAI Chat Completions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sidecar.capture.providers.base import content_text
+from sidecar.capture.proxy.withholding.base import (
+    DONE,
+    Json,
+    Proposed,
+    UncheckableError,
+    Wire,
+    objects,
+    proposed,
+)
+from sidecar.parsing import as_dict
+from sidecar.transcript import ToolCall
+
+_CALL_KEYS = ("tool_calls", "function_call")
+_HEAD = {"id": "chatcmpl-guard", "created": 0, "model": ""}
+_SEVERAL = "the reply has several choices"
+
+
+def _calls(message: object) -> list[Json]:
+    fields = as_dict(message)
+    legacy = [{"function": fields["function_call"]}] if fields.get("function_call") else []
+    return objects(fields.get("tool_calls")) + legacy
+
+
+def _has_calls(choice: Json) -> bool:
+    return bool(_calls(choice.get("delta")) or _calls(choice.get("message")))
+
+
+def _read(call: Json) -> Proposed:
+    function, custom = as_dict(call.get("function")), as_dict(call.get("custom"))
+    if custom and not function and isinstance(name := custom.get("name"), str):
+        return ToolCall(name, {"input": custom.get("input")}, call.get("id"))
+    return (
+        None
+        if custom
+        else proposed(function.get("name"), function.get("arguments"), call.get("id"))
+    )
+
+
+def _without_calls(message: object) -> Json:
+    return {key: value for key, value in as_dict(message).items() if key not in _CALL_KEYS}
+
+
+def _finish(reason: object, keep: Sequence[bool]) -> object:
+    return "stop" if reason in _CALL_KEYS and not any(keep) else reason
+
+
+class ChatWire(Wire):
+    names_events = False
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._held: list[Json] = []
+
+    def may_pass(self, event: Json) -> bool:
+        return not any(map(_has_calls, objects(event.get("choices"))))
+
+    def calls_in_body(self, body: Any) -> list[Proposed]:
+        choices = objects(body["choices"])
+        if not any(map(_has_calls, choices)):
+            return []
+        if len(choices) > 1 or _calls(choices[0].get("delta")):
+            raise UncheckableError(_SEVERAL)
+        return [_read(call) for call in _calls(choices[0]["message"])]
+
+    def body_with(self, body: Any, keep: Sequence[bool], notice: str) -> Any:
+        choice = body["choices"][0]
+        old, message = choice["message"], _without_calls(choice["message"])
+        calls = objects(old.get("tool_calls"))
+        if kept := [call for call, stays in zip(calls, keep, strict=False) if stays]:
+            message["tool_calls"] = kept
+        if len(keep) > len(calls) and keep[-1]:
+            message["function_call"] = old["function_call"]
+        message["content"] = f"{content_text(old.get('content'))}\n\n{notice}".lstrip()
+        finish = _finish(choice.get("finish_reason"), keep)
+        changed = {"message": message, "finish_reason": finish, "logprobs": None}
+        return body | {"choices": [choice | changed]}
+
+    def body_of(self, notice: str) -> Json:
+        message = {"role": "assistant", "content": notice}
+        choice = {"index": 0, "message": message, "finish_reason": "stop"}
+        return _HEAD | {"object": "chat.completion", "choices": [choice]}
+
+    def calls_in_events(self, held: list[Json]) -> list[Proposed]:
+        self._held, self._whole = held, list[Json]()
+        self._is_legacy = False
+        at: dict[object, Json] = {}
+        for event in self.passed + held:
+            for choice in objects(event.get("choices")):
+                if choice.get("index") or _calls(choice.get("message")):
+                    raise UncheckableError(_SEVERAL)
+                self._is_legacy |= bool(as_dict(choice.get("delta")).get("function_call"))
+                for fragment in _calls(choice.get("delta")):
+                    self._add(fragment, at)
+        for call in self._whole:
+            for inner in (call[kind] for kind in ("function", "custom") if kind in call):
+                inner.update({key: "".join(pieces) for key, pieces in inner.items()})
+        return [_read(call) for call in self._whole]
+
+    def _add(self, fragment: Json, at: dict[object, Json]) -> None:
+        kind = "custom" if fragment.get("custom") else "function"
+        index, call_id, inner = (
+            fragment.get("index"),
+            fragment.get("id"),
+            as_dict(fragment.get(kind)),
+        )
+        call = at.get(index)
+        # Some servers give parallel calls one index, or none.
+        is_new = call is None or (index is None or (call_id and call_id != call.get("id")))
+        if call is None or (is_new and inner.get("name")):
+            call = at[index] = {}
+            self._whole.append(call)
+        call |= {k: v for k, v in fragment.items() if v and k not in (*call, kind, "index")}
+        for key in ("name", "input" if kind == "custom" else "arguments"):
+            pieces = call.setdefault(kind, {}).setdefault(key, [])
+            if inner.get(key) and not (key == "name" and pieces == [inner[key]]):
+                pieces.append(content_text(inner[key]))
+
+    def events_with(self, keep: Sequence[bool], notice: str) -> list[Json]:
+        kept = [call for call, stays in zip(self._whole, keep, strict=True) if stays]
+        ours = [self._said(notice)] if notice else []
+        for index, call in enumerate(kept):
+            listed = {"tool_calls": [{"index": index, **call}]}
+            ours.append(
+                self._chunk({"function_call": call["function"]} if self._is_legacy else listed)
+            )
+        before = self._opening()
+        after: list[Json] = []
+        for event in self._held:
+            if not (choices := objects(event.get("choices"))):
+                after.append(event)
+                continue
+            delta, reason = _without_calls(choices[0].get("delta")), choices[0].get("finish_reason")
+            delta.pop("role", None)
+            if any(delta.values()):
+                before.append(self._chunk(delta))
+            if reason or event.get("usage"):
+                ending = {"index": 0, "delta": {}, "finish_reason": _finish(reason, keep)}
+                after.append(event | {"choices": [ending]})
+        return before + ours + after
+
+    def ending_of(self, notice: str) -> list[Json]:
+        seen = {c.get("index") or 0 for event in self.passed for c in objects(event.get("choices"))}
+        choices: list[Json] = [
+            {"index": index, "delta": {}, "finish_reason": "stop"} for index in seen | {0}
+        ]
+        return [*self._opening(), self._said(notice), self._chunk({}) | {"choices": choices}, DONE]
+
+    def _said(self, notice: str) -> Json:
+        return self._chunk({"content": "\n\n" * self._has_passed("content") + notice})
+
+    def _opening(self) -> list[Json]:
+        """Clients join every text that a delta repeats, the role among them."""
+        return [] if self._has_passed("role") else [self._chunk({"role": "assistant"})]
+
+    def _has_passed(self, key: str) -> bool:
+        choices = (choice for event in self.passed for choice in objects(event.get("choices")))
+        return any(as_dict(choice.get("delta")).get(key) for choice in choices)
+
+    def _chunk(self, delta: Json) -> Json:
+        first = next((e for e in self.passed + self._held if e.get("id")), {})
+        head = {key: first.get(key, default) for key, default in _HEAD.items()}
+        choice = {"index": 0, "delta": delta, "finish_reason": None}
+        return head | {"object": "chat.completion.chunk", "choices": [choice]}

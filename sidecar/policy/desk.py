@@ -1,0 +1,113 @@
+"""Asks `serve` for approvals and halts. What the guard can't ask, it doesn't grant."""
+
+import json
+import logging
+import secrets
+import threading
+import time
+import urllib.request
+from dataclasses import replace
+from http.client import HTTPException
+from typing import Any
+
+from sidecar.parsing import as_dict, parse_json
+from sidecar.policy.engine import Action, Verdict
+from sidecar.policy.notices import HALTED
+from sidecar.policy.settings import GuardSettings
+from sidecar.transcript import ToolCall
+
+POLL_SECONDS = 0.25
+EVERY_AGENT = "*"
+_TIMEOUT_SECONDS = 5
+_HALTS_SECONDS = 1
+_HALTS_RETRY_SECONDS = 10
+_REASONS = {
+    "denied": "A person denied it.",
+    "expired": "Nobody approved it in time.",
+    "spent": "Its approval is used up.",
+}
+
+log = logging.getLogger("sidecar")
+
+
+class _NoAnswerError(Exception):
+    pass
+
+
+class Desk:
+    """Its methods block for one short request at most."""
+
+    def __init__(self, settings: GuardSettings) -> None:
+        self.settings = settings
+        self._halted: list[Any] = []
+        self._halts_due = float("-inf")
+        self._asking = threading.Lock()
+        # Without handlers for proxies and redirects, the token goes nowhere else.
+        self._opener = urllib.request.OpenerDirector()
+        self._opener.add_handler(urllib.request.HTTPHandler())
+        self._opener.add_handler(urllib.request.HTTPSHandler())
+
+    def halt_of(self, agent: str) -> Verdict | None:
+        """While `serve` doesn't answer, what it last said stands."""
+        with self._asking:
+            if self.settings.url and time.monotonic() >= self._halts_due:
+                try:
+                    self._halted, wait = self.send("/halts")["agents"], _HALTS_SECONDS
+                except (_NoAnswerError, KeyError) as error:
+                    log.warning("The guard can't learn of halts: %s", error)
+                    wait = _HALTS_RETRY_SECONDS
+                self._halts_due = time.monotonic() + wait
+        if agent in self._halted or EVERY_AGENT in self._halted:
+            return Verdict(Action.DENY, (HALTED,), "An administrator has halted this agent.")
+        return None
+
+    def send(self, path: str, body: object = None) -> dict[str, Any]:
+        url, token = self.settings.url, self.settings.token
+        if not (url and token):
+            raise _NoAnswerError("SIDECAR_GUARD_URL isn't set")
+        headers = {"Authorization": f"Bearer {token.get_secret_value().strip()}"}
+        data = None if body is None else json.dumps(body).encode()
+        try:
+            request = urllib.request.Request(f"{url}/api/v1/guard{path}", data, headers)
+            with self._opener.open(request, timeout=_TIMEOUT_SECONDS) as response:
+                if response.status != 200:
+                    raise _NoAnswerError(f"{url} answered with HTTP {response.status}")
+                return as_dict(parse_json(response.read()))
+        except (OSError, HTTPException, ValueError) as error:
+            raise _NoAnswerError(f"{url} gave no answer ({type(error).__name__})") from None
+
+
+class Hold:
+    """One call that waits for a person."""
+
+    def __init__(self, desk: Desk, verdict: Verdict, call: ToolCall, agent: str) -> None:
+        self._desk, self._verdict, self._agent = desk, verdict, agent
+        seconds = desk.settings.hold_seconds
+        self._deadline = time.monotonic() + seconds
+        self._request = {
+            "hold_id": secrets.token_hex(12),
+            "agent": agent,
+            "rules": verdict.rules,
+            "tool": call.name,
+            "arguments": call.arguments,
+            "wait_seconds": seconds,
+        }
+
+    def poll(self) -> Verdict | None:
+        """None while it still waits. An allowing verdict has spent the approval."""
+        if halt := self._desk.halt_of(self._agent):
+            return halt
+        try:
+            state = self._desk.send("/holds", self._request).get("state")
+        except _NoAnswerError as error:
+            log.warning("A held call is denied: %s", error)
+            return self._denied("Nobody could be asked to approve it.")
+        if state == "released":
+            return Verdict()
+        if state == "waiting" and time.monotonic() < self._deadline:
+            return None
+        return self._denied(_REASONS.get(str(state), _REASONS["expired"]))
+
+    def _denied(self, reason: str) -> Verdict:
+        message = f"{self._verdict.message} {reason}"
+        return replace(self._verdict, action=Action.DENY, message=message)
