@@ -30,7 +30,8 @@ class Part:
             self._command[:0] = [sys.executable, "-c", _LIMITED, str(file_size_limit)]
         self.variables = os.environ | variables | {"SIDECAR_DATA_DIR": str(folder)}
         # Parts start often, and without cached bytecode each start compiles the source again.
-        self.variables.pop("PYTHONDONTWRITEBYTECODE", None)
+        # Under a size limit, Python could leave a file of it cut short.
+        self.variables["PYTHONDONTWRITEBYTECODE"] = "1" if file_size_limit else ""
         self._starts = 0
         folder.mkdir(parents=True, exist_ok=True)
 

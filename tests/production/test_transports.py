@@ -33,7 +33,7 @@ from sidecar.events import Content
 from sidecar.settings import Settings
 from tests.production.roles import HASH_KEY, Role, fetch, metrics, running, spool_bytes
 from tests.support.clickhouse import Front
-from tests.support.kafka import PASSWORD, ApacheKafka, free_port
+from tests.support.kafka import PASSWORD, ApacheKafka, MockKafka, free_port, running_kafka
 from tests.support.processes import wait_for
 from tests.support.store import NOON, stop_event
 from tests.support.upstream import running_upstream, say, use
@@ -208,6 +208,15 @@ class TestContract:
             assert not any(each.committed for each in of_the_fleet.positions().values())
 
 
+@pytest.mark.parametrize(("missing", "why"), [("java", "Java"), ("mvn", "Maven")])
+def test_the_mock_stands_in_where_a_tool_is_missing(missing, why, tmp_path, monkeypatch):
+    monkeypatch.delenv("SIDECAR_TEST_KAFKA", raising=False)
+    monkeypatch.setattr("shutil.which", lambda name: name != missing and name)
+    monkeypatch.setattr("tests.support.kafka.user_cache_path", lambda *_, **__: tmp_path)
+    with running_kafka(tmp_path) as mock:
+        assert isinstance(mock, MockKafka) and why in mock.why
+
+
 def read_events(kafka, count):
     reader = Consumer(kafka.client_config() | {"group.id": "reader"})
     with closing(Cluster(kafka)) as cluster, closing(reader):
@@ -291,11 +300,13 @@ def test_doctor_says_what_to_fix(apache_kafka, certificates, monkeypatch, change
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds child processes through /proc")
-def test_nothing_is_lost_when_every_part_is_killed(apache_kafka, tmp_path):
+def test_nothing_is_lost_when_every_part_is_killed(apache_kafka, tmp_path, configure):
+    """This seed kills the broker last: the others die under traffic, and return while it does."""
+    configure({"SIDECAR_KAFKA_PARTITIONS": "2"})
     front = Front(tmp_path / "clickhouse")
     try:
         front.start(wait=False)
-        results = Trial(tmp_path, apache_kafka, front, seed=3, pause=0.2).run(events=1, rounds=1)
+        results = Trial(tmp_path, apache_kafka, front, seed=8, pause=0.2).run(events=1, rounds=1)
     finally:
         front.kill()
     assert {name: results[name] for name in MUST_BE_ZERO} == dict.fromkeys(MUST_BE_ZERO, 0)

@@ -37,6 +37,9 @@ _POM = f"""<project>
 """
 _COPY = "org.apache.maven.plugins:maven-dependency-plugin:3.6.1:copy-dependencies"
 _SMALL_JVM = ["-Xmx512m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+# Verifying Kafka's thousands of classes slows every start. Java that has lost the flag ignores it.
+_SMALL_JVM += ["-XX:+IgnoreUnrecognizedVMOptions", "-XX:+UnlockDiagnosticVMOptions"]
+_SMALL_JVM += ["-XX:-BytecodeVerificationRemote"]
 
 
 class NoKafkaError(Exception):
