@@ -190,7 +190,7 @@ def _reply(task: TaskEvidence, width: int) -> Text:
     room, start = 4 * width, reply.find(claim)
     if claim and start < 0:
         return plain(one_line(task.claim, room), "bold")
-    if start > width or start + len(claim) > room > start > 0:
+    if start > width // 2 or start + len(claim) > room > start > 0:
         reply = "…" + reply[start:]
     text = plain(one_line(reply, room) or "(nothing)")
     if claim and len(claim) < len(reply):
