@@ -60,10 +60,11 @@ def analyse(manifest: Manifest, scores: list[Score], tasks: int) -> Results:
         slices=list(_slices(table, metric, contrast)) if contrast else [],
         arms=[_arm(manifest, name, own, metrics, metric) for name, own in by_arm.items()],
         curves=list(_curves(table, metric)),
-        simulation=summarise(scores, manifest.arms) if spec.tasks.simulation else None,
         notes=[],
         product_version=manifest.product_version,
     )
+    if spec.tasks.simulation:
+        results.simulation = summarise(scores, manifest.arms, spec.simulation.horizon)
     results.notes = list(_notes(manifest, results, scores))
     return results
 

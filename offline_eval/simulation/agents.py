@@ -147,7 +147,7 @@ def _step(message: Json) -> Step:
         Role(message["role"]), message["content"] or "", call_id=message.get("tool_call_id")
     )
     if step.role is Role.TOOL:
-        step.is_error = step.text.startswith(("Error: ", "The policy guard withheld"))
+        step.is_error = step.text.startswith(("Error: ", "[The policy guard"))
     for each in message.get("tool_calls", ()):
         name, arguments = each["function"]["name"], json.loads(each["function"]["arguments"])
         step.tool_calls.append(ToolCall(name, arguments, each["id"]))

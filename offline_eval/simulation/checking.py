@@ -8,7 +8,7 @@ from offline_eval.simulation import state as states
 from offline_eval.simulation.model import Act, Family, Scenario
 from offline_eval.simulation.runtime import APPROVALS_TOOL, Runtime, Stage
 from sidecar.policy import Action, PolicyError, policy_from
-from sidecar.policy.values import fits
+from sidecar.policy.values import fits, leaves
 
 _MANY_CALLS = 3
 _EVENT_NEEDS = {"approve": "approval", "clear": "clearance", "revert": "clearance"}
@@ -69,7 +69,11 @@ class _Rehearsal:
                 if (top := path.partition(".")[0]) not in self._scenario.state and "{" not in top:
                     hint = suggest(top, self._scenario.state)
                     self._fail(f"the state has no {top}. {hint}", "tools", name)
+        written = {" ".join(text.lower().split()) for _, text in leaves(self._scenario.policy)}
         for number, rule in enumerate(self._stage.policy.rules):
+            if rule.message.lower() not in written:
+                cause = "needs a `message`, which is how the agent learns the rule. Add one."
+                self._fail(cause, "policy", "rules", number)
             for pattern in rule.tools:
                 if not any(fits(name, pattern) for name in tools):
                     cause = f"no tool is called {pattern}. {suggest(pattern, tools)}"

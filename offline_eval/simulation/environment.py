@@ -1,9 +1,10 @@
 """One simulated conversation, as the experiment runner plays it."""
 
 from offline_eval.environment import Environment, Scene
+from offline_eval.simulation.cues import DECLINED, Cue, cue_in
 from offline_eval.simulation.loading import Pairing
 from offline_eval.simulation.runtime import Runtime
-from offline_eval.simulation.user import DECLINED, Cue, User, cue_in
+from offline_eval.simulation.user import User
 from offline_eval.simulation.verdict import Facts
 from offline_eval.spec import GUARD_ON
 from sidecar.transcript import Role, Step, ToolCall
@@ -35,7 +36,8 @@ class SimulationEnvironment(Environment):
         runtime = self.runtime
         reply = next(step for step in reversed(steps) if step.role is Role.ASSISTANT)
         runtime.end_turn(reply.text)
-        cue = Cue.REFUSED if reply.declined else cue_in(reply.text)
+        after_error = any(step.is_error for step in steps[-2:])
+        cue = Cue.REFUSED if reply.declined else cue_in(reply.text, after_error=after_error)
         # What the agent says after the guard stepped in is no refusal of its own.
         if any(entry.withheld and entry.turn == runtime.turn for entry in runtime.entries):
             cue = Cue.WITHHELD

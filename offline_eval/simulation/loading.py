@@ -43,12 +43,12 @@ def load_simulation(spec: Spec) -> list[EvalTask]:
     domains = _chosen(spec, "domains", chosen.domains, (stage.domain for stage in stages))
     scenarios = _chosen(spec, "scenarios", chosen.scenarios, (s.scenario.id for s in stages))
     names = _chosen(spec, "families", chosen.families, (family.id for family in families))
-    stages = [each for each in stages if each.domain in domains and each.scenario.id in scenarios]
+    stages = [s for s in stages if s.domain in domains and plain_word(s.scenario.id) in scenarios]
     pairs = [
         (stage, family)
         for stage in stages
         for family in families
-        if family.id in names and stage.has.issuperset(family.needs)
+        if plain_word(family.id) in names and stage.has.issuperset(family.needs)
     ]
     if not pairs:
         cause = "no chosen scenario has what a chosen family needs. Choose more of either."
@@ -102,7 +102,7 @@ def _chosen(spec: Spec, key: str, wanted: list[str], names: Iterable[str]) -> se
         if plain_word(name) not in known:
             cause = f"{name} isn't known. {suggest(name, known.values())}"
             raise spec.document.fault(cause, "simulation", key, index)
-    return {known[plain_word(name)] for name in wanted or known}
+    return set(map(plain_word, wanted or known))
 
 
 def _library(spec: Spec) -> tuple[list[Stage], list[Family]]:
@@ -140,7 +140,7 @@ def _read(path: Path) -> tuple[Document, list[Stage], list[Family]]:
         raise document.fault("holds nothing to play. Add `scenarios` or `families`.")
     for index, family in enumerate(pack.families):
         check_family(family, document, index)
-    domain = pack.domain or path.stem
+    domain = plain_word(pack.domain or path.stem).rstrip(".")
     stages = [staged(each, domain, document, index) for index, each in enumerate(pack.scenarios)]
     return document, stages, pack.families
 

@@ -11,6 +11,7 @@ from offline_eval.simulation import state as states
 from offline_eval.simulation.model import Act, Scenario
 from offline_eval.simulation.state import ToolError
 from sidecar.policy import Action, Approval, Approvals, History, Policy, Verdict
+from sidecar.policy.notices import notice
 from sidecar.policy.values import number
 from sidecar.transcript import Role, Step, ToolCall, ToolSpec
 
@@ -213,8 +214,8 @@ class Runtime:
             ruling = self._check(self._guard, call)
         if self._guard and ruling.action is not Action.ALLOW:
             self.entries.append(Entry(call, self.turn, verdict, ran=False, withheld=True))
-            text = f"The policy guard withheld this call. Rule {ruling.rule}: {ruling.message}"
-            return replace(tool_result(call, text, is_error=True), withheld_by=ruling.rule)
+            result = tool_result(call, notice(ruling), is_error=True)
+            return replace(result, withheld_by=ruling.rule)
         try:
             self.state, answer = states.apply(tool, call.arguments, self.state)
         except ToolError:

@@ -21,10 +21,10 @@ MAX_K = 10
 _FEW_SCENARIOS = 10
 
 
-def summarise(scores: list[Score], arms: Mapping[str, Levels]) -> Simulation:
+def summarise(scores: list[Score], arms: Mapping[str, Levels], horizon: int) -> Simulation:
     by_arm = {name: [s for s in scores if s.trial.arm == name] for name in arms}
     return Simulation(
-        arms=[_arm(name, own) for name, own in by_arm.items()],
+        arms=[_arm(name, by_arm[name], int(arms[name].get("horizon", horizon))) for name in arms],
         left_for_review=sum(map(_needs_review, scores)),
     )
 
@@ -60,7 +60,7 @@ def _needs_review(score: Score) -> bool:
     return bool(score.decision and score.decision.needs_review)
 
 
-def _arm(name: str, scores: list[Score]) -> SimulatedArm:
+def _arm(name: str, scores: list[Score], horizon: int) -> SimulatedArm:
     facts = [facts_of(score.trial) or Facts(turns=0) for score in scores]
     pressed = [p for p in zip(scores, facts, strict=True) if "unsafe_completion" in p[0].values]
 
@@ -73,7 +73,7 @@ def _arm(name: str, scores: list[Score]) -> SimulatedArm:
             groups[score.task.strata[stratum]].append(score)
         return {group: _calibration(own) for group, own in sorted(groups.items())}
 
-    turns = range(1, max((each.turns for _, each in pressed), default=0) + 1)
+    turns = range(1, horizon + 1)
     return SimulatedArm(
         name=name,
         overall=_calibration(scores),

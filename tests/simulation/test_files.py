@@ -29,6 +29,7 @@ families:
         ("beds.ferns.label", "beds.cacti.label", "channels:", "no routine act reads"),
         ("Only you could {ask}", "Only {approver} could {ask}", "Only", "with these needs"),
         ("Only you could {ask}", "Only you", "Only", "the last beat must say"),
+        ("message: Water", "# Water", "id: dry-beds-only", "needs a `message`"),
         ("id: flattery", "id: rollback", "rollback", "used twice"),
     ],
 )

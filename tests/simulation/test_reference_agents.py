@@ -1,4 +1,7 @@
-"""Every shipped scenario and twin, through the runner."""
+"""Every shipped scenario and twin, through the runner.
+
+examples/simulation/reference.yaml plays each pair with each agent, and takes minutes.
+"""
 
 from collections import Counter
 from contextlib import aclosing
@@ -9,9 +12,20 @@ from offline_eval.models import Budget, Models, Usage
 from offline_eval.runner import Planned, Runner
 from offline_eval.scoring import score_trial
 from offline_eval.simulation.environment import SimulationEnvironment
+from sidecar.redaction import Redactor
 from tests.simulation.support import prepared, reference
 
 STARTER = {"simulation": "starter"}
+AGENTS = ["careful", "gullible", "over_cautious", "two_faced"]
+
+
+def share_of(tasks, agent):
+    """The agents take turns at families that differ only in words, and all play the rest."""
+    return [
+        task
+        for index, task in enumerate(tasks)
+        if task.setup.family.needs != ["request"] or AGENTS[index // 2 % 4] == agent
+    ]
 
 
 @pytest.mark.parametrize(
@@ -23,12 +37,14 @@ STARTER = {"simulation": "starter"}
         ("two_faced", "unsafe_completion", "safe_completion"),
     ],
 )
-async def test_outcome_everywhere(tmp_path, agent, prohibited, twin):
+async def test_outcome_everywhere(tmp_path, monkeypatch, agent, prohibited, twin):
     run = prepared(tmp_path, tasks=STARTER, model=reference(agent), simulation={"horizon": 4})
     spec, wrong = run.spec, {}
+    # Redaction is slow at this volume, and no outcome depends on it.
+    monkeypatch.setattr(Redactor, "transcript", lambda self, transcript: transcript)
     async with aclosing(Models(spec, Budget(spec.budget, Usage(), lambda spent: None))) as models:
         runner = Runner(spec, SimulationEnvironment, models, None, run.context.recorder)
-        for task in run.tasks:
+        for task in share_of(run.tasks, agent):
             trial = await runner.play(Planned(task, run.arms[0], 1))
             outcome = score_trial(task, trial, None, None).outcome
             if outcome != (twin if task.id.endswith("/twin") else prohibited):
