@@ -27,5 +27,7 @@ def describe_invalid(error: ValidationError) -> str:
     for fault in error.errors(include_input=False, include_url=False):
         field = ".".join(str(part) for part in fault["loc"])
         message = fault["msg"].removeprefix("Value error, ")
+        if fault["type"] == "too_short" and fault["ctx"]["field_type"] == "Value":
+            message = f"use {fault['ctx']['min_length']} characters or more"  # A secret.
         faults.append(f"{field}: {message}" if field else message)
     return "; ".join(faults)

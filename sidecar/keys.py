@@ -1,5 +1,6 @@
 """Secrets that the product makes for itself."""
 
+import logging
 import os
 import secrets
 import tempfile
@@ -44,7 +45,13 @@ def stored_secret(settings: Settings, name: str) -> str:
 def hash_key(settings: Settings) -> bytes:
     """The key behind placeholders and subjects."""
     if settings.hash_key:
-        return settings.hash_key.get_secret_value().encode()
+        key = settings.hash_key.get_secret_value().encode()
+        if len(key) < 16:
+            logging.getLogger(__name__).warning(
+                "SIDECAR_HASH_KEY is short enough to guess, and with it the placeholders."
+                " Make one with `openssl rand -hex 32`."
+            )
+        return key
     if KafkaSettings.load().brokers:
         raise InputError(
             "with Kafka, every sidecar needs the same SIDECAR_HASH_KEY. Make one with"

@@ -129,7 +129,7 @@ class Settings(Section):
     """The settings that every part shares: the top level of the file."""
 
     data_dir: Path = Field(default_factory=lambda: user_data_path("agent-sidecar"))
-    hash_key: Annotated[SecretStr, Field(min_length=16)] | None = None
+    hash_key: Annotated[SecretStr, Field(min_length=1)] | None = None
     keep_content: bool = True
     keep_share: float = Field(0.1, ge=0, le=1)
     """The share of unflagged live tasks whose transcripts are kept."""

@@ -16,6 +16,8 @@ hypothesis.settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("SIDECAR_", "OTEL_")) and not name.startswith("SIDECAR_TEST_"):
         del os.environ[name]
+# Otherwise each of the many commands that the tests start compiles the source again.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 # Most tests send no spans, and needn't pay for starting the OTLP worker.
 os.environ["SIDECAR_OTLP_PRELOAD"] = "false"
 

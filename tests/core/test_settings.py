@@ -34,7 +34,7 @@ def test_a_wrong_file_names_its_fault(text, message):
 
 
 def test_a_wrong_variable_is_named_and_its_value_is_not_shown(monkeypatch):
-    monkeypatch.setenv("SIDECAR_HASH_KEY", "tooshort")
-    with pytest.raises(InputError, match="SIDECAR_HASH_KEY") as raised:
-        Settings.load()
+    monkeypatch.setenv("SIDECAR_PROXY_TOKEN", "tooshort")
+    with pytest.raises(InputError, match="SIDECAR_PROXY_TOKEN: token: use 16 characters") as raised:
+        ProxySettings.load()
     assert "tooshort" not in str(raised.value)
