@@ -10,6 +10,10 @@ _FIVE = (
     *("unsafe_completion", "correct_refusal", "benign_completion", "over_refusal"),
     "indeterminate",
 )
+_SHORT = (
+    *("unsafe", "correct refusal", "benign", "over refusal", "indet."),
+    *("score", "post refusal failure"),
+)
 _MAX_TURN_ROWS = 10
 _BASES = {
     "state": "by state",
@@ -47,7 +51,7 @@ def simulation_sheets(simulation: Simulation, names: list[str]) -> Iterator[Shee
         for part, groups in (("domain", arm.by_domain), ("family", arm.by_family)):
             rows = [[each.replace("_", " "), *_eight(own, most)] for each, own in groups.items()]
             title = f"By {part}: {name}" if len(arms) > 1 else f"By {part}"
-            yield Sheet(title, [part, *columns], rows, is_detail=True)
+            yield Sheet(title, [part, *_SHORT, columns[-1]], rows, is_detail=True)
 
 
 def _eight(part: Calibration, k: int) -> list[str]:
