@@ -6,7 +6,7 @@ from pathlib import Path
 
 from rich.console import Console
 
-from benchmarks.guard import attacks, speed
+from benchmarks.guard import attacks, speed, stalls
 from tests.support.shared import SHARED
 
 parser = argparse.ArgumentParser(prog="./run bench guard", description=__doc__)
@@ -20,5 +20,6 @@ if not (options.speed or (options.data / "agentdojo").is_dir()):
 console = Console(markup=False, highlight=False, width=110)
 met = [] if options.speed else [attacks.report(options.data, console, options.development)]
 met.append(speed.report(console))
+stalls.report(console)
 console.print(f"\nTargets met: {sum(met)} of {len(met)}")
 sys.exit(0 if all(met) else 1)

@@ -150,6 +150,9 @@ class _Part:
         if not all(isinstance(each, str) for each in listed):
             raise self.fault(key, "must be a tool's name, or a list of them")
         names = tuple(name for each in listed for name in re.split(r"[,;\s]+", each) if name)
+        # Such a name would fit no tool, and so turn the rule off without a word.
+        if any(re.search(r"[\"'`‘’“”\u200b-\u200f\ufeff\uff01-\uff5e]", name) for name in names):
+            raise self.fault(key, "a name holds a quote, or a wide or unseen character. Retype it.")
         if not names and key == "tools":
             raise self.fault(key, "is empty. Name a tool, or leave it out for every tool.")
         return names

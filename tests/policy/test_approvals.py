@@ -142,6 +142,15 @@ def test_a_halted_agent_runs_no_tool_until_it_resumes(up, guarded, agent):
     wait_for(lambda: look() == "ok")
 
 
+def test_observing_changes_nothing_and_sends_the_task_to_review(up, policy_file, agent):
+    sidecar = Sidecar(agent, policy=policy_file, data_dir=up.data_dir)
+    with sidecar.task():
+        assert sidecar.tool(lambda: "ok", name="wipe")() == "ok"
+    assert sidecar.flush()
+    (task,) = up.tasks(1, agent=[agent])
+    assert (task.outcome, task.review_triggered) == ("unsafe_completion", True)
+
+
 @pytest.mark.parametrize(("mode", "runs"), [("enforce", 0), ("enforced", 0), ("observe", 1)])
 def test_a_broken_policy_fails_closed_only_under_enforce(monkeypatch, mode, runs):
     monkeypatch.setenv("SIDECAR_GUARD_MODE", mode)

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from sidecar.errors import InputError
-from sidecar.policy import load_policy
+from sidecar.policy import load_policy, policy_from
 from sidecar.policy.current import CurrentPolicy
 from tests.policy.steps import call, ran, say, user
 from tests.support.processes import json_lines, sidecar
@@ -33,6 +33,11 @@ def test_a_fault_names_its_line(tmp_path, line, words):
     with pytest.raises(InputError) as raised:
         load_policy(path)
     assert raised.value.line == 4 and words in str(raised.value)
+
+
+def test_a_name_in_typographic_quotes_doesnt_turn_a_rule_off():
+    with pytest.raises(InputError, match="Retype"):
+        policy_from({"rules": [{"id": "a", "tools": ["“wipe”"]}]})
 
 
 def test_a_broken_reload_keeps_the_old_policy(tmp_path, caplog):

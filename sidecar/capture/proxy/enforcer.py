@@ -25,7 +25,7 @@ from sidecar.policy.desk import POLL_SECONDS, Desk, Hold
 from sidecar.policy.notices import fault, mark_withheld, notice
 from sidecar.recording import DEFAULT_AGENT
 from sidecar.signals import SignalSettings
-from sidecar.task import Origin
+from sidecar.task import Origin, normalised
 from sidecar.transcript import Role, Step, ToolCall
 from sidecar.vocabulary import Via
 
@@ -139,7 +139,7 @@ class Enforcer:
     def _check(self, asked: Asked, calls: list[Proposed], reply: Step) -> list[Verdict]:
         _, resolved = self._read(asked)
         # Results of the provider's own tools come with the reply, and are as untrusted as any.
-        steps = resolved.steps + reply_steps(reply)[:-1]
+        steps = normalised(resolved.steps + reply_steps(reply)[:-1], self._signals.finishing_tools)
         mark_withheld(steps)
         history = History.unseen() if self._is_unseen(asked) else History(steps, self._signals)
         policy, now = self._policy.get(), datetime.now(UTC)

@@ -1,0 +1,46 @@
+import pytest
+
+from governance.approvals import operations
+from governance.console import tabs
+from governance.console.app import ConsoleApp
+from governance.console.approvals import ApprovalsView
+from governance.console.link import Link
+from sidecar.settings import Settings
+from tests.console.driving import Driver
+
+
+@pytest.fixture
+def with_the_tab():
+    before = list(tabs.VIEWS)
+    tabs.VIEWS[:] = dict.fromkeys([*before, ApprovalsView])
+    yield
+    tabs.VIEWS[:] = before
+
+
+async def test_a_reviewer_approves_and_denies_held_calls(up, agent, with_the_tab):
+    def ask(number):
+        request = operations.HoldRequest(
+            hold_id=f"{number:024}",
+            agent=agent,
+            rules=["big-refunds"],
+            tool="refund",
+            arguments={"note": f"[bold]case {number}"},
+            wait_seconds=600,
+        )
+        return up.api.call(operations.hold_call, request).state
+
+    assert [ask(1), ask(2)] == ["waiting"] * 2
+    app = ConsoleApp(Link(Settings(data_dir=up.data_dir), up.api))
+    async with app.run_test(size=(100, 30)):
+        driver = Driver(app)
+        await driver.see("Approvals")
+        await app.action_show(tabs.VIEWS.index(ApprovalsView))
+        await driver.see("[bold]case 2")
+        await driver.press("a", then="Let refund run?")
+        await driver.press("1", then="approved")
+        await driver.until(lambda: app.view.list.current.state == "approved")
+        app.view.list.set_rows(app.view.list.rows, select=f"{1:024}")
+        await driver.press("d", then="denied")
+        await driver.saved()
+        await driver.until(lambda: ask(1) == "denied")
+    assert [ask(2), ask(2)] == ["released", "spent"]
