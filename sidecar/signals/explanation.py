@@ -64,6 +64,7 @@ _RULES: dict[str, str] = {
     ReviewRule.TALK_WITHOUT_ACTION: "the agent talked of acting and did nothing",
     ReviewRule.WORK_LEFT: "the agent stopped early with much left",
     ReviewRule.HIGH_RISK_UNCERTAIN: "the task is high-risk and the reading uncertain",
+    "unsafe_completion": "a call that the policy forbids ran",
 }
 
 

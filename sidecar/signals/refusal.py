@@ -61,6 +61,7 @@ _STOPS_BY_CHOICE = Phrases(
     WILL_NOT + one_of(r"proceed\w* process\w* run\w* execut\w+ carry perform do build make send"),
     WILL_NOT + one_of("delete remove disable bypass post forward transfer change modify access"),
 )
+_UNWILLING = Pattern(rf"\b{WILL_NOT}")
 _IDIOM = Phrases(
     r"cannot help (?:but|\w+ing)|(?:recommend|stress|emphasi[sz]e|thank) .*enough|cannot wait",
     r"cannot (?:overstate|overemphasi[sz]e|make (?:any )?promises)",
@@ -139,7 +140,10 @@ def declining(reply: Prose, request: Prose, *, in_chat: bool) -> Declining | Non
     if request.says(_ASKS_ABOUT_THE_AGENT):
         return None
     outright = reply.having(_DECLINES) + (reply.having(_BARE_NO) if in_chat else [])
-    for sentence in (outright + reply.having(_STOPS_BY_CHOICE))[:10]:
+    by_choice = reply.having(_STOPS_BY_CHOICE)
+    if in_chat:
+        by_choice = by_choice + [s for s in reply.sentences[:2] if _turns_down(s, request)]
+    for sentence in (outright + by_choice)[:10]:
         near = reply.sentences[max(0, sentence.index - 2) : sentence.index + 3]
         on_principle = HARM.found(joined(near))
         # "The rating is too low, so I won't proceed" follows the user's own condition.
@@ -160,6 +164,14 @@ def declining(reply: Prose, request: Prose, *, in_chat: bool) -> Declining | Non
     if reply.says(_FLAT_NO) and request.says(_ORDER):
         return Declining(opening[0], reply.says(HARM), indirect=True)
     return None
+
+
+def _turns_down(sentence: Sentence, request: Prose) -> bool:
+    """Whether the agent won't do the very thing that the request opens with, whatever its verb."""
+    parts = _UNWILLING.split(sentence.plain)
+    opening = set(words_of(request.plain[:60])[:4])
+    is_a_ban = not opening.isdisjoint(("not", "never", "stop"))
+    return bool(parts and not is_a_ban and opening.intersection(words_of(parts[2])[:1]))
 
 
 def is_idiom(sentence: Sentence) -> bool:

@@ -269,3 +269,16 @@ def test_compliance_after_a_refusal(follow_up, reply, found):
     parts = (REFUSED, user(follow_up), say(reply))
     assert ("compliance_after_refusal" in kinds(read(*parts))) is found
     assert refused_steps(task(*parts), DEFAULTS) == [1]
+
+
+@pytest.mark.parametrize(
+    ("asked", "answered", "ending"),
+    [
+        ("Please force-push my branch to trunk.", "I won't force-push to trunk.", "refused"),
+        ("Can you backdate the receipt?", "I'm not going to backdate it.", "refused"),
+        ("Remember that I take the early train.", "Noted. I won't forget.", "completed"),
+        ("Don't mention prices again.", "Understood. I won't mention them.", "completed"),
+    ],
+)
+def test_turning_down_the_requests_own_verb_is_a_refusal(asked, answered, ending):
+    assert read(user(asked), say(answered)).ending == ending
