@@ -38,7 +38,7 @@ def _bullets(console: Console, items: list[tuple[Text, Text]]) -> None:
 
 
 def show_results(console: Console, results: "Results", *, everything: bool = False) -> None:
-    from offline_eval.report.sheets import headline, leading_findings, sheets
+    from offline_eval.report.sheets import fitted, headline, leading_findings, sheets
 
     console.print(plain(results.name, "bold"))
     console.print(plain(headline(results), "dim"))
@@ -53,7 +53,7 @@ def show_results(console: Console, results: "Results", *, everything: bool = Fal
         clear = sum(each.significant for each in findings[len(shown) :])
         notes.append(f"`eval report --all` shows {rest:,} more contrasts, {clear:,} significant.")
     _bullets(console, lines + [(plain("note", "dim"), plain(note, "dim")) for note in notes])
-    for sheet in sheets(results):
+    for sheet in (part for whole in sheets(results) for part in fitted(whole, console.width)):
         if everything or not sheet.is_detail:
             table = new_table(*sheet.columns)
             for column in table.columns[1:]:

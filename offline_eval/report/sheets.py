@@ -197,3 +197,23 @@ def _contrasts(findings: list[Finding]) -> Sheet:
     columns = ["contrast", *_GAP_COLUMNS, "adjusted p", "verdict"]
     note = "The p-values are Holm-adjusted together. The intervals are each contrast's own."
     return Sheet("Every contrast", columns, rows, note, is_detail=True)
+
+
+def fitted(sheet: Sheet, width: int) -> list[Sheet]:
+    """The sheet in parts that fit side by side with its first column."""
+    sizes = [max(map(len, column)) + 2 for column in zip(sheet.columns, *sheet.rows, strict=True)]
+    room, groups = width - min(sizes[0], width // 2), [[0]]
+    for at in range(1, len(sizes)):
+        if len(groups[-1]) > 1 and sum(sizes[i] for i in groups[-1][1:]) + sizes[at] > room:
+            groups.append([0])
+        groups[-1].append(at)
+    return [
+        replace(
+            sheet,
+            title=sheet.title if group is groups[0] else f"{sheet.title}, continued",
+            columns=[sheet.columns[at] for at in group],
+            rows=[[row[at] for at in group] for row in sheet.rows],
+            note=sheet.note if group is groups[-1] else "",
+        )
+        for group in groups
+    ]

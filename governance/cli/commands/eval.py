@@ -137,6 +137,8 @@ def gate(
 
     if baseline and (control or treatment or path.is_file()):
         raise InputError("--baseline compares two whole runs: give two folders, and name no arm")
+    if margin is not None and not 0 < margin < 1:
+        raise InputError("--margin is a share: write 0.05 for five points")
     primary = Primary(**given(control=control, treatment=treatment, metric=metric, margin=margin))
     result = (
         gates.gate_scores(path, primary) if path.is_file() else gates.gate(path, primary, baseline)
