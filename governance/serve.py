@@ -120,7 +120,8 @@ async def _own_the_store(settings: Settings, stop: asyncio.Event) -> FileLock:
         if owner := await asyncio.to_thread(live_owner, settings):
             raise InputError(
                 f"another sidecar already serves this folder, at {owner.url}."
-                " Use that one, or choose another folder with --data-dir.",
+                " Use that one, or choose another folder with --data-dir. If it is a console,"
+                " quit it, start this, and open it again.",
                 settings.data_dir,
             )
         await asyncio.sleep(0.1)

@@ -78,6 +78,7 @@ class Incidents:
 
     def all(self) -> list[Record]:
         with self._lock:
+            head, _ = self._service.decisions.head()
             for decision in self._service.decisions.after(self._sequence, ENTITY_PREFIX):
                 key = decision.entity.removeprefix(ENTITY_PREFIX)
                 if decision.type == IncidentOpened.type:
@@ -85,6 +86,8 @@ class Incidents:
                 if key in self._records:
                     self._records[key] = self._records[key].after(decision)
                 self._sequence = decision.sequence
+            # Other decisions up to the head needn't be searched again.
+            self._sequence = max(self._sequence, head)
             return list(self._records.values())
 
     def find(self, id_or_start: str) -> Record:

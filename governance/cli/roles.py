@@ -190,6 +190,11 @@ async def _open_agent_port(plan: Plan, stack: AsyncExitStack, desk: Desk) -> Non
     routes |= {f"{url}/upstreams/{name}": to for name, to in proxy.upstreams.items()}
     lines = [f"Agents   {local} -> {upstream}" for local, upstream in routes.items()]
     plan.say(*lines or [f"Agents   {url} (no --upstream, so model calls aren't relayed)"])
+    if any(upstream.endswith("/v1") for upstream in routes.values()):
+        plan.say(
+            "Note     The request's path is appended, so leave /v1 off the agent's base URL.",
+            style="yellow",
+        )
     grpc = "".join(f", and gRPC on port {port}" for port in grpc_ports)
     plan.say(f"OTLP     {url}{grpc}")
 

@@ -1,5 +1,6 @@
 """The console's views, in the order of their tabs."""
 
+from governance.console.approvals import ApprovalsView
 from governance.console.experiments import ExperimentsView
 from governance.console.incidents import IncidentsView
 from governance.console.overview import OverviewView
@@ -12,5 +13,6 @@ VIEWS: list[type[View]] = [
     OverviewView,
     IncidentsView,
     ExperimentsView,
+    ApprovalsView,
     VerdictsView,
 ]

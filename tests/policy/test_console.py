@@ -1,23 +1,11 @@
-import pytest
-
 from governance.approvals import operations
-from governance.console import tabs
 from governance.console.app import ConsoleApp
-from governance.console.approvals import ApprovalsView
 from governance.console.link import Link
 from sidecar.settings import Settings
 from tests.console.driving import Driver
 
 
-@pytest.fixture
-def with_the_tab():
-    before = list(tabs.VIEWS)
-    tabs.VIEWS[:] = dict.fromkeys([*before, ApprovalsView])
-    yield
-    tabs.VIEWS[:] = before
-
-
-async def test_a_reviewer_approves_and_denies_held_calls(up, agent, with_the_tab):
+async def test_a_reviewer_approves_and_denies_held_calls(up, agent):
     def ask(number):
         request = operations.HoldRequest(
             hold_id=f"{number:024}",
@@ -34,7 +22,7 @@ async def test_a_reviewer_approves_and_denies_held_calls(up, agent, with_the_tab
     async with app.run_test(size=(100, 30)):
         driver = Driver(app)
         await driver.see("Approvals")
-        await app.action_show(tabs.VIEWS.index(ApprovalsView))
+        await driver.press("A")
         await driver.see("[bold]case 2")
         await driver.press("a", then="Let refund run?")
         await driver.press("1", then="approved")
