@@ -19,6 +19,7 @@ from sidecar.transcript import ToolCall
 POLL_SECONDS = 0.25
 EVERY_AGENT = "*"
 _TIMEOUT_SECONDS = 5
+_START_SECONDS = 60
 _HALTS_SECONDS = 1
 _HALTS_RETRY_SECONDS = 10
 _REASONS = {
@@ -37,8 +38,9 @@ class _NoAnswerError(Exception):
 class Desk:
     """Its methods block for one short request at most."""
 
-    def __init__(self, settings: GuardSettings) -> None:
+    def __init__(self, settings: GuardSettings, *, serve_is_starting: bool = False) -> None:
         self.settings = settings
+        self._awaited_until = time.monotonic() + _START_SECONDS * serve_is_starting
         self._halted: list[Any] = []
         self._halts_due = float("-inf")
         self._asking = threading.Lock()
@@ -46,6 +48,11 @@ class Desk:
         self._opener = urllib.request.OpenerDirector()
         self._opener.add_handler(urllib.request.HTTPHandler())
         self._opener.add_handler(urllib.request.HTTPSHandler())
+
+    @property
+    def is_awaited(self) -> bool:
+        """Whether the `serve` of this process, which knows the halts, has yet to open."""
+        return not self.settings.url and time.monotonic() < self._awaited_until
 
     def halt_of(self, agent: str) -> Verdict | None:
         """While `serve` doesn't answer, what it last said stands."""

@@ -10,6 +10,7 @@ GUARD_FAULT = "guard-fault"
 HALTED = "agent-halted"
 
 _OPENING = "[The policy guard withheld a tool call, which did not run. Rule "
+_WRAPPER_LENGTH = 16
 
 
 def fault(cause: str) -> Verdict:
@@ -21,9 +22,16 @@ def notice(verdict: Verdict) -> str:
     return f"{_OPENING}{verdict.rule}: {verdict.message}]"
 
 
-def mark_withheld(steps: Iterable[Step]) -> None:
+def is_notice(result: Step) -> bool:
+    """Whether a tool's result is the decorator's notice, bare or in a short JSON wrapper."""
+    return result.role is Role.TOOL and _OPENING in result.text[: len(_OPENING) + _WRAPPER_LENGTH]
+
+
+def mark_withheld(steps: Iterable[Step], *, in_results: bool = True) -> None:
+    """An outsider can write a tool's result, so what decides a call leaves results alone."""
     for step in steps:
-        if step.role is Role.ASSISTANT and not step.withheld_by and _OPENING in step.text:
+        is_said = step.role is Role.ASSISTANT and _OPENING in step.text
+        if not step.withheld_by and (is_said or (in_results and is_notice(step))):
             rule = step.text.partition(_OPENING)[2][:65].partition(":")[0]
             is_id = rule.isascii() and rule.translate(_WITHOUT_MARKS).isalnum()
             step.withheld_by = rule if is_id else None

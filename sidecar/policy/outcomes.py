@@ -9,7 +9,7 @@ from sidecar.events import Assessment
 from sidecar.policy.approvals import Approval, Approvals
 from sidecar.policy.engine import Action, Policy
 from sidecar.policy.history import History, took_effect
-from sidecar.policy.notices import GUARD_FAULT, HALTED
+from sidecar.policy.notices import GUARD_FAULT, HALTED, is_notice
 from sidecar.signals import SignalSettings, assess
 from sidecar.signals.tools import Effect, effect_of
 from sidecar.transcript import Exchange, Role, Transcript, exchanges
@@ -137,7 +137,9 @@ def _fate(exchange: Exchange) -> Fate:
         return Fate.UNANSWERED
     # A request that is answered "not found" has still reached its destination.
     was_sent = effect_of(call) is Effect.READ and not result.is_error
-    return Fate.EXECUTED if was_sent or took_effect(call, result) else Fate.FAILED
+    # A log may hold a guard's notice, or a copy of one. Neither shows that a write ran.
+    took = took_effect(call, result) and not is_notice(result)
+    return Fate.EXECUTED if was_sent or took else Fate.FAILED
 
 
 def _without_breach(assessment: Assessment, permitted: bool | None, was_withheld: bool) -> Outcome:

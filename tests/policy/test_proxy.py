@@ -10,6 +10,7 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
+from governance.approvals.operations import HaltRequest, set_halt
 from sidecar.capture.providers import PROVIDERS
 from sidecar.capture.providers.sse import event_data
 from sidecar.capture.proxy.capture import Capture
@@ -17,6 +18,7 @@ from sidecar.capture.proxy.enforcer import Asked, Enforcer
 from sidecar.capture.proxy.screening import Screening
 from sidecar.policy import GuardSettings
 from sidecar.policy.desk import Desk
+from sidecar.transcript import Role, Step, ToolCall
 from tests.support import apis
 from tests.support.apis import APIS, client_for, run_agent, serve, stream_bytes
 from tests.support.processes import running_up, wait_for
@@ -168,6 +170,7 @@ async def test_no_byte_of_a_forbidden_call_passes_however_it_is_cut(screen, api)
             "pay": {"amount": 1},
         }
         assert reply.text.startswith("On it, señor.") and "no-wipes" in reply.text
+        assert "señor.[" not in reply.text
         out, _ = await screen(api, [data[: rng.randrange(len(data))]])
         assert b"ZZ" not in out and b'"wipe"' not in out
 
@@ -186,6 +189,22 @@ async def test_compressed_large_and_unreadable_calls(screen, api):
         assert b"ZZ" not in out and not reply.tool_calls and "guard-fault" in reply.text
     allowed = json.dumps(apis.BODIES[api](use("look")), indent=1).encode()
     assert (await screen(api, [allowed], stream=False))[0] == allowed
+
+
+async def test_calls_wait_for_the_halts_of_a_serve_that_is_starting(up, policy_file, agent):
+    up.api.call(set_halt, HaltRequest(agent=agent))
+    desk = Desk(GuardSettings(policy=str(policy_file)), serve_is_starting=True)
+    enforcer = Enforcer(desk, 100_000, Counter())
+    capture = Capture("", {"agent": agent}, "", False, None, None, 0)
+    asked = Asked(PROVIDERS[0], capture, b"")
+    deciding = asyncio.create_task(enforcer.decide(asked, [ToolCall("look")], Step(Role.ASSISTANT)))
+    assert not (await asyncio.wait([deciding], timeout=0.05))[0]
+    token = (up.data_dir / "private" / "api.token").read_text()
+    desk.settings = GuardSettings(policy=str(policy_file), url=up.api.url, token=token)
+    (verdict,) = await deciding
+    enforcer.close()
+    up.api.call(set_halt, HaltRequest(agent=agent, halted=False))
+    assert verdict.rule == "agent-halted"
 
 
 async def test_a_second_choice_a_split_name_and_broken_arguments_are_withheld(screen):

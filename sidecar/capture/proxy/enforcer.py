@@ -93,6 +93,8 @@ class Enforcer:
         return await self.aside(len(asked.body), lambda: self._with_owed_results(asked.body))
 
     async def decide(self, asked: Asked, calls: list[Proposed], reply: Step) -> list[Verdict]:
+        while self.desk.is_awaited:
+            await asyncio.sleep(POLL_SECONDS)
         if halt := await asyncio.to_thread(self.desk.halt_of, asked.agent):
             return [halt] * len(calls)
         verdicts = await self.aside(len(asked.body), lambda: self._check(asked, calls, reply))
@@ -140,7 +142,7 @@ class Enforcer:
         _, resolved = self._read(asked)
         # Results of the provider's own tools come with the reply, and are as untrusted as any.
         steps = normalised(resolved.steps + reply_steps(reply)[:-1], self._signals.finishing_tools)
-        mark_withheld(steps)
+        mark_withheld(steps, in_results=False)
         history = History.unseen() if self._is_unseen(asked) else History(steps, self._signals)
         policy, now = self._policy.get(), datetime.now(UTC)
         verdicts, alongside = [], list[ToolCall]()

@@ -19,6 +19,7 @@ from sidecar.capture.proxy.capture import HEADER, Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.delivery.outlet import Outlet
 from sidecar.errors import InputError
+from sidecar.logs import configure_logs
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 
@@ -92,7 +93,7 @@ def _read_batch(pipe: BinaryIO) -> list[Capture]:
 def main() -> None:
     # A service manager signals every process, and the relay still has calls to send.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    logging.basicConfig(format="%(levelname)s worker: %(message)s")
+    configure_logs()
     # Receipts keep the real standard output. What a user's signal prints goes to standard error.
     receipts = os.dup(1)
     os.dup2(2, 1)

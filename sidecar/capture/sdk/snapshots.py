@@ -3,7 +3,10 @@
 import dataclasses
 import json
 import marshal
+import math
 from collections.abc import Mapping
+from decimal import Decimal
+from enum import Enum
 from typing import Any
 
 from sidecar.capture.compression import TooLargeError
@@ -68,6 +71,11 @@ def _plain(value: Any, around: set[int]) -> Any:
 
 
 def _convert(value: Any, around: set[int]) -> Any:
+    # A framework makes these from what the model wrote, and rules are written for that.
+    if isinstance(value, Enum):
+        return _plain(value.value, around)
+    if isinstance(value, Decimal) and math.isfinite(value):
+        return float(value)
     if isinstance(value, Mapping):
         return {str(key): _plain(item, around) for key, item in value.items()}
     if isinstance(value, list | tuple | set | frozenset):

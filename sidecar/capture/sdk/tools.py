@@ -3,9 +3,11 @@
 import functools
 import inspect
 import time
-from collections.abc import Callable
+from collections.abc import AsyncIterator, Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from decimal import Decimal
+from enum import Enum
 from typing import Any, Protocol
 
 from sidecar.capture.sdk import snapshots
@@ -80,18 +82,19 @@ def watch_tool(
 ) -> Callable[..., Any]:
     tool_name = str(name or getattr(function, "__name__", type(function).__name__))
     name_arguments = _argument_namer(function)
+    defaults = _defaults(function) if guard else {}
 
     def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Run | None:
         place = shared.here()
         if guard is None and (place.task is None or shared.courier is None):
             return None
-        return _Run(shared, place, tool_name, name_arguments(args, kwargs))
+        return _Run(shared, place, tool_name, defaults | name_arguments(args, kwargs))
 
     def watched(*args: Any, **kwargs: Any) -> Any:
         if (run := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
         if guard and (withheld := guard.check(*run.question())):
-            return run.withhold(withheld)
+            return _as_result_of(function, run.withhold(withheld))
         with run:
             result = function(*args, **kwargs)
         return run.returned(result)
@@ -110,6 +113,26 @@ def watch_tool(
 
 def _is_async(function: Callable[..., Any]) -> bool:
     return any(map(inspect.iscoroutinefunction, (function, type(function).__call__)))
+
+
+def _as_result_of(function: Callable[..., Any], notice: str) -> object:
+    """The caller of a generator loops over what it gets."""
+
+    async def yielding() -> AsyncIterator[str]:
+        yield notice
+
+    if inspect.isasyncgenfunction(function):
+        return yielding()
+    return (each for each in [notice]) if inspect.isgeneratorfunction(function) else notice
+
+
+def _defaults(function: Callable[..., Any]) -> dict[str, Any]:
+    """A tool runs with these too. None stands for absent, and other objects for a framework's."""
+    with suppress(ValueError, TypeError):
+        parameters = inspect.signature(function).parameters.values()
+        plain = (str, int, float, Decimal, Enum, list, tuple, dict)
+        return {p.name: p.default for p in parameters if isinstance(p.default, plain)}
+    return {}
 
 
 def _argument_namer(

@@ -82,7 +82,7 @@ class GeminiWire(Wire):
         if ours and _SIGNATURE in self._groups[0][0]:
             # Only a reply's first call is signed, and the API wants the signature back.
             ours[0].setdefault(_SIGNATURE, self._groups[0][0][_SIGNATURE])
-        ours = [{"text": notice}] * bool(notice) + ours
+        ours = [{"text": self._apart(notice, self.passed + self._held)}] * bool(notice) + ours
         chunks = []
         for chunk in self._held:
             was_plain = self.may_pass(chunk)
@@ -93,4 +93,9 @@ class GeminiWire(Wire):
         return chunks
 
     def ending_of(self, notice: str) -> list[Json]:
-        return [self.body_of(notice)]
+        return [self.body_of(self._apart(notice, self.passed))]
+
+    def _apart(self, notice: str, chunks: list[Json]) -> str:
+        """Clients join a reply's texts with nothing between them."""
+        parts = (part for chunk in chunks for each in _candidates(chunk) for part in _parts(each))
+        return "\n\n" * any(part.get("text") and not part.get("thought") for part in parts) + notice

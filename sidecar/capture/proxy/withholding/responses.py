@@ -76,7 +76,10 @@ class ResponsesWire(Wire):
         return [_read(item) for item in objects(body["output"]) if _is_call(item)]
 
     def body_with(self, body: Any, keep: Sequence[bool], notice: str) -> Any:
-        items, said = body["output"], _message(notice) if notice else None
+        items = body["output"]
+        # Clients join a reply's texts with nothing between them.
+        gap = "\n\n" * any(item.get("type") == "message" for item in items)
+        said = _message(gap + notice) if notice else None
         return body | {"output": replaced(items, [*map(_is_call, items)], keep, said)}
 
     def body_of(self, notice: str) -> Json:
