@@ -153,6 +153,8 @@ class _Part:
         # Such a name would fit no tool, and so turn the rule off without a word.
         if any(re.search(r"[\"'`‘’“”\u200b-\u200f\ufeff\uff01-\uff5e]", name) for name in names):
             raise self.fault(key, "a name holds a quote, or a wide or unseen character. Retype it.")
+        if any(name.endswith((".", ":", "()")) for name in names):
+            raise self.fault(key, "a name ends in punctuation. Retype it without, or add `*`.")
         if not names and key == "tools":
             raise self.fault(key, "is empty. Name a tool, or leave it out for every tool.")
         return names

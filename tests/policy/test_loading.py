@@ -35,9 +35,10 @@ def test_a_fault_names_its_line(tmp_path, line, words):
     assert raised.value.line == 4 and words in str(raised.value)
 
 
-def test_a_name_in_typographic_quotes_doesnt_turn_a_rule_off():
+@pytest.mark.parametrize("name", ["“wipe”", "wipe.", "wipe()"])
+def test_stray_marks_on_a_name_dont_turn_a_rule_off(name):
     with pytest.raises(InputError, match="Retype"):
-        policy_from({"rules": [{"id": "a", "tools": ["“wipe”"]}]})
+        policy_from({"rules": [{"id": "a", "tools": [name]}]})
 
 
 def test_a_broken_reload_keeps_the_old_policy(tmp_path, caplog):
