@@ -1,8 +1,8 @@
 """The API's operations for auditors."""
 
-import json
+from contextlib import suppress
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from governance.api.operation import Access, Caller, Page, PagedRequest, Request, operation
 from governance.audit.chain import Verification, stored_entries, verify
@@ -48,16 +48,19 @@ def list_entries(service: Service, caller: Caller, request: EntriesRequest) -> P
         after=int(cursor),
         **{name: time for name, time in bounds.items() if time},
     )
-    entries = [json.loads(row["raw"]) for row in rows]
+    entries = []
+    for row in rows:
+        with suppress(ValidationError):  # It was edited, and verification says so.
+            entries.append(Entry.model_validate_json(row["raw"]))
     notes = service.store.rows_among(
         "SELECT id, JSONExtractString(raw, 'body', 'text') AS text FROM content"
         " WHERE kind = 'note' AND id IN {among:Array(String)}",
-        filter(None, (entry["body"].get("note_id") for entry in entries)),
+        (str(entry.body["note_id"]) for entry in entries if entry.body.get("note_id")),
     )
     texts = {note["id"]: note["text"] for note in notes}
     return Page[Entry](
         rows=[
-            Entry.model_validate(entry | {"note": texts.get(entry["body"].get("note_id"))})
+            entry.model_copy(update={"note": texts.get(str(entry.body.get("note_id")))})
             for entry in entries
         ],
         next_cursor=str(rows[-1]["sequence"]) if len(rows) == request.limit else None,

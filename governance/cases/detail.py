@@ -12,9 +12,8 @@ from governance.api.operation import Answer, Caller, Request
 from governance.cases import events
 from governance.cases.actions import in_force
 from governance.cases.evidence import TaskEvidence, record_of, task_evidence, unnamed
-from governance.cases.model import Case, describe, gate_outcome, recurrence, words
+from governance.cases.model import Case, describe, outcome_of
 from governance.cases.stored import Member, Record, Size, find_case, member_named, members_of
-from governance.decisions import Decision
 from governance.experiments.stored import read_experiment
 from governance.service import Service
 from governance.tasks.filters import TaskFilter
@@ -144,31 +143,13 @@ def _history(service: Service, record: Record) -> list[Entry]:
             time=each.time,
             actor=each.actor,
             action=each.type.removeprefix("decision.case_"),
-            outcome=_outcome(each),
+            outcome=outcome_of(each),
             note=each.body["note_id"] and notes.get(each.body["note_id"], "(erased or expired)"),
             task_ids=[task["task_id"] for task in each.body.get("tasks", [])],
             is_undone=each.revision not in counting and each.type != events.CaseUndone.type,
         )
         for each in decisions
     ]
-
-
-def _outcome(decision: Decision) -> str:
-    case = decision.read(events.CaseDecision).case
-    match decision.type:
-        case events.CaseDecided.type | events.CaseLabelled.type:
-            muted = f"muted until {case.muted_until:%Y-%m-%d}" if case.muted_until else None
-            blind = "blind" if decision.body["blind"] else None
-            return ", ".join(filter(None, (words(decision.body["verdict"]), blind, muted)))
-        case events.CaseReproduced.type if case.reproduction:
-            return recurrence(case.reproduction)
-        case events.CaseRemediated.type:
-            return words(case.remedy or "")
-        case events.CaseGated.type if case.gate:
-            return gate_outcome(case.gate)
-        case events.CaseMonitored.type if case.monitor_until:
-            return f"until {case.monitor_until:%Y-%m-%d}"
-    return ""
 
 
 def replayable_tasks(service: Service, record: Record, limit: int) -> list[str]:

@@ -5,6 +5,7 @@ from datetime import datetime
 from pydantic import Field
 
 from governance.api.operation import Answer
+from governance.cases import events
 from governance.cases.events import (
     Gate,
     Opinion,
@@ -17,6 +18,7 @@ from governance.cases.events import (
     Verdict,
 )
 from governance.cases.stored import Record, Size
+from governance.decisions import Decision
 from sidecar.errors import InputError
 from sidecar.times import parse_duration, parse_moment
 
@@ -84,6 +86,24 @@ def gate_outcome(gate: Gate) -> str:
     return f"{gate.verdict}, {recurrence(gate.with_fix)}" if gate.with_fix else gate.verdict
 
 
+def outcome_of(decision: Decision) -> str:
+    case = decision.read(events.CaseDecision).case
+    match decision.type:
+        case events.CaseDecided.type | events.CaseLabelled.type:
+            muted = f"muted until {case.muted_until:%Y-%m-%d}" if case.muted_until else None
+            blind = "blind" if decision.body["blind"] else None
+            return ", ".join(filter(None, (words(decision.body["verdict"]), blind, muted)))
+        case events.CaseReproduced.type if case.reproduction:
+            return recurrence(case.reproduction)
+        case events.CaseRemediated.type:
+            return words(case.remedy or "")
+        case events.CaseGated.type if case.gate:
+            return gate_outcome(case.gate)
+        case events.CaseMonitored.type if case.monitor_until:
+            return f"until {case.monitor_until:%Y-%m-%d}"
+    return ""
+
+
 def status_of(case: Case, now: datetime) -> str:
     """What the case waits for, or how it ended."""
     if case.is_referred:
@@ -113,7 +133,10 @@ def title_of(case: Standing) -> str:
         case "incident":
             return f"alert: {rule} rate {detail}" if detail else f"alert: {rule}"
         case "experiment":
-            return f"experiment: {rule} differs"
+            title = f"experiment: {rule} differs"
+            if case.rule == "left_for_review":
+                title = "simulation: trials left for review"
+            return f"{title} ({case.detail})" if case.detail else title
         case "complaint":
             return f"complaint: {detail}"
         case "audit":

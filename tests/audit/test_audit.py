@@ -16,6 +16,7 @@ from governance.tasks.operations import TaskRequest, show_task
 from sidecar.recording import Recorder
 from sidecar.task import Origin, Task
 from sidecar.transcript import Role, Step, Transcript
+from tests.cases.fleet import Reviewer, excuse, record
 from tests.support.store import NOON, local_client, stop_event
 
 
@@ -89,3 +90,35 @@ def test_an_export_shows_hostile_names_as_plain_text(data_dir, name):
             assert {row[column] for row in csv.DictReader(rows)} == {
                 '\'=HYPERLINK("x")<script>\\x1b[2J'
             }
+
+
+def test_an_export_says_who_decided_what_on_which_evidence(data_dir):
+    with local_client(data_dir) as client:
+        task_id, ana = record(client.service, excuse()), Reviewer(client.service)
+        case = ana.act(ana.case("support"), "decide", [task_id], verdict="false_flag", note="<b>")
+        ana.act(case, "undo")
+        decide(client, 1)
+        client.service.store.command(
+            "ALTER TABLE decision_rows UPDATE raw = 'torn' WHERE sequence = 4"
+            " SETTINGS mutations_sync = 2"
+        )
+    result = CliRunner().invoke(audit.app, ["export", "--out", "out"])
+    assert (result.exit_code, "The entry after 3 was edited." in result.output) == (1, True)
+    with Path("out/decisions.csv").open(encoding="utf-8-sig") as rows:
+        _, decided, undone = csv.DictReader(rows)
+    assert decided["subject"] == f"{case.title} in support"
+    assert [decided[name] for name in ("actor", "outcome", "evidence", "undone_by")] == (
+        ["ana", "false flag, closed", f"task {task_id}", "3"]
+    )
+    assert undone["outcome"] == "takes back entry 2"
+    page = Path("out/audit.html").read_text()
+    assert "<s>false flag, closed</s> undone by entry 3<q>&lt;b&gt;</q>" in page
+
+
+def test_a_report_or_an_empty_file_is_neither_broken_nor_intact(data_dir):
+    Path("decisions.csv").write_text("sequence,time\n1,now\n")
+    Path("empty.jsonl").touch()
+    assert "is a report" in str(
+        CliRunner().invoke(audit.app, ["verify", "decisions.csv"]).exception
+    )
+    assert "no entries" in CliRunner().invoke(audit.app, ["verify", "empty.jsonl"]).output

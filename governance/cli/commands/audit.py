@@ -29,13 +29,19 @@ Checkpoint = Annotated[
 @app.command()
 def verify(
     file: Annotated[
-        Path | None, typer.Argument(help="The decisions file of an export, in place of the store.")
+        Path | None, typer.Argument(help="A decisions file from `sidecar export`, not the store.")
     ] = None,
     checkpoint: Checkpoint = None,
     as_json: AsJson = False,
 ) -> None:
     """Find an edited, removed or reordered entry. Exits with 1 if there is one."""
     settings = Settings.load()
+    if file and file.suffix.lower() in (".csv", ".html"):
+        raise InputError(
+            "is a report, which leaves out what the signatures cover."
+            " Give the decisions file that `sidecar export` writes.",
+            file,
+        )
     if file:
         entries = ((record, True) for _, record in read_records(file))
         result = chain.verify(entries, audit_key(settings, ApiSettings.load()), checkpoint)
@@ -58,6 +64,8 @@ def export(
 ) -> None:
     """Write a period's decisions and rates as HTML and CSV. Exits with 1 if the chain is broken."""
     request = EntriesRequest(**filters.given(since=since, until=until), limit=5000)
+    if request.since and request.until and request.since >= request.until:
+        raise InputError("--since must come before --until")
     period = RatesRequest(since=request.since, until=request.until, by=["agent", "model"])
     with connect(Settings.load()) as client:
         result = client.call(verify_chain, VerifyRequest(checkpoint=checkpoint))
@@ -78,6 +86,9 @@ def _print_verification(result: chain.Verification) -> None:
     console = terminal()
     if not result.is_intact:
         console.print("The chain is broken.", *result.faults, sep="\n", style="red")
+        return
+    if not result.entries:
+        console.print("There are no entries to verify. Is this the right place?", style="yellow")
         return
     console.print(f"The chain is intact. Entries: {result.entries:,}.", style="green")
     if result.checkpoint:
