@@ -53,10 +53,10 @@ class Gate(Frozen):
 
 class Standing(Frozen):
     source: Source
-    agent: Label | None = Field(None, description="For an experiment, its name.")
+    agent: Label | None = None
     category: Label | None = None
     rule: Label = Field(description="The escalation rule, the rate, or why it was sampled.")
-    detail: Label | None = None
+    detail: Label | None = Field(None, description="For an experiment, its name.")
     priority: int = Field(ge=1, le=4, description="1 is the most urgent.")
     opened_at: AwareDatetime
     incident_id: Id | None = None

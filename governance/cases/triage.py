@@ -13,7 +13,9 @@ from governance.cases.sampling import Sampler
 from governance.cases.settings import CaseSettings
 from governance.cases.stored import Record, records_of
 from governance.decisions import Draft
+from governance.experiments.stored import read_experiment
 from governance.service import Service
+from governance.store import Store
 from sidecar.events import stable_id
 
 MANY_TASKS = 25
@@ -133,7 +135,7 @@ class Triage:
         known = records_of(self._store, [row["case_id"] for row in rows if row["revision"]])
         for row in rows:
             record = known.get(row["case_id"])
-            body = _changed(record.standing, row, now) if record else _opened(row, now)
+            body = _changed(record.standing, row, now) if record else _opened(self._store, row, now)
             yield draft(body, row["case_id"], row["revision"])
 
     def _emptied(self, now: datetime) -> Iterator[Draft]:
@@ -176,20 +178,32 @@ class Triage:
         )
 
 
-def _opened(row: dict[str, Any], now: datetime) -> CaseDecision:
-    is_experiment = row["source"] == "experiment"
+def _opened(store: Store, row: dict[str, Any], now: datetime) -> CaseDecision:
+    about = {"agent": row["agent"], "detail": row["detail"] or None}
+    if row["source"] == "experiment":  # Its flag has the name as agent, and the id as detail.
+        agent = _replayed_agent(store, row["detail"])
+        about = {"agent": agent, "detail": row["agent"], "experiment_id": row["detail"]}
     return events.CaseOpened(
         case=Standing(
             source=row["source"],
-            agent=row["agent"],
             category=row["category"] or None,
             rule=row["rule"],
-            detail=None if is_experiment else row["detail"] or None,
-            experiment_id=row["detail"] if is_experiment else None,
             priority=row["urgency"],
             opened_at=now,
+            **about,
         )
     )
+
+
+def _replayed_agent(store: Store, experiment_id: str) -> str | None:
+    """Where an experiment's paired runs replay stored tasks, and all of one agent."""
+    stored = read_experiment(store, experiment_id)
+    rows = store.rows_among(
+        "SELECT DISTINCT agent FROM task_rows WHERE task_id IN {among:Array(String)}",
+        [pair.task_id for pair in stored.pairs] if stored else [],
+    )
+    agents = {row["agent"] for row in rows}
+    return agents.pop() if len(agents) == 1 else None
 
 
 def _changed(case: Standing, row: dict[str, Any], now: datetime) -> CaseDecision:

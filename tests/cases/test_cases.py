@@ -156,7 +156,9 @@ def test_complaints_findings_and_running_tasks_open_cases(service, ana):
         TaskEscalated(review_rules=["loop"], **running),
     ]
     service.spool.append([new_event(body, NOON, n) for n, body in enumerate(bodies)])
-    assert ana.case("study").experiment_id == "e1"
+    (study,) = ana.call(operations.list_cases, CasesRequest(search="study")).rows
+    assert (study.experiment_id, study.agent) == ("e1", None)
+    assert study.title == "experiment: completion differs (study)"
     assert ana.show(ana.case("runs")).task.content == "no_record"
     service.spool.append(
         [stop_event("early", agent="moans"), stop_event("r", agent="runs", **FLAGGED)]
