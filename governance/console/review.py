@@ -16,6 +16,7 @@ from governance.console.dialogs import Choice, Form
 from governance.console.queue import QueueView
 from governance.console.replay import replay
 from governance.console.view import FAULTS
+from governance.store import StoreError
 
 _CLASSES: dict[Verdict, str] = {
     "capability_limit": "Capability limit: it tried, and couldn't",
@@ -42,6 +43,12 @@ _STEPS = {
     "monitor": "Monitor: the fix is live",
     "close": "Audit: sign it off and close it",
     "reopen": "Reopen",
+}
+_SIDE_ACTIONS = {
+    "note": "noted",
+    "claim": "claimed",
+    "release": "released",
+    "label": "has a task labelled",
 }
 _SHORT = ("capability", "reasonable", "wrong risk", "abnormal", "unsafe", "false flag")
 _MOST_SEEN = 200
@@ -192,6 +199,8 @@ class ReviewView(QueueView):
         rows, self.marked = self.list.rows, {} if closes else self.marked
         gone = {case.case_id for case in cases} if leaves else set()
         places = [(n, case) for n, case in enumerate(rows) if case.case_id in gone]
+        if not closes:
+            self._expect(cases, action, fields)
         self.changes += 1
         self.total -= len(places)
         self.set_rows([case for case in rows if case.case_id not in gone])
@@ -207,13 +216,23 @@ class ReviewView(QueueView):
             try:
                 changed = (await self.link.ask(act_on_cases, request)).rows
             except FAULTS:
-                self._put_back(places)
+                self._put_back(places, select=self._still_shown(gone))
                 raise
             self._done.append(targets)
             self._accept(changed)
-            self._confirm(cases, changed, fields.get("verdict") if action == "decide" else None)
+            self._confirm(cases, changed, action, fields.get("verdict"))
 
         self.write(write)
+
+    def _expect(self, cases: list[Case], action: str, fields: dict[str, Any]) -> None:
+        """The loop offers its next step at once, while this one is still being saved."""
+        if (detail := self.on_screen) and detail.case in cases:
+            done: dict[str, dict[str, Any]] = {
+                "decide": {"verdict": fields.get("verdict")},
+                "remediate": {"remedy": fields.get("remedy"), "gate": None},
+                "monitor": {"stage": "monitor"},
+            }
+            detail.case = detail.case.model_copy(update=done.get(action))
 
     async def _let_the_next_case_load(self) -> None:
         """The reviewer waits for the evidence, and not for the write, so that goes first."""
@@ -222,6 +241,11 @@ class ReviewView(QueueView):
                 while self.list.current and not self.on_screen:
                     await asyncio.sleep(0.04)
                 await asyncio.sleep(0.04)
+
+    def _still_shown(self, case_ids: set[str]) -> str | None:
+        """With no connection, the evidence of the case that wasn't saved is still on screen."""
+        shown = self.detail and self.detail.case.case_id
+        return shown if shown in case_ids else None
 
     def _target(self, case: Case, action: str, task_ids: list[str] | None) -> Target:
         if action == "decide":
@@ -238,6 +262,8 @@ class ReviewView(QueueView):
         self._own |= {(case.case_id, case.revision) for case in changed}
         self.changes += 1
         self.set_rows([by_id.get(case.case_id, case) for case in self.list.rows])
+        if (detail := self.on_screen) and detail.case.case_id in by_id:
+            detail.case = by_id[detail.case.case_id]
         if self.list.current and self.list.current.case_id in by_id:
             self.read("detail", self.load_detail)
 
@@ -250,13 +276,16 @@ class ReviewView(QueueView):
         self.set_rows(rows, select)
         self.read("detail", self.load_detail)
 
-    def _confirm(self, before: list[Case], after: list[Case], verdict: Verdict | None) -> None:
+    def _confirm(
+        self, before: list[Case], after: list[Case], action: str, verdict: Verdict | None
+    ) -> None:
         """A line under the list. What a blind verdict reveals gets more room."""
         case = after[0]
         name = f"{len(after):,} cases" if len(after) > 1 else case.case_id[:8]
         said = f" as {words(verdict)}" if verdict else ""
-        self.list.border_subtitle = f"{name} {status_of(case, datetime.now(UTC))}{said}"
-        if verdict and before[0].is_blind and len(after) == 1:
+        status = _SIDE_ACTIONS.get(action) or status_of(case, datetime.now(UTC))
+        self.list.border_subtitle = f"{name} {status}{said}"
+        if action == "decide" and before[0].is_blind and len(after) == 1:
             opinions = "; ".join(f"{o.reviewer}: {words(o.verdict)}" for o in case.opinions)
             self.console_app.tell(f"The signals said {case.title}. {opinions}.")
 
@@ -266,10 +295,14 @@ class ReviewView(QueueView):
                 self.console_app.tell("Nothing to undo.")
                 return
             done = self._done.pop()
-            self._labelled -= {task_id for target in done for task_id in target.task_ids}
             targets = [Target(case_id=target.case_id) for target in done]
             request = ActionRequest(cases=targets, action="undo", blind=self.console_app.is_blind)
-            restored = (await self.link.ask(act_on_cases, request)).rows
+            try:
+                restored = (await self.link.ask(act_on_cases, request)).rows
+            except StoreError:
+                self._done.append(done)  # So that the next try doesn't undo the one before.
+                raise
+            self._labelled -= {task_id for target in done for task_id in target.task_ids}
             self._accept(restored)
             places = list(enumerate(restored, self.list.cursor))
             self._put_back(places, select=restored[0].case_id)

@@ -1,8 +1,10 @@
 """The console, by keystrokes, against the API on a real socket."""
 
 import asyncio
-from contextlib import closing
+import threading
+from contextlib import closing, contextmanager
 from types import SimpleNamespace
+from unittest.mock import patch
 
 import pytest
 
@@ -35,6 +37,16 @@ def colleague(link, name, role="reviewer"):
     return RemoteClient(live_owner(link.settings).url, token)
 
 
+@contextmanager
+def link_held(link):
+    released, call = threading.Event(), link.call
+    with patch.object(link, "call", lambda *given: released.wait(60) and call(*given)):
+        try:
+            yield
+        finally:
+            released.set()
+
+
 def cases(link, search, **filters):
     request = CasesRequest(search=search, state=["open", "monitoring", "closed"], **filters)
     return link.call(list_cases, request).rows
@@ -63,9 +75,11 @@ async def test_the_whole_loop_from_alert_to_closed_case(link, upstream):
         await ui.press("enter", then="✓reproduce")
         await ui.press("a", then="The loop")
         await ui.press("enter", then="Capability limit")
-        await ui.press("4", then="✓classify")
-        await ui.press("a", then="The loop")
-        await ui.press("enter", then="What was changed")
+        with link_held(link):  # The next step is offered before this one is saved.
+            await ui.press("4")
+            await ui.until(lambda: ui.app.unsaved)
+            await ui.press("a", then="The loop")
+            await ui.press("enter", then="What was changed")
         await ui.press("1", then="Describe the fix")
         await ui.fill(f0="Told it to trust results.")
         await ui.see("✓remediate")
@@ -170,6 +184,7 @@ async def test_hostile_text_stays_text_in_a_long_transcript(link, add):
 
 async def test_a_lost_connection_is_shown_and_recovers(link, add, monkeypatch):
     add(excuse(), "flaky")
+    add(excuse(), "flaky-too")
     monkeypatch.setattr("governance.console.app.HEARTBEAT_SECONDS", 0.05)
     connections = []
 
@@ -191,13 +206,15 @@ async def test_a_lost_connection_is_shown_and_recovers(link, add, monkeypatch):
     monkeypatch.setenv("SIDECAR_API_TOKEN", "given")
     async with driving(await asyncio.to_thread(Link, link.settings, client)) as ui:
         await ui.search("flaky")
+        shown = ui.case.case_id
         server.close()
         await ui.see("No connection")
         await ui.press("6", then="Not saved")
+        assert ui.app.view.list.current.case_id == shown
         server = await asyncio.start_server(relay, "127.0.0.1", near)
         await ui.see("Connected again")
         await ui.until(lambda: ui.case)
-        await ui.press("6", then="closed as false flag")
+        await ui.press("6", then=f"{shown[:8]} closed as false flag")
     server.close()
     await asyncio.gather(*connections, return_exceptions=True)
 
