@@ -148,15 +148,19 @@ def test_only_opened_tasks_are_labelled_and_undo_takes_a_label_back(service, ana
 def test_complaints_findings_and_running_tasks_open_cases(service, ana):
     finding = {"metric": "completion", "control": "a", "treatment": "b", "tasks": 9}
     finding |= {"control_mean": 0.9, "treatment_mean": 0.1, "name": "study"}
+    left = {"metric": "left_for_review", "name": "drill"}
     running = {"task_id": "r", "conversation_id": "r", "agent": "runs", "via": "proxy", "step": 3}
     bodies = [
         TaskReport(task_id="early", feedback="negative"),
         ExperimentResult(experiment_id="e1", significant=True, **finding),
         ExperimentResult(experiment_id="e2", significant=False, **finding),
+        ExperimentResult(experiment_id="e3", significant=True, **finding | left),
         TaskEscalated(review_rules=["loop"], **running),
     ]
     service.spool.append([new_event(body, NOON, n) for n, body in enumerate(bodies)])
-    (study,) = ana.call(operations.list_cases, CasesRequest(search="study")).rows
+    found = ana.call(operations.list_cases, CasesRequest(source=["experiment"])).rows
+    study, drill = sorted(found, key=lambda case: case.experiment_id)
+    assert drill.title == "simulation: trials left for review (drill)"
     assert (study.experiment_id, study.agent) == ("e1", None)
     assert study.title == "experiment: completion differs (study)"
     assert ana.show(ana.case("runs")).task.content == "no_record"

@@ -18,6 +18,7 @@ from governance.client import RemoteClient, live_owner
 from governance.console.link import Link
 from governance.lifecycle.operations import rebuild_tables
 from sidecar.delivery.spool import Spool
+from sidecar.events import ExperimentResult, new_event
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
 from tests.console.driving import driving
 from tests.experiments.helpers import looks_up
@@ -108,6 +109,14 @@ async def test_the_whole_loop_from_alert_to_closed_case(link, upstream):
     assert not cases(link, "", source=["experiment"])
     link.call(rebuild_tables, Request())
     assert link.call(show_case, request) == before
+
+    finding = {"name": "own", "metric": "stop", "control": "a", "treatment": "b", "tasks": 12}
+    finding |= {"control_mean": 1, "treatment_mean": 0, "significant": True}
+    result = ExperimentResult(experiment_id=case.gate.experiment_id, **finding)
+    with closing(Spool(link.settings.spool_dir)) as spool:
+        spool.append([new_event(result, case.updated_at, "own")])
+    (found,) = wait_for(lambda: cases(link, "", source=["experiment"]))
+    assert found.agent == "shop"
 
 
 async def test_triage_keys_and_a_colleague(link, add):
