@@ -3,13 +3,14 @@
 import asyncio
 import json
 import logging
-import sys
 from collections import Counter, deque
 from contextlib import suppress
+from typing import Any
 
 from sidecar.capture.otlp.answers import Answer, unavailable
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.wire import FRAME, Signal
+from sidecar.capture.workers import run_worker
 from sidecar.settings import Settings
 
 _RESTART_SECONDS = 1
@@ -79,7 +80,7 @@ class Intake:
     async def _keep_running(self) -> None:
         while not self._is_closing or self._unsent:
             try:
-                await self._run_worker()
+                await run_worker("sidecar.capture.otlp.worker", self._send, self._take_receipt)
             except OSError as error:
                 log.warning("The OTLP worker can't start: %s", error)
             self._turn_all_away()
@@ -88,28 +89,10 @@ class Intake:
                 self.counters["worker_restarts"] += 1
                 await asyncio.sleep(_RESTART_SECONDS)
 
-    async def _run_worker(self) -> None:
-        # Its own session keeps a terminal's Ctrl-C from it. It ends when its input does.
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "sidecar.capture.otlp.worker"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            start_new_session=True,
-        )
-        assert worker.stdin and worker.stdout
-        sending = asyncio.create_task(self._send(worker.stdin))
-        try:
-            async for line in worker.stdout:
-                with suppress(ValueError):  # The stump of a killed worker's line.
-                    receipt = json.loads(line)
-                    self.counters.update(receipt["counters"])
-                    if receipt["answer"]:
-                        self._answer(Answer(*receipt["answer"]))
-            await worker.wait()
-        finally:
-            sending.cancel()
-            if worker.returncode is None:
-                worker.kill()
+    def _take_receipt(self, receipt: dict[str, Any]) -> None:
+        self.counters.update(receipt["counters"])
+        if receipt["answer"]:
+            self._answer(Answer(*receipt["answer"]))
 
     async def _send(self, pipe: asyncio.StreamWriter) -> None:
         with suppress(ConnectionError, RuntimeError):

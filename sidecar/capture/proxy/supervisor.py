@@ -3,12 +3,13 @@
 import asyncio
 import json
 import logging
-import sys
 from collections import Counter, deque
 from contextlib import suppress
+from typing import Any
 
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
+from sidecar.capture.workers import run_worker
 from sidecar.settings import Settings
 
 _RESTART_SECONDS = 1
@@ -59,7 +60,7 @@ class Supervisor:
     async def _keep_running(self) -> None:
         while True:
             try:
-                await self._run_worker()
+                await run_worker("sidecar.capture.proxy.worker", self._send, self._take_receipt)
             except OSError as error:
                 log.warning("The assessment worker can't start: %s", error)
             if self._unconfirmed:
@@ -72,26 +73,9 @@ class Supervisor:
             self.counters["worker_restarts"] += 1
             await asyncio.sleep(_RESTART_SECONDS)
 
-    async def _run_worker(self) -> None:
-        # Its own session keeps a terminal's Ctrl-C from it. It ends when its input does.
-        worker = await asyncio.create_subprocess_exec(
-            *(sys.executable, "-P", "-m", "sidecar.capture.proxy.worker"),
-            stdin=asyncio.subprocess.PIPE,
-            stdout=asyncio.subprocess.PIPE,
-            start_new_session=True,
-        )
-        assert worker.stdin and worker.stdout
-        sending = asyncio.create_task(self._send(worker.stdin))
-        try:
-            async for line in worker.stdout:
-                receipt = json.loads(line)
-                self.counters.update(receipt["counters"])
-                self._confirm(receipt["done"])
-            await worker.wait()
-        finally:
-            sending.cancel()
-            if worker.returncode is None:
-                worker.kill()
+    def _take_receipt(self, receipt: dict[str, Any]) -> None:
+        self.counters.update(receipt["counters"])
+        self._confirm(receipt["done"])
 
     async def _send(self, pipe: asyncio.StreamWriter) -> None:
         with suppress(ConnectionError, RuntimeError):
