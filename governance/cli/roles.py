@@ -152,7 +152,10 @@ async def _run_until_stopped(plan: Plan) -> None:
     stop = stop_signal()
     # The agent's port opens first and closes first, so the store is there to take its last calls.
     async with AsyncExitStack() as store_side, AsyncExitStack() as agent_side:
-        desk = Desk(GuardSettings.load()) if Role.PROXY in plan.roles else None
+        desk = None
+        if Role.PROXY in plan.roles:
+            # Until `serve` is up, the guard can't know who is halted.
+            desk = Desk(GuardSettings.load(), serve_is_starting=Role.SERVE in plan.roles)
         if desk:
             await _open_agent_port(plan, agent_side, desk)
         if plan.roles != Role.PROXY:
