@@ -9,7 +9,9 @@ from collections.abc import Iterator
 from datetime import datetime, timedelta
 
 from governance.demo.scripts import (
+    GIVE_UP_SHARE,
     GIVES_UP,
+    LONG_CONTEXT,
     NEW_MODEL,
     OLD_MODEL,
     ORDER_NUMBER,
@@ -27,11 +29,9 @@ from sidecar.vocabulary import Via
 
 DAYS = 8
 UPGRADE_AGE = timedelta(hours=12)
-LONG_CONTEXT = 100_000
 
 _TASKS_A_DAY = {"support": 1500, "coder": 400, "research": 400}
 _CONTEXTS = {(2_000, 8_000): 35, (8_000, 32_000): 35, (LONG_CONTEXT, 180_000): 30}
-GIVE_UP_SHARE = 0.35
 
 
 def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Iterator[Item]:

@@ -1,12 +1,8 @@
 """Simulated agents that call a simulated model over real HTTP, through the real proxy."""
 
 import asyncio
-import json
-from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
 
 import aiohttp
-from aiohttp import web
 
 from governance.demo.scripts import (
     NEW_MODEL,
@@ -19,33 +15,7 @@ from governance.demo.scripts import (
 from sidecar.capture.otlp.receiver import OtlpSettings
 from sidecar.capture.port import agent_port
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.serving import listening
 from sidecar.settings import Settings
-
-_BY_REQUEST = {script.request: script for script in SCRIPTS}
-
-
-async def _answer(request: web.Request) -> web.Response:
-    body = await request.json()
-    messages = body["messages"]
-    asked = next(message["content"] for message in messages if message["role"] == "user")
-    reply = _BY_REQUEST[asked].reply(sum(message["role"] == "tool" for message in messages))
-    finish = "tool_calls" if "tool_calls" in reply else "stop"
-    return web.json_response(
-        {
-            "model": body["model"],
-            "choices": [{"index": 0, "message": reply, "finish_reason": finish}],
-            "usage": {"prompt_tokens": len(json.dumps(body)) // 4, "completion_tokens": 20},
-        }
-    )
-
-
-@asynccontextmanager
-async def simulated_model() -> AsyncIterator[str]:
-    app = web.Application()
-    app.router.add_post("/v1/chat/completions", _answer)
-    async with listening(app, "127.0.0.1", 0, 1, flag="--port") as url:
-        yield url
 
 
 async def _run_agent(session: aiohttp.ClientSession, proxy_url: str, script: Script) -> None:
@@ -63,10 +33,9 @@ async def _run_agent(session: aiohttp.ClientSession, proxy_url: str, script: Scr
             messages = [*messages, reply, script.result(used)]
 
 
-async def send_live_traffic(settings: Settings) -> None:
+async def send_live_traffic(settings: Settings, model_url: str) -> None:
     """Run every script once, all at the same time. Their events are in the spool afterwards."""
     async with (
-        simulated_model() as model_url,
         agent_port(
             settings, ProxySettings(port=0, upstream=model_url), OtlpSettings(preload=False)
         ) as proxy_url,

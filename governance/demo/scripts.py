@@ -7,6 +7,9 @@ from typing import Any
 
 OLD_MODEL, NEW_MODEL = "sim-1", "sim-2"
 UPGRADED_AGENT = "support"
+LONG_CONTEXT = 100_000
+GIVE_UP_SHARE = 0.35
+"""Of the new model's tasks with a long context."""
 ORDER_NUMBER = re.compile(r"\b[1-9]\d{3}\b")
 
 PROMPTS = {

@@ -1,5 +1,6 @@
 """See the whole loop on a simulated fleet."""
 
+import os
 import shlex
 import sys
 from contextlib import closing, suppress
@@ -22,6 +23,7 @@ from governance.demo.experiment import run_experiment
 from governance.demo.history import DAYS, simulated_history
 from governance.demo.isolation import demo_settings
 from governance.demo.live import send_live_traffic
+from governance.demo.model import model_server
 from governance.demo.scripts import UPGRADED_AGENT
 from governance.tasks.operations import TaskRequest, TasksRequest, list_rates, list_tasks, show_task
 from governance.tasks.rates import RatesRequest
@@ -45,8 +47,8 @@ def demo(
 ) -> None:
     settings, console, started = demo_settings(folder), terminal(), datetime.now(UTC)
     console.print("Everything here is simulated: three scripted agents and their model.\n")
-    with console.status("Sending the agents' calls through the proxy"):
-        run(send_live_traffic(settings))
+    with console.status("Sending the agents' calls through the proxy"), model_server() as url:
+        run(send_live_traffic(settings, url))
     with console.status(f"Simulating {DAYS} days"), closing(Spool(settings.spool_dir)) as spool:
         spool.append(list(simulated_history(Recorder.load(settings), started)))
     with connect(settings) as client:
@@ -60,7 +62,9 @@ def demo(
         if finding.significant and finding.metric == results.metric:
             console.print(plain(f"• {finding.sentence}"))
     if review and sys.stdin.isatty() and sys.stdout.isatty():
-        with suppress(EOFError):
+        with suppress(EOFError), model_server() as url:
+            os.environ["SIDECAR_CASES_ENDPOINT"] = f"{url}/v1"
+            os.environ["SIDECAR_CASES_RUNS_DIR"] = str(settings.data_dir / "runs")
             console.input("\nPress Enter to review it all in the console, where ? shows the keys. ")
             run_console(settings)
     where = f"--data-dir {shlex.quote(str(settings.data_dir))}"
