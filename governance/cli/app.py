@@ -1,6 +1,7 @@
 """Finds the commands, loads only the one that is asked for, and turns errors into exit codes."""
 
 import ast
+import io
 import os
 import sqlite3
 import sys
@@ -95,7 +96,7 @@ def _root(
 def root_command() -> Any:
     app = typer.Typer(cls=_LazyCommands, callback=_root, add_completion=False, no_args_is_help=True)
     for name, path in _command_files().items():
-        summary = ast.literal_eval(path.read_text().partition("\n")[0].rstrip('"') + '"""')
+        summary = ast.literal_eval(path.read_text("utf-8").partition("\n")[0].rstrip('"') + '"""')
         app.command(name, help=summary)(lambda: None)
     command = typer.main.get_command(app)
     _add_shared_flags(command)
@@ -103,6 +104,8 @@ def root_command() -> Any:
 
 
 def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has an agent's letters.
+        sys.stdout.reconfigure(errors="replace")
     try:
         root_command()(prog_name="sidecar")
     except Exception as error:

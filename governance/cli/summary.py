@@ -1,8 +1,6 @@
 """The summary that ends `analyze` and `import`: plain text that survives being pasted."""
 
 import heapq
-import io
-import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -104,8 +102,6 @@ class Summary:
             keep(self._worst, _Stop(rank, record, transcript))
 
     def print(self, verb: str) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has an agent's letters.
-            sys.stdout.reconfigure(errors="replace")
         console = terminal()
         console.width = min(console.width, _WIDTH + 20) if console.is_terminal else _WIDTH
         for part in self._parts(verb):

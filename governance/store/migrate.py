@@ -33,7 +33,7 @@ def migrations() -> dict[int, tuple[str, list[str]]]:
     found = {}
     for file in sorted((files("governance.store") / "migrations").iterdir(), key=str):
         version, _, name = file.name.removesuffix(".sql").partition("_")
-        statements = [sql for sql in file.read_text().split(";\n") if sql.strip()]
+        statements = [sql for sql in file.read_text("utf-8").split(";\n") if sql.strip()]
         found[int(version)] = name, statements
     return found
 

@@ -207,7 +207,8 @@ def _progress(assessment: Assessment) -> Iterator[Explanation]:
         yield Explanation(
             "progress",
             f"It made {calls}: {assessment.tool_errors} "
-            f"failed, and {assessment.effective_actions} gained something new.",
+            f"failed, and {assessment.effective_actions} gained something new"
+            + (", as a first failure does." if assessment.tool_errors else "."),
         )
     items, paths = assessment.remaining_items, assessment.alternative_paths
     parts = [f"its phase is {assessment.phase}"] if assessment.phase else []
