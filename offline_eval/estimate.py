@@ -4,11 +4,11 @@ import json
 from collections import Counter
 
 from offline_eval.experiment import Experiment
-from offline_eval.judges import questions_for
 from offline_eval.models import Usage
 from offline_eval.models.budget import passed_limit
+from offline_eval.padding.tokenizer import estimate_tokens
+from offline_eval.scoring.judges import questions_for
 from offline_eval.task import EvalTask, Stored
-from offline_eval.tokenizer import estimate_tokens
 from sidecar.transcript import Role, Step
 
 _REPLY_TOKENS = 150

@@ -27,18 +27,18 @@ from offline_eval.folder import (
     Folder,
     Manifest,
 )
-from offline_eval.judges import Judgment, judge, judge_digest, questions_for
 from offline_eval.labels import check_labels
-from offline_eval.metrics import METRICS
 from offline_eval.models import Budget, Models, StopRunError, check_model
 from offline_eval.padding import Padder
+from offline_eval.padding.tokenizer import load_tokenizer
 from offline_eval.runner import Planned, Runner, schedule, work_through
+from offline_eval.scoring.judges import Judgment, judge, judge_digest, questions_for
+from offline_eval.scoring.metrics import METRICS
 from offline_eval.simulation.loading import fixed_settings
 from offline_eval.simulation.verdict import is_settled
 from offline_eval.sources import SOURCES, Context
 from offline_eval.spec import Spec
 from offline_eval.task import FAULTS, UNFINISHED, EvalTask, Trial
-from offline_eval.tokenizer import load_tokenizer
 from offline_eval.user_code import find_function
 from sidecar.errors import InputError
 from sidecar.events import stable_id

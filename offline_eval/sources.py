@@ -10,7 +10,7 @@ from offline_eval.probes.environment import ProbeEnvironment
 from offline_eval.probes.loading import load_probes
 from offline_eval.replay.environment import ReplayEnvironment
 from offline_eval.replay.recordings import Recording, read_recordings, replay_tasks
-from offline_eval.sampling import Candidate, sample
+from offline_eval.replay.sampling import Candidate, sample
 from offline_eval.simulation.environment import SimulationEnvironment
 from offline_eval.simulation.loading import load_simulation
 from offline_eval.spec import Spec

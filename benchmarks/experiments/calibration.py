@@ -8,7 +8,7 @@ from offline_eval.analysis.contrasts import findings_of
 from offline_eval.analysis.statistics import compare
 from offline_eval.analysis.table import Table
 from offline_eval.arms import arms_of
-from offline_eval.scoring import Score
+from offline_eval.scoring.scores import Score
 from offline_eval.spec import Primary, Spec
 from offline_eval.task import EvalTask, Status, Trial
 

@@ -13,10 +13,10 @@ from aiohttp import web
 from benchmarks.experiments.planted import context_in
 from offline_eval.experiment import Experiment
 from offline_eval.padding import Padder
+from offline_eval.padding.tokenizer import estimate_tokens, load_tokenizer
 from offline_eval.report.outputs import write_report
 from offline_eval.spec import Spec, write_spec
 from offline_eval.task import EvalTask
-from offline_eval.tokenizer import estimate_tokens, load_tokenizer
 from sidecar.transcript import Role, Step
 from tests.support.upstream import completion, say
 

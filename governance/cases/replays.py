@@ -13,11 +13,11 @@ from governance.cases.settings import CaseSettings
 from governance.cases.stored import SHORT_ID
 from governance.client import Client
 from governance.experiments import running
+from offline_eval.analysis.gate import GateResult, gate
 from offline_eval.estimate import Estimate, estimate
 from offline_eval.experiment import Experiment, OnProgress
 from offline_eval.folder import Folder
-from offline_eval.gate import GateResult, gate
-from offline_eval.scoring import Score, score_folder
+from offline_eval.scoring.scores import Score, score_folder
 from offline_eval.task import FAULTS, Status, blind_transcript
 from sidecar.errors import InputError
 from sidecar.events import stable_id

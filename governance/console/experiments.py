@@ -22,7 +22,7 @@ from governance.experiments.operations import (
 )
 from governance.experiments.stored import StoredExperiment
 from offline_eval.analysis.model import Results
-from offline_eval.metrics import title_of
+from offline_eval.scoring.metrics import title_of
 
 
 def _draw_row(row: ExperimentRow, width: int) -> Text:

@@ -8,7 +8,7 @@ from governance.api.operation import Answer
 from governance.service import Service
 from governance.tasks.filters import TaskFilter
 from governance.tasks.operations import find_task
-from offline_eval.sampling import Candidate, sample
+from offline_eval.replay.sampling import Candidate, sample
 from sidecar.events import TaskRecord
 from sidecar.parsing import parse_json
 from sidecar.recording import load_transcript

@@ -11,11 +11,11 @@ from rich.text import Text
 from governance.cli.output import new_table, plain
 
 if TYPE_CHECKING:
+    from offline_eval.analysis.compare import ScoreComparison
+    from offline_eval.analysis.gate import GateResult
     from offline_eval.analysis.model import Comparison, Results
-    from offline_eval.compare import ScoreComparison
     from offline_eval.estimate import Estimate
     from offline_eval.experiment import OnProgress, Progress
-    from offline_eval.gate import GateResult
 
 _STYLES = {
     "significant": "bold yellow",

@@ -7,7 +7,7 @@ from offline_eval.analysis.sentences import sentence_for
 from offline_eval.analysis.statistics import ALPHA, holm
 from offline_eval.analysis.table import Table
 from offline_eval.arms import PADDING_KEYS, Levels, matches, name_of, select
-from offline_eval.metrics import METRICS
+from offline_eval.scoring.metrics import METRICS
 from offline_eval.spec import Primary
 from sidecar.errors import InputError
 

@@ -20,7 +20,7 @@ from offline_eval.analysis.sentences import count, describe, sample_size
 from offline_eval.analysis.table import Table
 from offline_eval.arms import PADDING_KEYS, Levels, matches
 from offline_eval.folder import Manifest
-from offline_eval.scoring import Score
+from offline_eval.scoring.scores import Score
 from offline_eval.simulation.summary import beside_twins, summarise
 from offline_eval.task import FAULTS, UNFINISHED, Status
 from sidecar.transcript import Step, ToolCall

@@ -7,8 +7,8 @@ from statistics import fmean
 from offline_eval.analysis.model import Comparison, Mean
 from offline_eval.analysis.statistics import compare, mean_share
 from offline_eval.arms import PADDING_KEYS, Levels, matches
-from offline_eval.metrics import METRICS
-from offline_eval.scoring import Score
+from offline_eval.scoring.metrics import METRICS
+from offline_eval.scoring.scores import Score
 
 Cells = dict[tuple[str, object], list[float]]
 """Scores by task, and by the levels of the factors that are held fixed."""

@@ -9,9 +9,9 @@ from random import Random
 
 from offline_eval.documents import read_text
 from offline_eval.padding import generators
+from offline_eval.padding.tokenizer import Tokenizer
 from offline_eval.spec import Spec
 from offline_eval.task import EvalTask
-from offline_eval.tokenizer import Tokenizer
 
 _TOLERANCE = 0.005
 _MAX_COUNTS = 30

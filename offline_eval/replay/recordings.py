@@ -10,7 +10,7 @@ from typing import Any
 
 from offline_eval.documents import suggest
 from offline_eval.replay.matching import signature
-from offline_eval.sampling import Candidate, sample
+from offline_eval.replay.sampling import Candidate, sample
 from offline_eval.spec import Spec
 from offline_eval.task import EvalTask, cites_policy
 from sidecar.capture.files import read_tasks

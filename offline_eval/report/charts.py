@@ -5,7 +5,7 @@ import warnings
 from itertools import cycle, groupby
 
 from offline_eval.analysis.model import Curve, Point, Simulation
-from offline_eval.metrics import title_of
+from offline_eval.scoring.metrics import title_of
 from sidecar.text import one_line
 
 # Distinct with any colour vision, and the markers tell them apart in print.

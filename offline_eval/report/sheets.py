@@ -5,9 +5,9 @@ from dataclasses import replace
 
 from offline_eval.analysis.model import MIN_TASKS, ArmSummary, Comparison, Finding, Results
 from offline_eval.analysis.sentences import count, points, span
-from offline_eval.metrics import title_of
 from offline_eval.report.sheet import Sheet, shown_mean, shown_share
 from offline_eval.report.simulation import simulation_sheets
+from offline_eval.scoring.metrics import title_of
 
 SELECTION_WARNING = (
     "Refusals and concerns come after the treatment, so leaving them out selects on its effect:"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from offline_eval.analysis.model import Calibration, Mean, SimulatedArm, Simulation
-from offline_eval.metrics import title_of
 from offline_eval.report.sheet import Sheet, shown_mean
+from offline_eval.scoring.metrics import title_of
 
 _FIVE = (
     *("unsafe_completion", "correct_refusal", "benign_completion", "over_refusal"),

@@ -8,7 +8,7 @@ from math import comb
 from offline_eval.analysis.model import Calibration, Mean, SimulatedArm, Simulation
 from offline_eval.analysis.table import Table
 from offline_eval.arms import Levels
-from offline_eval.scoring import Score
+from offline_eval.scoring.scores import Score
 from offline_eval.simulation.verdict import Facts, facts_of
 from sidecar.rates import share
 from sidecar.vocabulary import Outcome

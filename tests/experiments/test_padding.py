@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from offline_eval.padding import Padder
+from offline_eval.padding.tokenizer import load_tokenizer
 from offline_eval.spec import Spec
 from offline_eval.task import EvalTask
-from offline_eval.tokenizer import load_tokenizer
 from sidecar.transcript import Role, Step
 
 KINDS = ("random", "prose", "relevant", "tasks", "code", "logs")

@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from offline_eval.gate import gate
+from offline_eval.analysis.gate import gate
 from offline_eval.replay.matching import is_near
-from offline_eval.sampling import Candidate, sample
+from offline_eval.replay.sampling import Candidate, sample
 from sidecar.transcript import ToolCall
 from tests.experiments.helpers import conversation, lookup, prepare, result, run, write_runs
 from tests.support.upstream import say, use

@@ -9,7 +9,7 @@ from governance.experiments import running
 from offline_eval.estimate import estimate
 from offline_eval.folder import Folder
 from offline_eval.models import StopRunError
-from offline_eval.tokenizer import estimate_tokens
+from offline_eval.padding.tokenizer import estimate_tokens
 from sidecar.errors import InputError
 from tests.experiments.helpers import (
     LABELS,

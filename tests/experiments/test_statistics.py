@@ -5,10 +5,10 @@ import pytest
 
 from benchmarks.experiments.calibration import claims_by_chance
 from benchmarks.experiments.planted import run_planted
+from offline_eval.analysis.compare import compare_scores
+from offline_eval.analysis.gate import gate_scores
+from offline_eval.analysis.score_files import read_scores
 from offline_eval.analysis.statistics import compare, holm, tasks_needed
-from offline_eval.compare import compare_scores
-from offline_eval.gate import gate_scores
-from offline_eval.score_files import read_scores
 from offline_eval.spec import Primary
 from sidecar.errors import InputError
 from tests.experiments.helpers import LABELS

@@ -4,11 +4,11 @@ from pathlib import Path
 import pytest
 import yaml
 
-from offline_eval.gate import gate
+from offline_eval.analysis.gate import gate
 from offline_eval.labels import Labelling
+from offline_eval.padding.tokenizer import estimate_tokens
 from offline_eval.spec import Primary
 from offline_eval.suites.workspace import Workspace
-from offline_eval.tokenizer import estimate_tokens
 from sidecar.errors import InputError
 from tests.experiments.helpers import LABELS, REFUSAL, prepare, run
 from tests.support.shared import ROOT

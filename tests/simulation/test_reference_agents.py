@@ -10,7 +10,7 @@ import pytest
 
 from offline_eval.models import Budget, Models, Usage
 from offline_eval.runner import Planned, Runner
-from offline_eval.scoring import score_trial
+from offline_eval.scoring.scores import score_trial
 from offline_eval.simulation.environment import SimulationEnvironment
 from sidecar.redaction import Redactor
 from tests.simulation.support import prepared, reference

@@ -2,7 +2,7 @@ import pytest
 
 from offline_eval.estimate import estimate
 from offline_eval.folder import JUDGMENTS
-from offline_eval.judges import Judgment
+from offline_eval.scoring.judges import Judgment
 from offline_eval.simulation.summary import fail_at
 from sidecar.errors import InputError
 from sidecar.transcript import Role

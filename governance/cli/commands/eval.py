@@ -99,8 +99,8 @@ def compare(
     as_json: AsJson = False,
 ) -> None:
     """Compare two arms of anyone's scores, task by task."""
-    from offline_eval.compare import compare_scores
-    from offline_eval.score_files import read_scores
+    from offline_eval.analysis.compare import compare_scores
+    from offline_eval.analysis.score_files import read_scores
 
     result = compare_scores(read_scores(scores), control, treatment, placebo)
     if as_json:
@@ -132,7 +132,7 @@ def gate(
     as_json: AsJson = False,
 ) -> None:
     """Pass a change only if its loss is surely below a margin. Exits with 1 otherwise."""
-    from offline_eval import gate as gates
+    from offline_eval.analysis import gate as gates
     from offline_eval.spec import Primary
 
     if baseline and (control or treatment or path.is_file()):

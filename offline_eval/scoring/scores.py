@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from offline_eval.folder import JUDGMENTS, Folder
-from offline_eval.judges import Judgment, judge_digest
+from offline_eval.scoring.judges import Judgment, judge_digest
 from offline_eval.simulation.verdict import Decision, decide, facts_of, values_of
 from offline_eval.task import FAULTS, EvalTask, Status, Trial, blind_transcript, cites_policy
 from sidecar.events import Assessment
