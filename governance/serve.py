@@ -27,8 +27,8 @@ from governance.store import StoreError
 from governance.store.embedded import ownership_lock
 from governance.store.settings import ClickHouseSettings
 from sidecar.errors import InputError
-from sidecar.monitoring import Monitor
-from sidecar.serving import listening, on_a_thread
+from sidecar.process.monitoring import Monitor
+from sidecar.process.serving import listening, on_a_thread
 from sidecar.settings import Settings
 
 _API_THREADS = 4

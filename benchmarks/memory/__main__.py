@@ -20,7 +20,7 @@ from aiohttp import web
 
 from benchmarks.memory.traffic import answer, run_task
 from sidecar.delivery.spool import Spool
-from sidecar.serving import listening, run
+from sidecar.process.serving import listening, run
 from sidecar.settings import Settings
 
 AGENTS = 8

@@ -5,7 +5,7 @@ import sys
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.port import agent_port
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.serving import run, stop_signal
+from sidecar.process.serving import run, stop_signal
 from sidecar.settings import Settings
 
 

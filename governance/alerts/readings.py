@@ -8,7 +8,7 @@ from governance.alerts.monitor import Monitor
 from governance.alerts.notify import Notifier
 from governance.service import Service
 from governance.store import StoreError
-from sidecar.monitoring import Reading
+from sidecar.process.monitoring import Reading
 
 
 def incident_readings(service: Service) -> list[Reading]:

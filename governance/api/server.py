@@ -20,9 +20,9 @@ from governance.features import operations
 from governance.service import Service
 from governance.store import StoreError
 from sidecar.errors import InputError, describe_invalid
-from sidecar.monitoring import Monitor
 from sidecar.parsing import parse_json
-from sidecar.serving import bearer_token
+from sidecar.process.monitoring import Monitor
+from sidecar.process.serving import bearer_token
 
 Result = TypeVar("Result")
 

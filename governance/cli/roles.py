@@ -20,10 +20,10 @@ from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.errors import InputError
-from sidecar.logs import configure_logs
 from sidecar.policy.desk import Desk
 from sidecar.policy.settings import GuardSettings
-from sidecar.serving import run, stop_signal
+from sidecar.process.logs import configure_logs
+from sidecar.process.serving import run, stop_signal
 from sidecar.settings import Settings
 
 log = logging.getLogger(__name__)

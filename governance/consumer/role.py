@@ -14,8 +14,8 @@ from governance.health.monitor import consumer_readings, kafka_readings
 from governance.scheduler import running_jobs
 from governance.service import Service
 from sidecar.delivery.kafka.cluster import Cluster
-from sidecar.monitoring import Monitor
-from sidecar.serving import on_a_thread
+from sidecar.process.monitoring import Monitor
+from sidecar.process.serving import on_a_thread
 
 _LAG_SECONDS = 2
 

@@ -19,7 +19,7 @@ from governance.demo.scripts import (
     SCRIPTS,
     Script,
 )
-from sidecar.serving import listening
+from sidecar.process.serving import listening
 
 
 def old_model(request: dict[str, Any]) -> dict[str, Any]:

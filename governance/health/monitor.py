@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from governance.alerts.readings import incident_readings
 from governance.service import Service
 from governance.store import StoreError
-from sidecar.monitoring import Monitor, Reading, spool_readings
+from sidecar.process.monitoring import Monitor, Reading, spool_readings
 
 if TYPE_CHECKING:
     from governance.consumer.progress import Progress

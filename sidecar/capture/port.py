@@ -18,9 +18,9 @@ from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import Supervisor
 from sidecar.delivery.kafka.process import shipping_process
 from sidecar.delivery.spool import Spool
-from sidecar.monitoring import PATHS, Monitor, spool_readings
 from sidecar.policy.desk import Desk
-from sidecar.serving import bearer_token, listening
+from sidecar.process.monitoring import PATHS, Monitor, spool_readings
+from sidecar.process.serving import bearer_token, listening
 from sidecar.settings import Settings
 
 _SAVE_COUNTERS_SECONDS = 0.5

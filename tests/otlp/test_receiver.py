@@ -30,7 +30,7 @@ from opentelemetry.sdk.trace.export import BatchSpanProcessor
 
 from sidecar.capture.otlp.receiver import OtlpSettings, otlp_receiver
 from sidecar.errors import InputError
-from sidecar.serving import listening
+from sidecar.process.serving import listening
 from sidecar.settings import Settings
 from tests.otlp.rig import BLOCKED, reading, standing_tasks
 from tests.otlp.spans import Run, blocked_messages, each_call, genai, request

@@ -11,7 +11,7 @@ from aiohttp import web
 
 from sidecar.capture.intake import intake_routes
 from sidecar.delivery.spool import Spool
-from sidecar.serving import listening
+from sidecar.process.serving import listening
 
 
 class Stored:

@@ -28,8 +28,8 @@ from governance.demo.scripts import UPGRADED_AGENT
 from governance.tasks.operations import TaskRequest, TasksRequest, list_rates, list_tasks, show_task
 from governance.tasks.rates import RatesRequest
 from sidecar.delivery.spool import Spool
+from sidecar.process.serving import run
 from sidecar.recording import Recorder
-from sidecar.serving import run
 from sidecar.signals import severity
 
 app = typer.Typer()

@@ -17,7 +17,7 @@ from sidecar.capture.otlp.engine import Engine, Export
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.wire import FRAME, Signal
 from sidecar.errors import InputError
-from sidecar.logs import configure_logs
+from sidecar.process.logs import configure_logs
 from sidecar.settings import Settings
 
 _TICK_SECONDS = 0.2

@@ -19,7 +19,7 @@ from sidecar.capture.proxy.capture import HEADER, Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.delivery.outlet import Outlet
 from sidecar.errors import InputError
-from sidecar.logs import configure_logs
+from sidecar.process.logs import configure_logs
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 

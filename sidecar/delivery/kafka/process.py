@@ -12,7 +12,7 @@ from filelock import Timeout
 
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
-from sidecar.logs import configure_logs
+from sidecar.process.logs import configure_logs
 
 _RESTART_SECONDS = 1
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Literal
 from aiohttp import web
 
 from sidecar.delivery.spool import Spool
-from sidecar.serving import healthy
+from sidecar.process.serving import healthy
 
 if TYPE_CHECKING:
     from prometheus_client import Metric

@@ -1,0 +1,1 @@
+"""What every long-running role needs: listening, health, its own logs, and stopping."""
