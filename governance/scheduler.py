@@ -6,7 +6,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from governance.api.writer import OTHER_KEY, signed_the_head
+from governance.decisions.writer import OTHER_KEY, signed_the_head
 from governance.features import Job
 from governance.service import Service
 from governance.store import StoreError

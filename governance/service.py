@@ -10,10 +10,10 @@ from typing import Any, TypeVar
 
 from governance.api.operation import AnswerT, Caller, Operation, RequestT
 from governance.api.settings import ApiSettings
-from governance.api.writer import SoleWriterLog, Writer, audit_key
 from governance.consumer.abandonment import Sweeper
 from governance.consumer.drain import drain
 from governance.decisions import DecisionLog
+from governance.decisions.writer import SoleWriterLog, Writer, audit_key
 from governance.store import Store, StoreError
 from governance.store.embedded import open_embedded
 from governance.store.lease import Lease

@@ -15,10 +15,10 @@ from pydantic import ValidationError
 from governance.api.address import local_caller, local_token
 from governance.api.openapi import openapi_document
 from governance.api.operation import MAX_REQUEST_BYTES, Caller, ForbiddenError, Operation, Request
-from governance.api.tokens import Tokens
 from governance.features import operations
 from governance.service import Service
 from governance.store import StoreError
+from governance.tokens.ledger import Tokens
 from sidecar.errors import InputError, describe_invalid
 from sidecar.parsing import parse_json
 from sidecar.process.monitoring import Monitor

@@ -1,7 +1,7 @@
 """What `serve` adds to the audit chain by itself."""
 
 from governance.audit.settings_changes import record_settings
-from governance.audit.views import Views
+from governance.audit.transcript_access import Views
 from governance.features import Job
 
 VIEWS = Job(

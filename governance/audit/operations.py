@@ -6,7 +6,7 @@ from pydantic import Field, ValidationError
 
 from governance.api.operation import Access, Caller, Page, PagedRequest, Request, operation
 from governance.audit.chain import Verification, stored_entries, verify
-from governance.audit.views import Views
+from governance.audit.transcript_access import Views
 from governance.decisions import Decision
 from governance.service import Service
 from sidecar.errors import InputError

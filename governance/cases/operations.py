@@ -6,7 +6,7 @@ from pydantic import Field
 
 from governance.alerts.monitor import Monitor
 from governance.api.operation import Access, Answer, Caller, Page, Request, operation
-from governance.audit.views import record_view
+from governance.audit.transcript_access import record_view
 from governance.cases.actions import ActionRequest, act
 from governance.cases.detail import (
     CaseDetail,

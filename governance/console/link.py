@@ -8,11 +8,11 @@ from contextlib import ExitStack, contextmanager
 from typing import TypeVar
 
 from governance.api.operation import AnswerT, Operation, Request, RequestT
-from governance.api.operations import who_am_i
 from governance.api.settings import ApiSettings
 from governance.client import Client, RemoteClient, connect, live_owner
 from governance.store import StoreError
 from governance.store.settings import ClickHouseSettings
+from governance.tokens.operations import who_am_i
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 

@@ -7,17 +7,17 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from governance.api.operation import ForbiddenError, Request
-from governance.api.operations import who_am_i
 from governance.api.settings import ApiSettings
-from governance.api.writer import OTHER_KEY, first_fork, signed_the_head
 from governance.client import connect
 from governance.consumer.group import consumer_settings
+from governance.decisions.writer import OTHER_KEY, first_fork, signed_the_head
 from governance.health.checks import Check, failed, passed, remedy, warned
 from governance.store import Store, StoreError
 from governance.store.lease import lease_holder
 from governance.store.remote import database_name, remote_store
 from governance.store.settings import ClickHouseSettings
 from governance.tasks.operations import Status, show_status
+from governance.tokens.operations import who_am_i
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError

@@ -16,7 +16,7 @@ from governance.api.operation import (
     Request,
     operation,
 )
-from governance.audit.views import record_view
+from governance.audit.transcript_access import record_view
 from governance.service import Service
 from governance.store import Store
 from governance.tasks.filters import TaskFilter

@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 from governance.audit.chain import stored_entries, verify
 from governance.audit.operations import VerifyRequest, verify_chain
 from governance.audit.settings_changes import record_settings
-from governance.audit.views import TranscriptViewed
+from governance.audit.transcript_access import TranscriptViewed
 from governance.cli.commands import audit
 from governance.decisions import Draft
 from governance.lifecycle.operations import ForgetRequest, forget_subject

@@ -9,7 +9,6 @@ from unittest.mock import patch
 import pytest
 
 from governance.api.operation import Request
-from governance.api.operations import NewTokenRequest, create_token
 from governance.cases.actions import ActionRequest, Target
 from governance.cases.detail import DetailRequest
 from governance.cases.operations import act_on_cases, list_cases, show_case
@@ -17,6 +16,7 @@ from governance.cases.queue import CasesRequest
 from governance.client import RemoteClient, live_owner
 from governance.console.link import Link
 from governance.lifecycle.operations import rebuild_tables
+from governance.tokens.operations import NewTokenRequest, create_token
 from sidecar.delivery.spool import Spool
 from sidecar.events import ExperimentResult, new_event
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record

@@ -14,14 +14,6 @@ from governance.api.operation import (
     PagedRequest,
     Request,
 )
-from governance.api.operations import (
-    NewTokenRequest,
-    TokenRequest,
-    create_token,
-    list_tokens,
-    revoke_token,
-    who_am_i,
-)
 from governance.client import RemoteClient
 from governance.features import operations
 from governance.lifecycle.operations import (
@@ -31,6 +23,14 @@ from governance.lifecycle.operations import (
     export_records,
     forget_subject,
     restore_records,
+)
+from governance.tokens.operations import (
+    NewTokenRequest,
+    TokenRequest,
+    create_token,
+    list_tokens,
+    revoke_token,
+    who_am_i,
 )
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.errors import InputError

@@ -9,8 +9,6 @@ from types import SimpleNamespace
 import pytest
 
 from governance.api.operation import NotFoundError, PagedRequest, ReadOnlyError
-from governance.api.operations import NewTokenRequest, create_token
-from governance.api.writer import first_fork
 from governance.client import LocalClient, connect
 from governance.consumer.abandonment import Sweeper
 from governance.consumer.ingest import Delivery, ingest, insert_events
@@ -22,6 +20,7 @@ from governance.consumer.operations import (
 )
 from governance.consumer.progress import Progress
 from governance.decisions import Draft
+from governance.decisions.writer import first_fork
 from governance.health.doctor import examine
 from governance.lifecycle.erased import SubjectForgotten
 from governance.service import open_service
@@ -30,6 +29,7 @@ from governance.store.lease import Lease
 from governance.store.migrate import migrations, with_replicated_engine
 from governance.store.remote import create_database, remote_store
 from governance.store.settings import ClickHouseSettings
+from governance.tokens.operations import NewTokenRequest, create_token
 from sidecar.delivery.kafka.cluster import Position
 from sidecar.events import Content, ModelCall, new_event
 from sidecar.settings import Settings

@@ -2,7 +2,7 @@ from dataclasses import replace
 from threading import Event
 
 from governance.audit.jobs import VIEWS
-from governance.audit.views import Views
+from governance.audit.transcript_access import Views
 from governance.scheduler import running_jobs
 from tests.support.store import local_client
 

@@ -6,13 +6,13 @@ from typing import Annotated
 import typer
 
 from governance.api.settings import ApiSettings
-from governance.api.writer import audit_key
 from governance.audit import chain
 from governance.audit.operations import EntriesRequest, VerifyRequest, list_entries, verify_chain
 from governance.audit.report import Evidence, write_report
 from governance.cli import filters
 from governance.cli.output import AsJson, plain, print_json_lines, terminal
 from governance.client import connect
+from governance.decisions.writer import audit_key
 from governance.lifecycle.archive import read_records
 from governance.tasks.operations import list_rates
 from governance.tasks.rates import RatesRequest

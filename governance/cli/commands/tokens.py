@@ -6,15 +6,15 @@ from typing import Annotated
 import typer
 
 from governance.api.operation import PagedRequest
-from governance.api.operations import (
+from governance.cli.output import AsJson, moment, new_table, plain, print_json_lines, terminal
+from governance.client import connect
+from governance.tokens.operations import (
     NewTokenRequest,
     TokenRequest,
     create_token,
     list_tokens,
     revoke_token,
 )
-from governance.cli.output import AsJson, moment, new_table, plain, print_json_lines, terminal
-from governance.client import connect
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 from sidecar.times import parse_duration

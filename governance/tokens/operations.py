@@ -15,7 +15,9 @@ from governance.api.operation import (
     Request,
     operation,
 )
-from governance.api.tokens import (
+from governance.decisions import Draft
+from governance.service import Service
+from governance.tokens.ledger import (
     ENTITY_PREFIX,
     Role,
     Token,
@@ -26,8 +28,6 @@ from governance.api.tokens import (
     digest,
     new_secret,
 )
-from governance.decisions import Draft
-from governance.service import Service
 from sidecar.errors import InputError
 
 

@@ -1,0 +1,1 @@
+"""The API's named tokens. Issuing and revoking one are decisions."""
