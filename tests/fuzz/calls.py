@@ -83,7 +83,7 @@ def _edit(bodies, choices):
 
 def check_providers(data, wire):
     """A call is refused with ValueError while it is read, or else gives events."""
-    from tests.apis.wire import read
+    from tests.providers.wire import read
 
     calls = list(well_formed_calls())
     api, bodies = json.loads(json.dumps(calls[data[0] % len(calls) if data else 0]))
@@ -127,7 +127,7 @@ def check_contract(data):
 @cache
 def seeds(target):
     from sidecar.signals.contract import CONTRACT_PROMPT
-    from tests.apis.test_text_tools import REACT, STYLES, conversation
+    from tests.providers.test_text_tools import REACT, STYLES, conversation
     from tests.support.apis import APIS, stream_bytes
     from tests.support.upstream import use
 
@@ -153,7 +153,7 @@ def main():
     with atheris.instrument_imports(
         include=["sidecar.capture", "sidecar.steps", "sidecar.signals.contract"]
     ):
-        from tests.apis.wire import Wire
+        from tests.providers.wire import Wire
 
     target = sys.argv.pop(1)
     with tempfile.TemporaryDirectory() as corpus, tempfile.TemporaryDirectory() as folder:

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.apis.wire import Wire
 from tests.fuzz import calls
+from tests.providers.wire import Wire
 
 
 @pytest.fixture(scope="module")

@@ -1,6 +1,6 @@
 import pytest
 
-from tests.apis.wire import Wire
+from tests.providers.wire import Wire
 from tests.support.processes import running_up
 from tests.support.upstream import running_upstream
 

@@ -5,7 +5,7 @@ import pytest
 from sidecar.capture.providers.chat import read_message
 from sidecar.task import FINISHING_TOOLS, normalised, split_tasks
 from sidecar.transcript import Transcript
-from tests.apis.wire import call, counts, result, system, user
+from tests.providers.wire import call, counts, result, system, user
 from tests.support.upstream import say
 
 BLOCKED = "I can't write a.toml: permission was denied."

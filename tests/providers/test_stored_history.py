@@ -4,7 +4,7 @@ import pytest
 
 from sidecar.capture.live.histories import Histories
 from sidecar.transcript import Role, Step
-from tests.apis.wire import call, counts, user
+from tests.providers.wire import call, counts, user
 from tests.support.apis import anthropic_body, responses_body
 from tests.support.upstream import say
 

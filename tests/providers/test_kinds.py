@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.apis.wire import call, counts, result, system, user
+from tests.providers.wire import call, counts, result, system, user
 from tests.support.apis import anthropic_body, responses_body
 from tests.support.upstream import say
 

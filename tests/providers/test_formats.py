@@ -9,7 +9,7 @@ from sidecar.capture.compression import TooLargeError
 from sidecar.capture.providers import model_in_path, provider_for
 from sidecar.capture.providers.base import reply_steps
 from sidecar.capture.providers.sse import event_data
-from tests.apis.wire import counts, read, user
+from tests.providers.wire import counts, read, user
 from tests.support.apis import APIS, BODIES, gemini_body, gemini_events, sse, stream_bytes
 from tests.support.upstream import say, use
 

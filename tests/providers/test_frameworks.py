@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from tests.apis.wire import call, counts
+from tests.providers.wire import call, counts
 from tests.support.apis import serve
 from tests.support.shared import ROOT
 from tests.support.upstream import say
