@@ -20,6 +20,7 @@ from governance.audit.transcript_access import record_view
 from governance.service import Service
 from governance.store import Store
 from governance.tasks.filters import TaskFilter
+from governance.tasks.horizon import HorizonRequest, TurnRow, turn_rows
 from governance.tasks.rates import RateRow, RatesRequest, rate_rows
 from sidecar.errors import InputError
 from sidecar.events import JudgeVerdict, TaskRecord
@@ -144,6 +145,12 @@ def known_tasks(service: Service, caller: Caller, request: TaskIds) -> TaskIds:
 def list_rates(service: Service, caller: Caller, request: RatesRequest) -> Page[RateRow]:
     """Every rate for each group, with its count and 95% interval."""
     return Page[RateRow](rows=rate_rows(service.store, service.settings, request))
+
+
+@operation("GET", "/horizon", Access.VIEWER)
+def failure_by_turn(service: Service, caller: Caller, request: HorizonRequest) -> Page[TurnRow]:
+    """For each turn, the conversations that first failed there, and the share failed by then."""
+    return Page[TurnRow](rows=turn_rows(service.store, service.settings, request))
 
 
 class Status(Answer):

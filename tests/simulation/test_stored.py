@@ -6,7 +6,8 @@ import pytest
 
 from governance.cases.operations import CasesRequest, list_cases
 from governance.experiments import running
-from governance.horizon.operations import HorizonRequest, failure_by_turn
+from governance.tasks.horizon import HorizonRequest
+from governance.tasks.operations import failure_by_turn
 from sidecar.delivery.outlet import Outlet
 from sidecar.errors import InputError
 from sidecar.settings import Settings

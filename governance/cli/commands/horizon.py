@@ -7,7 +7,8 @@ import typer
 from governance.cli import filters
 from governance.cli.output import AsJson, new_table, plain, print_json_lines, terminal
 from governance.client import connect
-from governance.horizon.operations import HorizonRequest, failure_by_turn
+from governance.tasks.horizon import HorizonRequest
+from governance.tasks.operations import failure_by_turn
 from sidecar.settings import Settings
 
 app = typer.Typer()

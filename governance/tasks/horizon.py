@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 
 from pydantic import Field
 
-from governance.api.operation import Access, Answer, Caller, Page, operation
-from governance.service import Service
+from governance.api.operation import Answer
+from governance.store import Store
 from governance.tasks.filters import TaskFilter, check_names
 from sidecar.rates import RATES, Estimate, share
+from sidecar.settings import Settings
 from sidecar.vocabulary import TaskKind
 
 _QUERY = """
@@ -55,14 +56,12 @@ def curve(counts: Iterable[tuple[int, int, int]]) -> Iterator[TurnRow]:
         )
 
 
-@operation("GET", "/horizon", Access.VIEWER)
-def failure_by_turn(service: Service, caller: Caller, request: HorizonRequest) -> Page[TurnRow]:
-    """For each turn, the conversations that first failed there, and the share failed by then."""
+def turn_rows(store: Store, settings: Settings, request: HorizonRequest) -> list[TurnRow]:
     check_names("rate", [request.failure], list(RATES))
     request = request.model_copy(update={"kind": request.kind or [TaskKind.MAIN]})
-    where, parameters = request.where(service.settings)
+    where, parameters = request.where(settings)
     rate = RATES[request.failure]
     sql = _QUERY.replace("HIT", f"ifNull({rate.hit.sql}, 0)")
     sql = sql.replace("SCOPE", f"{where} AND {rate.among.sql}")
-    rows = service.store.rows(sql, max_turn=request.max_turn, **parameters)
-    return Page[TurnRow](rows=list(curve((r["turn"], r["reached"], r["failed"]) for r in rows)))
+    rows = store.rows(sql, max_turn=request.max_turn, **parameters)
+    return list(curve((row["turn"], row["reached"], row["failed"]) for row in rows))

@@ -1,1 +1,0 @@
-"""Failure by turn, on stored traffic."""
