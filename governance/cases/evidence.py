@@ -9,7 +9,7 @@ from pydantic import Field
 
 from governance.api.operation import Answer
 from governance.cases.stored import Member
-from governance.lifecycle.erased import erasures
+from governance.lifecycle.erasure import erasures
 from governance.store import Store
 from governance.tasks.operations import kept_transcript
 from sidecar.events import TaskRecord

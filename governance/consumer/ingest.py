@@ -12,8 +12,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from governance.decisions import DECISION_PREFIX
-from governance.lifecycle.erased import erasures
-from governance.lifecycle.erasure import erase_from_store
+from governance.lifecycle.erasure import erase_from_store, erasures
 from governance.store import Store, StoreError
 from sidecar.delivery.spool import Topic
 from sidecar.errors import describe_invalid

@@ -1,8 +1,14 @@
-"""Removes a subject's content from the store, down to the bytes on its disk."""
+"""Removes a subject's content from the store, down to the bytes on its disk, and keeps it out."""
 
 import time
+from datetime import datetime
+from typing import ClassVar
 
+from pydantic import Field
+
+from governance.decisions import DecisionBody
 from governance.store import Store
+from sidecar.events.observations import Id
 
 _CLEANUP_SECONDS = 30
 
@@ -10,6 +16,24 @@ _HOLDS_SUBJECT = {
     "content": "subject = {subject:String}",
     "dead_letters": "position(tryBase64Decode(payload_base64), {subject:String}) > 0",
 }
+
+
+class SubjectForgotten(DecisionBody):
+    """Erases a subject's content up to this decision's time. Later content is new data."""
+
+    type: ClassVar[str] = "decision.subject_forgotten"
+
+    subject: Id = Field(description="The keyed hash, never the name.")
+
+
+def erasures(store: Store) -> dict[str, datetime]:
+    """When each forgotten subject was last forgotten, so that redelivery brings nothing back."""
+    rows = store.rows(
+        "SELECT JSONExtractString(raw, 'body', 'subject') AS subject, max(time) AS latest"
+        " FROM decision_rows WHERE type = {type:String} GROUP BY subject",
+        type=SubjectForgotten.type,
+    )
+    return {row["subject"]: datetime.fromisoformat(row["latest"]) for row in rows}
 
 
 def erase_from_store(store: Store, subject: str) -> tuple[dict[str, int], bool]:

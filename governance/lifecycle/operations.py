@@ -20,8 +20,7 @@ from governance.api.operation import (
 from governance.consumer.ingest import Delivery, ingest
 from governance.decisions import Draft
 from governance.experiments.erasure import forget_subject as clean_experiments
-from governance.lifecycle.erased import SubjectForgotten
-from governance.lifecycle.erasure import erase_from_store
+from governance.lifecycle.erasure import SubjectForgotten, erase_from_store
 from governance.lifecycle.rebuild import rebuild
 from governance.service import Service
 from sidecar.errors import InputError

@@ -22,7 +22,7 @@ from governance.consumer.progress import Progress
 from governance.decisions import Draft
 from governance.decisions.writer import first_fork
 from governance.health.doctor import examine
-from governance.lifecycle.erased import SubjectForgotten
+from governance.lifecycle.erasure import SubjectForgotten
 from governance.service import open_service
 from governance.store import StoreError
 from governance.store.lease import Lease

@@ -7,7 +7,7 @@ import pytest
 from governance.api.operation import ConflictError
 from governance.consumer.ingest import Delivery, ingest
 from governance.decisions import Draft
-from governance.lifecycle.erased import SubjectForgotten
+from governance.lifecycle.erasure import SubjectForgotten
 from governance.store.migrate import migrate
 from governance.tasks.operations import TasksRequest, list_tasks
 from sidecar.errors import InputError
