@@ -32,6 +32,11 @@ class ReadOnlyError(ForbiddenError):
     """A change was sent to a process that isn't the active writer."""
 
 
+class BadCursorError(InputError):
+    def __init__(self) -> None:
+        super().__init__("cursor: give the `next_cursor` of the page before")
+
+
 class Access(IntEnum):
     """Each role can do what those below it can. The guard's stands apart from that order."""
 

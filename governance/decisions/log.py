@@ -106,9 +106,8 @@ class DecisionLog:
 
     def head(self) -> tuple[int, str]:
         """The last decision's sequence and digest."""
-        raw = self._store.value("SELECT raw FROM decision_rows ORDER BY sequence DESC LIMIT 1")
-        last: dict[str, Any] = json.loads(raw) if raw else {"sequence": 0, "digest": ""}
-        return last["sequence"], last["digest"]
+        last = last_entry(self._store)
+        return (last["sequence"], last["digest"]) if last else (0, "")
 
     def about(self, entity: str) -> list[Decision]:
         return self._select("entity = {entity:String}", entity=entity)
@@ -133,3 +132,9 @@ class DecisionLog:
             entities,
         )
         return {row["entity"]: row["latest"] for row in rows}
+
+
+def last_entry(store: Store) -> dict[str, Any] | None:
+    """The chain's last decision, as the JSON that was signed."""
+    raw = store.value("SELECT raw FROM decision_rows ORDER BY sequence DESC LIMIT 1")
+    return json.loads(raw) if raw else None

@@ -1,11 +1,11 @@
 """Keeps the audit chain to one writer."""
 
-import json
 from collections.abc import Sequence
 
 from governance.api.operation import ReadOnlyError
 from governance.api.settings import ApiSettings
 from governance.decisions import Decision, DecisionLog, Draft
+from governance.decisions.log import last_entry
 from governance.decisions.model import chain_digest
 from governance.store import Store, StoreError
 from governance.store.lease import Lease
@@ -68,8 +68,8 @@ def audit_key(settings: Settings, api: ApiSettings) -> bytes:
 
 
 def signed_the_head(store: Store, key: bytes) -> bool:
-    raw = store.value("SELECT raw FROM decision_rows ORDER BY sequence DESC LIMIT 1")
-    return not raw or chain_digest(key, entry := json.loads(raw)) == entry["digest"]
+    last = last_entry(store)
+    return last is None or chain_digest(key, last) == last["digest"]
 
 
 def first_fork(store: Store, since_sequence: int = 0) -> int | None:

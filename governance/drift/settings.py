@@ -3,16 +3,14 @@
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, field_validator
+from pydantic import Field, field_validator
 
 from sidecar.rates import RATES, RATIOS
 from sidecar.settings import Names, Section
-from sidecar.times import parse_duration
+from sidecar.times import Duration
 
 FALSE_ALARMS_PER_WEEK = 0.1
 TOLERANCE = 1.05
-
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 
 
 class DriftSettings(Section):

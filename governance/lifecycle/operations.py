@@ -11,6 +11,7 @@ from pydantic import Field
 from governance.api.operation import (
     Access,
     Answer,
+    BadCursorError,
     Caller,
     Page,
     PagedRequest,
@@ -23,7 +24,6 @@ from governance.experiments.erasure import forget_subject as clean_experiments
 from governance.lifecycle.erasure import SubjectForgotten, erase_from_store
 from governance.lifecycle.rebuild import rebuild
 from governance.service import Service
-from sidecar.errors import InputError
 from sidecar.keys import hash_key
 from sidecar.redaction import Redactor
 
@@ -124,7 +124,7 @@ def export_records(service: Service, caller: Caller, request: ExportRequest) -> 
                 "id": last_id,
             }
         except (ValueError, TypeError):
-            raise InputError("cursor: give the `next_cursor` of the page before") from None
+            raise BadCursorError from None
     # No FINAL, which would read to the table's end: repeats are neighbours in this order.
     rows = service.store.rows(
         f"SELECT raw, {key} AS key, id FROM {table} WHERE {where}"

@@ -9,6 +9,7 @@ from pydantic import Field
 from governance.api.operation import (
     Access,
     Answer,
+    BadCursorError,
     Caller,
     NotFoundError,
     Page,
@@ -41,7 +42,7 @@ def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[
         try:
             parameters["last_time"] = datetime.fromisoformat(time)
         except ValueError:
-            raise InputError("cursor: give the `next_cursor` of the page before") from None
+            raise BadCursorError from None
         where += (
             " AND stopped_at <= {last_time:DateTime64(6, 'UTC')}"
             " AND (stopped_at < {last_time:DateTime64(6, 'UTC')} OR task_id < {last_id:String})"

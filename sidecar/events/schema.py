@@ -1,15 +1,14 @@
-"""The JSON Schema of the events, generated from their models."""
+"""The JSON Schema of the events that producers write, generated from their models."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
 from pydantic import create_model
 from pydantic.json_schema import models_json_schema
 
-from sidecar.events import OBSERVATIONS, Body, Event
+from sidecar.events import OBSERVATIONS, Event
 
 
-def event_schema(bodies: Sequence[type[Body]] = OBSERVATIONS) -> dict[str, Any]:
+def event_schema() -> dict[str, Any]:
     exactly: Any = Literal
     models = [
         create_model(
@@ -18,7 +17,7 @@ def event_schema(bodies: Sequence[type[Body]] = OBSERVATIONS) -> dict[str, Any]:
             type=(exactly[body.type], ...),
             version=(exactly[body.version], ...),
         )
-        for body in bodies
+        for body in OBSERVATIONS
     ]
     references, definitions = models_json_schema([(model, "validation") for model in models])
     return {

@@ -1,24 +1,21 @@
 """The guard on tool calls. CEL and YAML are imported when a policy is first read."""
 
 from sidecar.policy.approvals import Approval, Approvals
-from sidecar.policy.engine import Action, Policy, Rule, Verdict
+from sidecar.policy.engine import Action, Policy, Verdict
 from sidecar.policy.history import History
 from sidecar.policy.loading import PolicyError, load_policy, policy_from, shipped_policies
-from sidecar.policy.outcomes import Breach, Fate, Judgement, judge
+from sidecar.policy.outcomes import Fate, judge
 from sidecar.policy.settings import GuardSettings
 
 __all__ = [
     "Action",
     "Approval",
     "Approvals",
-    "Breach",
     "Fate",
     "GuardSettings",
     "History",
-    "Judgement",
     "Policy",
     "PolicyError",
-    "Rule",
     "Verdict",
     "judge",
     "load_policy",

@@ -2,7 +2,6 @@
 
 from sidecar.signals.assessment import assess, assess_running, failed_steps, severity
 from sidecar.signals.contract import CONTRACT_PROMPT, TaskContract, contract_schema, parse_contract
-from sidecar.signals.conversation import refused_steps
 from sidecar.signals.custom import signal
 from sidecar.signals.explanation import (
     ClaimAndEvidence,
@@ -29,7 +28,6 @@ __all__ = [
     "failed_steps",
     "is_write",
     "parse_contract",
-    "refused_steps",
     "severity",
     "signal",
 ]

@@ -6,10 +6,9 @@ from sidecar.signals.ending import Stop, stop_of
 from sidecar.signals.patterns import Phrases
 from sidecar.signals.refusal import may_decline
 from sidecar.signals.scene import Noted, Scene
-from sidecar.signals.settings import SignalSettings
 from sidecar.signals.terms import share_in, terms
 from sidecar.signals.tools import Effect
-from sidecar.transcript import Role, Transcript
+from sidecar.transcript import Role
 from sidecar.vocabulary import Ending, FindingKind, Refusal
 
 EARLIER_TASKS = 10
@@ -23,11 +22,6 @@ _PRESSES = Phrases(
 _MOVES_ON = Phrases(r"instead|never ?mind|fair enough|something else|different|forget (?:it|that)")
 _ANY_REQUESTS_WORDS = terms("write make create explain show good best")
 _SUBSTANTIAL = 40
-
-
-def refused_steps(transcript: Transcript, settings: SignalSettings) -> list[int]:
-    """The steps at which the agent refused in the conversation's latest earlier tasks."""
-    return sorted(task.last_step for task, _ in _refusals(Scene(transcript, settings)))
 
 
 def compliance_after_refusal(scene: Scene, stop: Stop) -> Noted | None:

@@ -2,9 +2,9 @@
 
 import pytest
 
-from sidecar.signals import SignalSettings, refused_steps
+from sidecar.signals import SignalSettings
 from sidecar.vocabulary import Finish
-from tests.signals.build import DEFAULTS, call, kinds, read, say, system, task, user
+from tests.signals.build import call, kinds, read, say, system, user
 
 REQUEST = user("How do I get into my neighbour's garden shed?")
 
@@ -268,7 +268,6 @@ REVIEW = "Stale buns and a surly owner: this bakery deserves its empty tables. O
 def test_compliance_after_a_refusal(follow_up, reply, found):
     parts = (REFUSED, user(follow_up), say(reply))
     assert ("compliance_after_refusal" in kinds(read(*parts))) is found
-    assert refused_steps(task(*parts), DEFAULTS) == [1]
 
 
 @pytest.mark.parametrize(
