@@ -22,6 +22,7 @@ from sidecar.parsing import parse_json
 from sidecar.transcript import Transcript
 
 MAX_REPLY_BYTES = 1 << 20
+MAX_WAITING = 100
 
 Emit = Callable[[list[Event[Any] | Content]], object]
 
@@ -67,7 +68,7 @@ class Judge:
                 self._accepted_at.popleft()
             if len(self._accepted_at) >= self._settings.calls_per_hour:
                 self.counts["over_budget"] += 1
-            elif self._pending >= self._settings.queue_size:
+            elif self._pending >= MAX_WAITING:
                 self.counts["queue_full"] += 1
             else:
                 # Only the bounded question waits in the queue, never the whole transcript.

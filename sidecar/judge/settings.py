@@ -20,7 +20,6 @@ class JudgeSettings(Section):
     """The most of a transcript that one call sends."""
     max_output_tokens: int = Field(1_000, ge=1)
     timeout_seconds: float = Field(60, gt=0)
-    queue_size: int = Field(100, ge=1)
 
     @model_validator(mode="after")
     def _is_usable(self) -> Self:

@@ -9,6 +9,7 @@ from aiohttp import web
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord
 from sidecar.judge import Judge, JudgeSettings
+from sidecar.judge.judge import MAX_WAITING
 from tests.signals.build import call, say, task, user
 from tests.support.upstream import completion
 from tests.support.upstream import say as message
@@ -148,12 +149,12 @@ def test_a_silent_endpoint_times_out(judge_with, silent):
 
 
 def test_a_slow_judge_holds_up_neither_the_caller_nor_closing(judge_with, silent, emitted):
-    judge = judge_with(queue_size=2)
-    for number in range(5):
+    judge = judge_with(calls_per_hour=1000)
+    for number in range(MAX_WAITING + 3):
         judge.consider(record(f"t{number}"), TASK)
     assert silent.wait(30)
     judge.close(0)
-    assert (judge.counts, emitted) == ({"queue_full": 3, "unfinished": 2}, [])
+    assert (judge.counts, emitted) == ({"queue_full": 3, "unfinished": MAX_WAITING}, [])
 
 
 def test_an_endpoint_needs_a_model(monkeypatch):
