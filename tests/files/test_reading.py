@@ -23,6 +23,7 @@ ENCODINGS = {
     **{name: text.encode() for name, text in LAYOUTS.items()},
     **{name: _LOOSE.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
     "crlf and blank lines": LAYOUTS["lines"].replace("\n", "\r\n\r\n").encode(),
+    "fence and comments": f"```json\n# Monday\n// all\n{LAYOUTS['lines']}```".encode(),
     "gzip": gzip.compress(LAYOUTS["lines"].encode()),
     "joined gzip": b"".join(gzip.compress(lines(record).encode()) for record in RECORDS),
 }
@@ -46,6 +47,28 @@ def test_equal_records_count_in_one_file_but_not_in_its_copy(tmp_path):
     left_out = LeftOut()
     tasks, _ = read(*paths, left_out=left_out)
     assert (len({task.id for task in tasks}), left_out.repeated_tasks) == (2, 2)
+
+
+def test_lines_may_end_in_a_carriage_return(tmp_path):
+    (tmp_path / "a").write_bytes(LAYOUTS["lines"].replace("1?", '"').replace("\n", "\r").encode())
+    tasks, [error] = read(tmp_path / "a")
+    assert (requests(tasks), error.line) == (["0", "2"], 2)
+
+
+@pytest.mark.parametrize("is_whole", [True, False])
+def test_keys_may_be_in_another_case_but_arguments_keep_theirs(tmp_path, is_whole):
+    call = {"Id": "c1", "Function": {"Name": "find", "Arguments": {"orderId": 7}}}
+    messages = [
+        {"Role": "user", "Content": "Find it.", "Model": "m"},
+        {"role": "assistant", "content": None, "toolCalls": [call]},
+        {"role": "tool", "toolCallId": "c1", "content": "Shipped."},
+        {"role": "assistant", "Content": [{"Type": "text", "Text": "It has shipped."}]},
+    ]
+    records = [{"Model": "m", "Messages": messages}] if is_whole else messages
+    (task,) = tasks_of(write(tmp_path / "a.jsonl", *records))
+    _, asked, result, reply = task.transcript.steps
+    assert (asked.tool_calls[0].name, asked.tool_calls[0].arguments) == ("find", {"orderId": 7})
+    assert (task.origin.model, result.call_id, reply.text) == ("m", "c1", "It has shipped.")
 
 
 def test_a_single_document_is_named_by_its_path(tmp_path):

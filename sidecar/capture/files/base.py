@@ -2,10 +2,12 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -97,6 +99,27 @@ def end_with(steps: list[Step], finish: Finish) -> None:
 
 def has_keys(value: object, *keys: str) -> bool:
     return isinstance(value, dict) and all(key in value for key in keys)
+
+
+_SPEAKERS = ("system", "developer", "user", "assistant")
+_STRUCTURE_KEYS = ("message", "tool_calls", "function", "function_call", "usage", "metadata")
+
+
+def with_plain_keys(value: Any) -> Any:
+    """`toolCalls` and `Content` as the APIs spell them. Arguments and results stay as they are."""
+    if isinstance(value, list):
+        return [with_plain_keys(item) for item in value]
+    if not isinstance(value, dict) or "".join(map(str, value)).islower():
+        return value
+    plain = {_snake_case(str(key)): item for key, item in value.items()}
+    plain |= pick(value, *plain)
+    inner = [*_STRUCTURE_KEYS, *(["content"] if word(plain.get("role")) in _SPEAKERS else [])]
+    return plain | {key: with_plain_keys(plain[key]) for key in inner if key in plain}
+
+
+@lru_cache(maxsize=1024)
+def _snake_case(key: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
 
 
 def digest(value: object) -> str:

@@ -142,5 +142,7 @@ def decoded(chunks: Iterable[bytes]) -> Iterator[str]:
         if decoder is None:
             encoding = json.detect_encoding(chunk)
             errors = "sidecar.cp1252" if encoding.startswith("utf-8") else "replace"
-            decoder = codecs.getincrementaldecoder(encoding)(errors)
+            decoder = io.IncrementalNewlineDecoder(
+                codecs.getincrementaldecoder(encoding)(errors), translate=True
+            )
         yield decoder.decode(chunk)

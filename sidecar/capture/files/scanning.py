@@ -17,7 +17,8 @@ from sidecar.parsing import MAX_NESTING, as_dict, parse_json
 
 _DECODER = json.JSONDecoder(strict=False)
 _LOOKAHEAD = 1 << 18
-_GAP = re.compile(r"[\s,\ufeff\x00\x1a\x1e]*")
+# Between records: blanks, commas, comment lines and Markdown's fences.
+_GAP = re.compile(r"(?:[\s,\ufeff\x00\x1a\x1e]+|(?:#|//|```)[^\n]*\n|```)*+")
 _FIRST_KEY = re.compile(r'(?:\[\s{0,200})?\{\s{0,200}("[^"\\]{0,80}")')
 _MESSAGE_KEYS = ('"role"', '"content"')
 _SAMPLES = re.compile(r'"samples"\s{0,20}:\s{0,20}\[')

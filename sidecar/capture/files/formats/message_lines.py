@@ -11,6 +11,7 @@ from sidecar.capture.files.base import (
     digest,
     first_name,
     has_keys,
+    with_plain_keys,
 )
 from sidecar.capture.files.formats.messages import read_logged_message, read_origin
 from sidecar.parsing import as_dict
@@ -42,7 +43,8 @@ class _MessageLines(Reader):
         self._open: dict[str | None, _Lines] = {}
 
     def add(self, record: Record) -> Iterable[LoggedConversation]:
-        fields = record.value | as_dict(record.value.get("message"))
+        fields = with_plain_keys(record.value)
+        fields = fields | with_plain_keys(as_dict(fields.get("message")))
         steps = read_logged_message(fields)
         if not steps:
             return
@@ -65,7 +67,8 @@ def _repeats_opening(steps: list[Step], step: Step) -> bool:
 
 
 def _matches(value: object) -> bool:
-    message = as_dict(as_dict(value).get("message")) or value
+    fields = with_plain_keys(as_dict(value))
+    message = with_plain_keys(as_dict(fields.get("message"))) or fields
     return any(has_keys(message, "role", key) for key in ("content", "tool_calls", "function_call"))
 
 

@@ -12,6 +12,7 @@ from sidecar.capture.files.base import (
     pick,
     token_count,
     whole_records,
+    with_plain_keys,
     word,
 )
 from sidecar.capture.providers import anthropic, chat, responses
@@ -63,6 +64,7 @@ def read_logged_message(message: object) -> list[Step]:
     """A message of either API, with the time, model and usage that loggers add to it."""
     if not isinstance(message, dict):
         raise ValueError("a message must be an object")
+    message = as_dict(with_plain_keys(message))
     role = word(message.get("role"))
     message = message | {"role": _ROLE_ALIASES.get(role, role)}
     if anthropic.has_own_blocks(message) and role != "tool" and not message.get("tool_calls"):
@@ -112,7 +114,13 @@ def read_origin(record: Record, fields: dict[str, Any]) -> Origin:
 
 
 def _is_message_list(value: object) -> bool:
-    return isinstance(value, list) and any(has_keys(item, "role") for item in value)
+    return isinstance(value, list) and any(
+        has_keys(with_plain_keys(item), "role") for item in value
+    )
+
+
+def _fields(value: object) -> dict[str, Any]:
+    return as_dict(with_plain_keys(as_dict(value)))
 
 
 def _list_key(fields: dict[str, Any]) -> str | None:
@@ -124,7 +132,7 @@ def _list_key(fields: dict[str, Any]) -> str | None:
 
 
 def _read(record: Record) -> LoggedConversation:
-    fields = record.value if isinstance(record.value, dict) else {"messages": record.value}
+    fields = _fields(record.value) or {"messages": record.value}
     steps = read_steps(fields[_list_key(fields) or "messages"])
     if system := content_text(fields.get("system")):
         steps.insert(0, Step(Role.SYSTEM, system))
@@ -140,6 +148,6 @@ def _read(record: Record) -> LoggedConversation:
 
 
 FORMAT = Format(
-    matches=lambda value: _is_message_list(value) or bool(_list_key(as_dict(value))),
+    matches=lambda value: _is_message_list(value) or bool(_list_key(_fields(value))),
     reader=whole_records(_read),
 )
