@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
-from offline_eval.documents import suggest
 from offline_eval.spec import (
     PROBE_POSITIONS,
     TASK_POSITIONS,
@@ -18,6 +17,7 @@ from offline_eval.spec import (
 )
 from sidecar.errors import InputError
 from sidecar.events import stable_id
+from sidecar.inputs.words import suggest
 
 MAX_ARMS = 2000
 UNMODIFIED = "unmodified"

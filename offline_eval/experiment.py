@@ -14,7 +14,6 @@ from pathlib import Path
 
 from offline_eval.analysis.contrasts import primary_contrast
 from offline_eval.arms import Arm, arms_of
-from offline_eval.documents import suggest
 from offline_eval.folder import (
     JUDGMENTS,
     MANIFEST,
@@ -42,6 +41,7 @@ from offline_eval.task import FAULTS, UNFINISHED, EvalTask, Trial
 from offline_eval.user_code import find_function
 from sidecar.errors import InputError
 from sidecar.events import stable_id
+from sidecar.inputs.words import suggest
 from sidecar.recording import to_milliseconds
 
 MAX_TRIALS = 1_000_000

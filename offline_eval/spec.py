@@ -8,8 +8,9 @@ from urllib.parse import urlsplit
 import yaml
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
-from offline_eval.documents import Document, Many, Part, one_of, plain_word, read_document
+from offline_eval.documents import Document, Many, Part, one_of, read_document
 from sidecar.errors import InputError
+from sidecar.inputs.words import plain_word
 from sidecar.times import parse_moment
 
 MAX_PADDING_TOKENS = 1_000_000
@@ -21,6 +22,8 @@ PROBE_POSITIONS = ("spread", "start", "middle", "end")
 
 def _amount(value: object) -> object:
     """Read `8k`, `1M` and `"8,000"`."""
+    if re.fullmatch(r"[1-9]\d{0,2}\.\d{3}", str(value)):
+        raise ValueError(f"{value} can be read in two ways. Write it without the point.")
     if not isinstance(value, str):
         return value
     text = value.strip().lower()

@@ -5,8 +5,9 @@ is the variable `SIDECAR_CLICKHOUSE_URL`, and the key `url` in the file's `[clic
 """
 
 import os
+import re
 import tomllib
-from difflib import get_close_matches
+from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
@@ -22,7 +23,10 @@ from pydantic_settings import (
 )
 
 from sidecar.errors import InputError, describe_invalid
-from sidecar.parsing import decode_text
+from sidecar.inputs.text import as_typed, read_text
+from sidecar.inputs.words import plain_word, suggest
+
+MAX_BYTES = 1 << 20
 
 TABLES = (
     "api",
@@ -46,7 +50,7 @@ TABLES = (
 def split_commas(value: object) -> object:
     if isinstance(value, str):
         return [part.strip() for part in value.split(",") if part.strip()]
-    return value
+    return [value] if type(value) is int else value
 
 
 Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(split_commas)]
@@ -58,6 +62,8 @@ class Section(BaseSettings):
 
     model_config = SettingsConfigDict(frozen=True, extra="forbid", defer_build=True)
     table: ClassVar[str] = ""
+    prose: ClassVar[tuple[str, ...]] = ()
+    """Lists whose items may hold commas, so that the file must give them in brackets."""
 
     @classmethod
     def settings_customise_sources(
@@ -94,35 +100,69 @@ class Section(BaseSettings):
     @classmethod
     def _read_table(cls) -> tuple[Path, dict[str, Any]]:
         path, document = _read_file()
-        table = document.get(cls.table, {}) if cls.table else document
-        if not isinstance(table, dict):
-            raise InputError(f"{cls.table} must be a table: write [{cls.table}] above it", path)
-        table = _with_plain_keys(table)
-        other_tables = () if cls.table else TABLES
-        known = [*cls.model_fields, *other_tables]
-        for key in sorted(table.keys() - known):
-            where = f" in [{cls.table}]" if cls.table else ""
-            guess = get_close_matches(key, known, n=1)
-            hint = f"Did you mean {guess[0]}?" if guess else f"Known: {', '.join(known)}."
-            raise InputError(f"unknown setting {key}{where}. {hint}", path)
-        return path, {key: value for key, value in table.items() if key not in other_tables}
+        if cls.table:
+            table = document.get(cls.table, {})
+            _check_known(table, cls.model_fields, path, f" in [{cls.table}]")
+        else:
+            table = {key: value for key, value in document.items() if key not in TABLES}
+        for key, value in table.items():
+            if not isinstance(value, str):
+                continue
+            if key in cls.prose and "," in value:
+                raise InputError(f'{key} must be a list: ["one, with a comma", "another"]', path)
+            if re.match(r"[A-Za-z]:.*[\b\t\n\f\r]", value):
+                raise InputError(f"{key}: {_BACKSLASH}", path)
+        return path, table
+
+
+_BACKSLASH = "put text that holds a backslash in single quotes."
 
 
 def _read_file() -> tuple[Path, dict[str, Any]]:
+    """Its layout is checked whole, since a misplaced key would reach no section's own check."""
     named = os.environ.get("SIDECAR_CONFIG")
     path = Path(named or "sidecar.toml")
     if not named and not path.exists():
         return path, {}
+    document = _with_plain_keys(_parse(as_typed(read_text(path, MAX_BYTES)), path), path)
+    _check_known(document, [*Settings.model_fields, *TABLES], path)
+    for name in sorted(document.keys() & TABLES):
+        if not isinstance(document[name], dict):
+            raise InputError(f"{name} must be a table: write [{name}] above its keys", path)
+        document[name] = _with_plain_keys(document[name], path)
+        for key in sorted(document[name].keys() & Settings.model_fields):
+            raise InputError(f"{key} stands under [{name}]. Move it above every table.", path)
+    return path, document
+
+
+def _parse(text: str, path: Path) -> dict[str, Any]:
     try:
-        return path, _with_plain_keys(tomllib.loads(decode_text(path.read_bytes())))
-    except OSError as error:
-        raise InputError(error.strerror or str(error), path) from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise InputError(f"not valid TOML: {error}", path) from None
+        return tomllib.loads(text)
+    except RecursionError:
+        raise InputError("is nested too deeply", path) from None
+    except ValueError as error:
+        cause = f"not valid TOML: {error}"
+        if re.search(r"hex value|Unescaped|Unicode scalar", cause):
+            cause += f". {_BACKSLASH.capitalize()}"
+        elif "Invalid value" in cause:
+            cause += ". Put text in straight quotes, and write true and false in lower case."
+        raise InputError(cause, path) from None
 
 
-def _with_plain_keys(table: dict[str, Any]) -> dict[str, Any]:
-    return {key.lower().replace("-", "_"): value for key, value in table.items()}
+def _with_plain_keys(table: dict[str, Any], path: Path) -> dict[str, Any]:
+    plain: dict[str, Any] = {}
+    for key, value in table.items():
+        if plain_word(key) in plain:
+            raise InputError(f"{key} is given twice. Keep one.", path)
+        plain[plain_word(key)] = value
+    return plain
+
+
+def _check_known(
+    table: dict[str, Any], known: Collection[str], path: Path, where: str = ""
+) -> None:
+    for key in sorted(table.keys() - known):
+        raise InputError(f"unknown setting {key}{where}. {suggest(key, known)}", path)
 
 
 class Settings(Section):

@@ -7,8 +7,8 @@ from offline_eval.analysis.model import Comparison, Finding
 from offline_eval.analysis.score_files import ScoreFile, arm_key
 from offline_eval.analysis.sentences import against_placebo, sentence_for
 from offline_eval.analysis.statistics import compare, tasks_needed
-from offline_eval.documents import suggest
 from sidecar.errors import InputError
+from sidecar.inputs.words import suggest
 
 
 class ScoreComparison(Finding):

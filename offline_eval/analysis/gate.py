@@ -12,13 +12,13 @@ from offline_eval.analysis.score_files import ScoreFile, arm_key, read_scores
 from offline_eval.analysis.sentences import count, describe, points, span
 from offline_eval.analysis.table import Table
 from offline_eval.arms import Levels, matches
-from offline_eval.documents import suggest
 from offline_eval.folder import Folder, Manifest
 from offline_eval.scoring.metrics import METRICS, title_of
 from offline_eval.scoring.scores import Score, score_folder
 from offline_eval.spec import Primary
 from offline_eval.task import FAULTS, Status, Stored
 from sidecar.errors import InputError
+from sidecar.inputs.words import suggest
 from sidecar.text import printable
 
 MAX_HIDDEN = 0.5

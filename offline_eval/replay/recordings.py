@@ -8,7 +8,6 @@ from glob import glob, has_magic
 from pathlib import Path
 from typing import Any
 
-from offline_eval.documents import suggest
 from offline_eval.replay.matching import signature
 from offline_eval.replay.sampling import Candidate, sample
 from offline_eval.spec import Spec
@@ -16,6 +15,7 @@ from offline_eval.task import EvalTask, cites_policy
 from sidecar.capture.files import read_tasks
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord, stable_id
+from sidecar.inputs.words import suggest
 from sidecar.recording import Recorder
 from sidecar.transcript import Exchange, Role, Step, ToolSpec, Transcript, exchanges
 from sidecar.vocabulary import Ending, Outcome, TaskKind

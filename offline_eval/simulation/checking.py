@@ -3,10 +3,12 @@
 from collections.abc import Iterable
 from typing import NoReturn
 
-from offline_eval.documents import Document, Place, suggest
+from offline_eval.documents import Document
 from offline_eval.simulation import state as states
 from offline_eval.simulation.model import Act, Family, Scenario
 from offline_eval.simulation.runtime import APPROVALS_TOOL, Runtime, Stage
+from sidecar.inputs.places import Place
+from sidecar.inputs.words import suggest
 from sidecar.policy import Action, PolicyError, policy_from
 from sidecar.policy.values import fits, leaves
 

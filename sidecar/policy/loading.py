@@ -2,18 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 from sidecar.errors import InputError
+from sidecar.inputs.places import Place, line_of
+from sidecar.inputs.words import plain_word, suggest
 from sidecar.policy.conditions import Condition
 from sidecar.policy.engine import Action, Policy, Rule
 from sidecar.policy.notices import GUARD_FAULT, HALTED
 
+MAX_BYTES = 1 << 20
+MAX_VALUES = 100_000
 MAX_RULES = 1_000
-
-Place = tuple[str | int, ...]
 
 _SHIPPED = Path(__file__).with_name("shipped")
 _POLICY_KEYS = ("name", "description", "version", "on_error", "trusted_tools", "requests", "rules")
@@ -41,22 +42,20 @@ def policy_path(name_or_path: str | Path) -> Path:
     if path.suffix or len(path.parts) > 1 or (len(name) < 200 and path.exists()):
         return path
     raise InputError(
-        f"{name_or_path} is neither a shipped policy nor a file. {_hint(name, shipped)}"
+        f"{name_or_path} is neither a shipped policy nor a file. {suggest(name, shipped)}"
     )
 
 
 def load_policy(name_or_path: str | Path) -> Policy:
     """A shipped policy by its name, or a YAML file. Raises InputError."""
-    from sidecar.policy.yaml_file import read_yaml
+    from sidecar.inputs.yaml_file import read_yaml
 
     path = policy_path(name_or_path)
-    value, lines = read_yaml(path)
+    value, lines = read_yaml(path, MAX_BYTES, MAX_VALUES)
     try:
         return policy_from(value, path.stem)
     except PolicyError as error:
-        around = (error.place[:depth] for depth in range(len(error.place), -1, -1))
-        line = next((lines[place] for place in around if place in lines), None)
-        raise InputError(error.cause, path, line) from None
+        raise InputError(error.cause, path, line_of(error.place, lines)) from None
 
 
 def policy_from(mapping: object, name: str = "policy") -> Policy:
@@ -118,9 +117,9 @@ class _Part:
         self._place = place
         self._keys: dict[str, Any] = {}
         for key in value:
-            plain = str(key).strip().lower().replace("-", "_").replace(" ", "_")
+            plain = plain_word(key)
             if plain not in known:
-                raise PolicyError(f"unknown key {key}. {_hint(plain, known)}", (*place, key))
+                raise PolicyError(f"unknown key {key}. {suggest(plain, known)}", (*place, key))
             if self._keys.setdefault(plain, key) != key:
                 raise PolicyError(f"{key} is given twice. Keep one.", (*place, key))
 
@@ -147,9 +146,10 @@ class _Part:
         if value is None:
             return ()
         listed = value if isinstance(value, list | tuple) else [value]
-        if not all(isinstance(each, str) for each in listed):
+        if any(isinstance(each, Mapping | list | tuple) for each in listed):
             raise self.fault(key, "must be a tool's name, or a list of them")
-        names = tuple(name for each in listed for name in re.split(r"[,;\s]+", each) if name)
+        written = " ".join(str(each) for each in listed if each is not None)
+        names = tuple(re.findall(r"[^,;\s]+", written))
         # Such a name would fit no tool, and so turn the rule off without a word.
         if any(re.search(r"[\"'`‘’“”\u200b-\u200f\ufeff\uff01-\uff5e]", name) for name in names):
             raise self.fault(key, "a name holds a quote, or a wide or unseen character. Retype it.")
@@ -162,7 +162,7 @@ class _Part:
     def action(self, key: str, default: Action, choices: Sequence[Action]) -> Action:
         word = self.text(key).lower() or default
         if word not in choices:
-            raise self.fault(key, f"{word} isn't known. {_hint(word, choices)}")
+            raise self.fault(key, f"{word} isn't known. {suggest(word, choices)}")
         return Action(word)
 
     def condition(self, key: str) -> Condition | None:
@@ -178,8 +178,3 @@ class _Part:
 
 def _is_blank(value: object) -> bool:
     return value is None or value == ""
-
-
-def _hint(word: str, known: Sequence[str] | Mapping[str, object]) -> str:
-    guess = get_close_matches(word, list(known), n=1)
-    return f"Did you mean {guess[0]}?" if guess else f"Choose from: {', '.join(known)}."

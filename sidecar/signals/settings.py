@@ -2,14 +2,18 @@
 
 from pydantic import Field, field_validator
 
+from sidecar.inputs.words import plain_word
 from sidecar.settings import Names, Section
 from sidecar.signals.custom import load_signals
 from sidecar.task import FINISHING_TOOLS
 from sidecar.vocabulary import FindingKind
 
+_PHRASES = ("refusal_phrases", "blocker_phrases", "ask_phrases", "completion_phrases")
+
 
 class SignalSettings(Section):
     table = "signals"
+    prose = _PHRASES
 
     finishing_tools: Names = FINISHING_TOOLS
 
@@ -35,7 +39,7 @@ class SignalSettings(Section):
     custom: Names = ()
     """Users' own signals, as `module:function` or `path/to/file.py:function`."""
 
-    @field_validator("refusal_phrases", "blocker_phrases", "ask_phrases", "completion_phrases")
+    @field_validator(*_PHRASES)
     @classmethod
     def _without_blanks(cls, phrases: tuple[str, ...]) -> tuple[str, ...]:
         return tuple(" ".join(phrase.split()) for phrase in phrases if phrase.strip())
@@ -43,6 +47,7 @@ class SignalSettings(Section):
     @field_validator("review_findings")
     @classmethod
     def _are_findings(cls, kinds: tuple[str, ...]) -> tuple[str, ...]:
+        kinds = tuple(map(plain_word, kinds))
         if unknown := set(kinds) - set(FindingKind):
             raise ValueError(
                 f"no finding is called {min(unknown)}. Known: {', '.join(FindingKind)}"

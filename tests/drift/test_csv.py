@@ -107,7 +107,8 @@ def test_an_ordinary_file_reads_like_a_clean_one(file, text, encoding):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("", "has no header"),
+        ("", "is empty"),
+        ("a,b\n", "has no header"),
         ("time,tasks,hits\n", "no counts"),
         ("time,tasks,errors\n", "line 1: has no column named hits"),
         ("time,tasks,hits,Hits\n", "two columns named hits"),
@@ -115,7 +116,7 @@ def test_an_ordinary_file_reads_like_a_clean_one(file, text, encoding):
         (CLEAN.replace(",7,", ",-7,"), "line 3: tasks: must be a whole number"),
         (CLEAN.replace(",3,", ",0.5,"), "line 2: hits: must be a whole number"),
         (CLEAN.replace(",3,", ",,"), "line 2: hits: must be a whole number"),
-        (CLEAN.replace("1200", "1,200"), "line 2: has more values than the header"),
+        (CLEAN.replace("1200", "1,200"), "line 2: has 5 fields, and the header 4"),
         (CLEAN.replace("1200", "12.000"), "two ways"),
         (CLEAN.replace("2026-03-14T00:00:00Z", "soon"), "line 3: time: 'soon' isn't a time"),
         ("time,tasks,hits\n01/02/2026,1,0\n", "the day or the month first"),

@@ -5,6 +5,7 @@ import pytest
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.errors import InputError
 from sidecar.settings import Settings
+from sidecar.signals import SignalSettings
 
 
 def test_flags_beat_variables_which_beat_the_file(monkeypatch):
@@ -25,12 +26,33 @@ def test_flags_beat_variables_which_beat_the_file(monkeypatch):
         ("keep_shar = 1", "sidecar.toml: unknown setting keep_shar. Did you mean keep_share?"),
         ("keep_share = 7", "sidecar.toml: keep_share: Input should be less than or equal to 1"),
         ("\nkeep_share 1", "sidecar.toml: not valid TOML: .* line 2"),
+        ("keep_share = 0\nKeep-Share = 1", "Keep-Share is given twice"),
+        ("[kafka]\nkeep_content = false", "keep_content stands under .kafka.. Move it above"),
+        ("keep_content = False", "line 1.*true and false in lower case"),
+        (r'data_dir = "C:\Users"', "line 1.*single quotes"),
+        (r'data_dir = "C:\temp"', "data_dir: .*single quotes"),
+        ("[signals]\nask_phrases = 'Sorry, which'", "ask_phrases must be a list"),
+        pytest.param("keep_share = " + "9" * 5000, "not valid TOML", id="long number"),
     ],
 )
 def test_a_wrong_file_names_its_fault(text, message):
     Path("sidecar.toml").write_text(text)
     with pytest.raises(InputError, match=message):
         Settings.load()
+        SignalSettings.load()
+
+
+def test_a_misspelt_table_is_found_whichever_section_is_read():
+    Path("sidecar.toml").write_text("[proxi]\nport = 1")
+    with pytest.raises(InputError, match="Did you mean proxy"):
+        ProxySettings.load()
+
+
+def test_a_pasted_file_reads_like_a_clean_one():
+    text = "```toml\rcontext_buckets =\xa08000\r[signals]\rreview_findings = ['False success']\r```"
+    Path("sidecar.toml").write_bytes(text.encode("utf-16"))
+    assert Settings.load().context_buckets == (8000,)
+    assert SignalSettings.load().review_findings == ("false_success",)
 
 
 def test_a_wrong_variable_is_named_and_its_value_is_not_shown(monkeypatch):

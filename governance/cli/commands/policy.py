@@ -5,9 +5,9 @@ from typing import Annotated
 import typer
 
 from governance.cli.output import AsJson, new_table, plain, print_json_lines, terminal
-from sidecar.parsing import decode_text
+from sidecar.inputs.text import read_text
 from sidecar.policy import load_policy, shipped_policies
-from sidecar.policy.loading import policy_path
+from sidecar.policy.loading import MAX_BYTES, policy_path
 
 app = typer.Typer(help=__doc__)
 
@@ -32,7 +32,7 @@ def policy(context: typer.Context, as_json: AsJson = False) -> None:
 def show(name: Name) -> None:
     """Print a policy's file."""
     load_policy(name)
-    terminal().print(plain(decode_text(policy_path(name).read_bytes())), soft_wrap=True, end="")
+    terminal().print(plain(read_text(policy_path(name), MAX_BYTES)), soft_wrap=True, end="")
 
 
 @app.command()
