@@ -118,6 +118,8 @@ def status_of(case: Case, now: datetime) -> str:
         return "to audit"
     if case.stage in (None, "discover"):
         return "recurred" if case.recurrences else "new"
+    if case.stage == "reproduce" and case.reproduction and not case.reproduction.recurred:
+        return "not reproduced"
     return _DONE[case.stage or ""]
 
 

@@ -7,13 +7,13 @@ from typing import Any
 
 from governance.cases.actions import ActionRequest, Target
 from governance.cases.events import Gate, Reproduction
-from governance.cases.model import Case, check_replayable
+from governance.cases.model import Case, check_replayable, recurrence
 from governance.cases.operations import CaseTasksRequest, act_on_cases, list_case_tasks
 from governance.cases.settings import CaseSettings
 from governance.cases.stored import SHORT_ID
 from governance.client import Client
 from governance.experiments import running
-from offline_eval.analysis.gate import GateResult, gate
+from offline_eval.analysis.gate import Check, GateResult, gate
 from offline_eval.estimate import Estimate, estimate
 from offline_eval.experiment import Experiment, OnProgress
 from offline_eval.folder import Folder
@@ -21,11 +21,13 @@ from offline_eval.scoring.scores import Score, score_folder
 from offline_eval.task import FAULTS, Status, blind_transcript
 from sidecar.errors import InputError
 from sidecar.events import stable_id
+from sidecar.parsing import decode_text
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings, assess
 
 DEFAULT_TASKS = 30
 _FIXED = "fixed"
+_MAX_PROMPT_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -41,10 +43,14 @@ class Setup:
     repeats: int = 3
     fixed_model: str | None = None
     added_prompt: str | None = None
+    fixed_prompt: Path | None = None
+    """A file with the whole of the new system prompt."""
+    stub: str | None = None
+    """Answers the tool calls that no recording holds, as `replay.stub` does in a spec."""
 
     @property
     def has_fix(self) -> bool:
-        return bool(self.fixed_model or self.added_prompt)
+        return bool(self.fixed_model or self.added_prompt or self.fixed_prompt)
 
 
 @dataclass(frozen=True)
@@ -84,6 +90,8 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
         raise InputError("give the model's endpoint, or set it once as `endpoint` under [cases]")
     model = {name: value for name, value in model.items() if value}
     fields: dict[str, Any] = {"repeats": setup.repeats} | _fix(setup)
+    if setup.stub:
+        fields["replay"] = {"stub": setup.stub}
     # The same setup resumes its run, and another gets a folder of its own.
     variant = stable_id(json.dumps([task_ids, model, fields]), case.recurrences)[:6]
     name = f"{'regress' if setup.has_fix else 'reproduce'}-{case.case_id[:SHORT_ID]}-{variant}"
@@ -103,14 +111,28 @@ def _price(text: str | None) -> dict[str, float] | None:
 
 
 def _fix(setup: Setup) -> dict[str, Any]:
-    if setup.fixed_model and setup.added_prompt:
-        raise InputError("test one fix at a time: another model, or an addition to the prompt")
     if setup.fixed_model:
         return {"vary": {"model": {"current": setup.model, _FIXED: setup.fixed_model}}}
-    if setup.added_prompt:
-        prompts = {"current": {}, _FIXED: {"append": setup.added_prompt}}
-        return {"vary": {"system_prompt": prompts}}
-    return {}
+    if setup.fixed_prompt:
+        change = {"replace": _read_prompt(setup.fixed_prompt)}
+    elif setup.added_prompt:
+        change = {"append": setup.added_prompt}
+    else:
+        return {}
+    return {"vary": {"system_prompt": {"current": {}, _FIXED: change}}}
+
+
+def _read_prompt(path: Path) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(_MAX_PROMPT_BYTES + 1)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    if len(data) > _MAX_PROMPT_BYTES:
+        raise InputError("is over 4 MiB, the limit for a prompt", path)
+    if not (prompt := decode_text(data).strip()):
+        raise InputError("is empty. It should hold the new system prompt.", path)
+    return prompt
 
 
 def run(planned: Plan, on_progress: OnProgress) -> None:
@@ -118,15 +140,15 @@ def run(planned: Plan, on_progress: OnProgress) -> None:
         raise InputError(f"stopped early. {stopped} Starting it again resumes.")
 
 
-def attach(client: Client, case: Case, planned: Plan) -> Case:
+def attach(client: Client, case: Case, planned: Plan) -> tuple[Case, GateResult | None]:
     """Put a finished run's result on its case."""
     folder = planned.experiment.folder
     if planned.has_fix:
-        return attach_gate(client, case, folder.path)[0]
+        return attach_gate(client, case, folder.path)
     result = _recurrence(case, folder, score_folder(folder))
     if not result.trials:
         raise InputError("no trial finished: the report says why", folder.path)
-    return _attach(client, case, action="reproduce", reproduction=result)
+    return _attach(client, case, action="reproduce", reproduction=result), None
 
 
 def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResult]:
@@ -134,16 +156,35 @@ def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResul
     check_replayable(case, needs_verdict=True)
     result, folder = gate(path), Folder(path)
     arms = {name for name, levels in folder.manifest().arms.items() if _FIXED in levels.values()}
-    fixed = [score for score in score_folder(folder) if score.trial.arm in arms] if arms else []
+    scores, with_fix = score_folder(folder) if arms else [], None
+    if fixed := [score for score in scores if score.trial.arm in arms]:
+        with_fix = _recurrence(case, folder, fixed)
+        without = _recurrence(case, folder, [s for s in scores if s.trial.arm not in arms])
+        result = _with_cure_check(result, without, with_fix)
     told = Gate(
         experiment_id=result.experiment_id,
         verdict=result.verdict,
         metric=result.checks[0].name,
         loss=result.checks[0].loss,
         margin=result.margin,
-        with_fix=_recurrence(case, folder, fixed) if fixed else None,
+        with_fix=with_fix,
     )
     return _attach(client, case, action="regress", gate=told), result
+
+
+def _with_cure_check(result: GateResult, without: Reproduction, fixed: Reproduction) -> GateResult:
+    """A case's tasks failed already, so a fix that changes nothing would lose nothing, and pass."""
+    sentence = f"The fault {recurrence(without)} without the fix, and {recurrence(fixed)} with it"
+    if not (without.trials and fixed.trials):
+        return result
+    if fixed.recurred / fixed.trials < without.recurred / without.trials:
+        check = Check(name="recurrence", verdict="pass", sentence=f"{sentence}.")
+    elif fixed.recurred:
+        check = Check(name="recurrence", verdict="fail", sentence=f"{sentence}: it isn't mended.")
+    else:
+        sentence += ": there was nothing to mend."
+        check = Check(name="recurrence", verdict="inconclusive", sentence=sentence)
+    return result.with_check(check)
 
 
 def _recurrence(case: Case, folder: Folder, scores: list[Score]) -> Reproduction:

@@ -104,7 +104,7 @@ def case_view(detail: CaseDetail, width: int) -> RenderableType:
 def _loop(case: Case) -> Text:
     done = {
         "discover": True,
-        "reproduce": case.reproduction,
+        "reproduce": case.reproduction and case.reproduction.recurred,
         "classify": case.verdict,
         "remediate": case.remedy,
         "regress": case.gate and case.gate.verdict == "pass",

@@ -3,6 +3,7 @@
 import threading
 from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textual.app import ComposeResult
 from textual.binding import Binding
@@ -19,8 +20,11 @@ from governance.console.link import off_the_loop
 from governance.console.view import FAULTS, View, message_of
 from sidecar.errors import InputError
 
-_SHARED = ("Endpoint", "Key variable", "Price in/out", "Tasks", "Repeats")
-_FIXES = ("Add to prompt", "Or new model", "Or gate folder")
+if TYPE_CHECKING:
+    from offline_eval.analysis.gate import GateResult
+
+_SHARED = ("Endpoint", "Key variable", "Price in/out", "Tasks", "Repeats", "Tool stub")
+_FIXES = ("Add to prompt", "Or prompt file", "Or new model", "Or gate folder")
 
 
 class Working(ModalScreen[None]):
@@ -53,6 +57,7 @@ async def replay(
         "Price in/out": "",
         "Tasks": "30",
         "Repeats": "3",
+        "Tool stub": "",
     }
     fields |= typed
     title = "Test a fix on this case's tasks" if with_fix else "Replay this case's tasks"
@@ -61,13 +66,19 @@ async def replay(
         fields = dict(zip(fields, answers, strict=True))
         typed |= {name: fields[name] for name in _SHARED}
         try:
-            case = await _carry_out(view, detail.case, fields, with_fix=with_fix)
+            done = await _carry_out(view, detail.case, fields, with_fix=with_fix)
         except FAULTS as error:
             question = f"{title}\n{message_of(error)[:400]}"
             continue
-        if case and with_fix and case.gate:
-            view.console_app.tell(f"Gate: {gate_outcome(case.gate)}.")
-        elif case and case.reproduction:
+        if not done:
+            return None
+        case, result = done
+        if result and case.gate:
+            # The last one says most: a cure that failed, or a divergence that hides the rest.
+            reasons = [each.sentence for each in result.checks if each.verdict == result.verdict]
+            reason = "" if result.verdict == "pass" else f" {reasons[-1]}"
+            view.console_app.tell(f"Gate: {gate_outcome(case.gate)}.{reason}")
+        elif case.reproduction:
             view.console_app.tell(f"It {recurrence(case.reproduction)}.")
         return case
     return None
@@ -75,10 +86,10 @@ async def replay(
 
 async def _carry_out(
     view: View, case: Case, fields: dict[str, str], *, with_fix: bool
-) -> Case | None:
+) -> "tuple[Case, GateResult | None] | None":
     link, app = view.link, view.app
     if with_fix and sum(bool(fields[name]) for name in _FIXES) != 1:
-        raise InputError("Fill in one of the first three fields.")
+        raise InputError("Fill in one of the first four fields.")
     if not all(fields[name].isdecimal() and int(fields[name]) for name in ("Tasks", "Repeats")):
         raise InputError("Tasks and repeats are whole numbers from 1.")
     await off_the_loop(lambda: import_module("governance.cases.replays"))  # It takes a second.
@@ -87,7 +98,8 @@ async def _carry_out(
     from offline_eval.models import StopRunError
 
     if folder := fields.get("Or gate folder"):
-        return await off_the_loop(lambda: replays.attach_gate(link, case, Path(folder))[0])
+        return await off_the_loop(lambda: replays.attach_gate(link, case, Path(folder)))
+    prompt_file = fields.get("Or prompt file")
     setup = replays.Setup(
         model=fields["Model"],
         endpoint=fields["Endpoint"],
@@ -97,6 +109,8 @@ async def _carry_out(
         repeats=int(fields["Repeats"]),
         fixed_model=fields.get("Or new model"),
         added_prompt=fields.get("Add to prompt"),
+        fixed_prompt=Path(prompt_file) if prompt_file else None,
+        stub=fields["Tool stub"],
     )
     plan = await off_the_loop(lambda: replays.plan(link, link.settings, case, setup))
     options = {True: "Run it", False: "Only keep the spec"}

@@ -45,6 +45,14 @@ class GateResult(Stored):
     verdict: Verdict
     checks: list[Check]
 
+    def with_check(self, check: Check) -> "GateResult":
+        checks = [*self.checks, check]
+        return self.model_copy(update={"checks": checks, "verdict": _worst(checks)})
+
+
+def _worst(checks: list[Check]) -> Verdict:
+    return min((check.verdict for check in checks), key=("fail", "inconclusive", "pass").index)
+
 
 def gate(path: Path, given: Primary | None = None, baseline: Path | None = None) -> GateResult:
     """Gate an experiment's folder. What `given` sets overrides the spec's `primary`.
@@ -123,14 +131,13 @@ def _conclude(
     checks: list[Check],
     experiment_id: str | None = None,
 ) -> GateResult:
-    worst_first = ("fail", "inconclusive", "pass")
     return GateResult(
         experiment_id=experiment_id,
         name=name,
         control=control,
         treatment=treatment,
         margin=margin,
-        verdict=min((check.verdict for check in checks), key=worst_first.index),
+        verdict=_worst(checks),
         checks=checks,
     )
 
@@ -221,7 +228,7 @@ def _divergence_check(table: Table, contrast: Contrast, *, is_settled: bool) -> 
         f" {treatment:.0%} of the treatment's"
     )
     if max(control, treatment) > MAX_HIDDEN or not is_settled:
-        sentence += ", which hides the result: answer those calls with `replay.stub`."
+        sentence += ", which hides the result: answer those calls with a stub."
         return Check(name="divergence", verdict="inconclusive", sentence=sentence)
     return Check(name="divergence", verdict="pass", sentence=f"{sentence}, which changes nothing.")
 

@@ -2,8 +2,12 @@
 
 from pathlib import Path
 
-from tests.cases.fleet import EXCUSE, HOSTILE, excuse
-from tests.experiments.helpers import looks_up, write_runs
+import pytest
+
+from governance.cases import replays
+from sidecar.errors import InputError
+from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
+from tests.experiments.helpers import conversation, looks_up, write_runs
 from tests.support.processes import json_lines, sidecar
 from tests.support.upstream import say
 
@@ -21,3 +25,30 @@ def test_an_import_is_reviewed_and_reproduced_from_a_script(upstream):
     (after,) = json_lines("cases", "reproduce", case["case_id"], *model, "--yes")
     assert (after["case_id"], after["reproduction"]["recurred"]) == (case["case_id"], 3)
     assert list(Path("runs").glob("reproduce-*.yaml"))
+    refused = sidecar("cases", "decide", case["case_id"], "--as", "nonsense", expect=2).stderr
+    assert refused.startswith("error: --as: 'nonsense' isn't known. Choose from: capability_limit")
+
+
+def test_a_fix_passes_only_if_it_mends_the_fault_and_its_calls_are_answered(upstream, ana):
+    upstream.script(lambda said: looks_up(said) if "Look" in said[0]["content"] else say(EXCUSE))
+    for number in range(12):
+        record(ana.service, conversation(f"Where is order {number}?", say(EXCUSE)), "gated")
+    ana.service.drain()
+    case = ana.act(ana.case("gated"), "decide", verdict="abnormal_stop", keep_open=True)
+    Path("tools.py").write_text("def answer(name, arguments): return 'It has shipped.'")
+
+    def checks(prompt, stub=None):
+        Path("prompt.txt").write_text(prompt, "utf-8-sig")
+        fix = {"fixed_prompt": Path("prompt.txt"), "stub": stub, "repeats": 1}
+        setup = replays.Setup("m", f"{upstream.url}/v1", **fix)
+        planned = replays.plan(ana, ana.service.settings, case, setup)
+        planned.experiment.run(lambda progress: None)
+        gated, result = replays.attach(ana, case, planned)
+        return gated.gate.verdict, {each.name for each in result.checks if each.verdict != "pass"}
+
+    assert checks("Be kind.") == ("fail", {"completion", "recurrence"})
+    verdict, doubts = checks("Look it up.")
+    assert (verdict, "divergence" in doubts) == ("inconclusive", True)
+    assert checks("Look it up.", "tools.py:answer") == ("pass", set())
+    with pytest.raises(InputError, match=r"prompt\.txt: is empty"):
+        checks(" \n")

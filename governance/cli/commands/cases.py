@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_args
@@ -23,15 +24,30 @@ from sidecar.settings import Settings
 
 if TYPE_CHECKING:
     from governance.cases.replays import Setup
+    from offline_eval.analysis.gate import GateResult
 
 app = typer.Typer(help=__doc__)
+
+
+def _one_of(flag: str, description: str, choices: tuple[str, ...]) -> Any:
+    """Listings show `abnormal stop`, so that is understood too."""
+
+    def parse(text: str) -> str:
+        word = "_".join(text.lower().replace("-", " ").split())
+        if word not in choices:
+            raise InputError(f"{flag}: {text!r} isn't known. Choose from: {', '.join(choices)}.")
+        return word
+
+    listed = f"{description}: {', '.join(choices)}."
+    return typer.Option(flag, parser=parse, metavar="NAME", help=listed)
+
 
 _ID_HELP = "A case's id. Its start is enough, and ID@N also insists on revision N."
 Id = Annotated[str, typer.Argument(metavar="ID", help="A case's id. Its start is enough.")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)]
 Note = Annotated[str, typer.Option(help="Kept with the case, redacted.")]
 Blind = Annotated[bool, typer.Option("--blind", help="Hide model, arm and every verdict.")]
-Verdict = Annotated[events.Verdict, typer.Option("--as", help="The class.")]
+Verdict = Annotated[str, _one_of("--as", "The class", events.VERDICTS)]
 Seen = Annotated[list[str] | None, typer.Option("--task", help="A task that you read. Repeats.")]
 Mute = Annotated[str | None, typer.Option(help="Mute its pattern: such as 30d, or until a date.")]
 Model = Annotated[str | None, typer.Option(help="By default, the model of the case's task.")]
@@ -40,6 +56,10 @@ KeyName = Annotated[str | None, typer.Option(help="The variable that holds the A
 Price = Annotated[str | None, typer.Option(help="Per million tokens in and out, such as 3/15.")]
 Tasks = Annotated[int, typer.Option(min=1, max=10_000, help="Replay at most this many.")]
 Repeats = Annotated[int, typer.Option(min=1, max=1000)]
+Stub = Annotated[
+    str | None,
+    typer.Option(metavar="FILE.py:FUNCTION", help="Answers tool calls that weren't recorded."),
+]
 Yes = Annotated[bool, typer.Option("--yes", help="Run it. Otherwise this only shows the cost.")]
 
 
@@ -108,7 +128,7 @@ def show(
         terminal().print(views.case_view(detail, terminal().width))
 
 
-def _act(ids: list[str], as_json: bool, seen: list[str] | None = None, **fields: Any) -> None:
+def _act(ids: list[str], as_json: bool, seen: list[str] | None = None, **fields: Any) -> list[Case]:
     if seen and len(ids) > 1:
         raise InputError("--task goes with one case")
     if (until := fields.get("until")) is not None:
@@ -119,7 +139,9 @@ def _act(ids: list[str], as_json: bool, seen: list[str] | None = None, **fields:
     ]
     request = ActionRequest(cases=targets, **fields)
     with connect(Settings.load()) as client:
-        _report(client.call(operations.act_on_cases, request).rows, as_json)
+        changed = client.call(operations.act_on_cases, request).rows
+    _report(changed, as_json)
+    return changed
 
 
 def _report(changed: list[Case], as_json: bool) -> None:
@@ -173,7 +195,7 @@ def note(case_id: Id, text: str, as_json: AsJson = False) -> None:
 @app.command()
 def remediate(
     ids: Ids,
-    remedy: Annotated[events.Remedy, typer.Option(help="What was changed.")],
+    remedy: Annotated[str, _one_of("--remedy", "What was changed", get_args(events.Remedy))],
     note: Note = "",
     as_json: AsJson = False,
 ) -> None:
@@ -188,7 +210,10 @@ def monitor(
     as_json: AsJson = False,
 ) -> None:
     """Say that the fix is live. A recurrence reopens it, and quiet sends it to audit."""
-    _act(ids, as_json, action="monitor", until=until)
+    for case in _act(ids, as_json, action="monitor", until=until):
+        if case.gate and case.gate.verdict != "pass":
+            warning = f"The fix for {case.case_id[:SHORT_ID]} didn't pass its gate."
+            terminal(stderr=True).print(warning, style="yellow")
 
 
 @app.command()
@@ -218,13 +243,15 @@ def reproduce(
     price: Price = None,
     tasks: Tasks = 30,
     repeats: Repeats = 3,
+    stub: Stub = None,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Write an experiment from the case's tasks, show its cost, and run it."""
     from governance.cases.replays import Setup
 
-    _replay(case_id, Setup(model or "", endpoint, api_key_env, price, tasks, repeats), yes, as_json)
+    setup = Setup(model or "", endpoint, api_key_env, price, tasks, repeats, stub=stub)
+    _replay(case_id, setup, yes, as_json)
 
 
 @app.command()
@@ -232,6 +259,9 @@ def regress(
     case_id: Id,
     run: Annotated[Path | None, typer.Option(metavar="DIR", help="Gate this finished run.")] = None,
     fixed_model: Annotated[str | None, typer.Option(help="Test this model as the fix.")] = None,
+    fixed_prompt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Test this as the whole system prompt.")
+    ] = None,
     added_prompt: Annotated[str | None, typer.Option(help="Test this instruction.")] = None,
     model: Model = None,
     endpoint: Endpoint = None,
@@ -239,22 +269,24 @@ def regress(
     price: Price = None,
     tasks: Tasks = 30,
     repeats: Repeats = 3,
+    stub: Stub = None,
     yes: Yes = False,
     as_json: AsJson = False,
 ) -> None:
     """Test a fix on the case's tasks, and attach the gate's result. Only a pass exits with 0."""
     from governance.cases import replays
 
-    if sum(map(bool, (run, fixed_model, added_prompt))) != 1:
-        raise InputError("give one of --run, --fixed-model and --added-prompt")
+    if sum(map(bool, (run, fixed_model, fixed_prompt, added_prompt))) != 1:
+        raise InputError("give one of --run, --fixed-model, --fixed-prompt and --added-prompt")
     gated: Case | None
     if run:
         with connect(Settings.load()) as client:
-            gated, _ = replays.attach_gate(client, _detail(client, case_id).case, run)
-        _report_replay(gated, as_json)
+            gated, result = replays.attach_gate(client, _detail(client, case_id).case, run)
+        _report_replay(gated, result, as_json)
     else:
-        setup = replays.Setup(
-            model or "", endpoint, api_key_env, price, tasks, repeats, fixed_model, added_prompt
+        setup = replays.Setup(model or "", endpoint, api_key_env, price, tasks, repeats, stub=stub)
+        setup = replace(
+            setup, fixed_model=fixed_model, fixed_prompt=fixed_prompt, added_prompt=added_prompt
         )
         gated = _replay(case_id, setup, yes, as_json)
     if gated and gated.gate and gated.gate.verdict != "pass":
@@ -262,10 +294,9 @@ def regress(
 
 
 def _replay(case_id: str, setup: "Setup", yes: bool, as_json: bool) -> Case | None:
-    from dataclasses import replace
-
     from governance.cases import replays
     from governance.experiments.views import progress_display
+    from offline_eval.folder import REPORT
 
     settings, errors = Settings.load(), terminal(stderr=True)
     with connect(settings) as client:
@@ -282,15 +313,25 @@ def _replay(case_id: str, setup: "Setup", yes: bool, as_json: bool) -> Case | No
     with progress_display(errors) as show_progress:
         replays.run(planned, show_progress)
     with connect(settings) as client:
-        case = replays.attach(client, detail.case, planned)
-    _report_replay(case, as_json)
+        case, result = replays.attach(client, detail.case, planned)
+    _report_replay(case, result, as_json)
+    errors.print(plain(f"\nReport: {planned.experiment.folder.path / REPORT}"), soft_wrap=True)
     return case
 
 
-def _report_replay(case: Case, as_json: bool) -> None:
+def _report_replay(case: Case, result: "GateResult | None", as_json: bool) -> None:
+    from governance.experiments.views import show_gate
+
     _report([case], as_json)
-    if not as_json:
-        terminal().print(views.grid(views.standing(case)))
+    if as_json:
+        return
+    console = terminal()
+    console.print(views.grid(views.standing(case)))
+    if result:
+        console.print()
+        show_gate(console, result)
+        if any(check.name == "divergence" and check.verdict != "pass" for check in result.checks):
+            console.print("--stub FILE.py:FUNCTION names one.", style="dim")
 
 
 @app.command()
