@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     from governance.drift.scores import Checkpoint
     from governance.drift.stored import StoredCounts
 
-_SETTLE_SECONDS = 60
+SETTLE_SECONDS = 60
 """A bucket is judged this long after its end, when its tasks have come through."""
 _HISTORY_SECONDS = 17 * DAY
 
@@ -44,7 +44,11 @@ _COUNTS = {"hits_before", "tasks_before", "hits_after", "tasks_after", "expected
 
 
 def horizon(now: datetime) -> int:
-    return floor(seconds(now) - _SETTLE_SECONDS, BUCKET)
+    return floor(seconds(now) - SETTLE_SECONDS, BUCKET)
+
+
+def next_check(now: datetime) -> datetime:
+    return moment(horizon(now) + BUCKET + SETTLE_SECONDS)
 
 
 class Monitor:

@@ -10,7 +10,7 @@ from governance.alerts import events
 from governance.alerts.evidence import series
 from governance.alerts.incidents import ACTIVE, Incidents, Record, State
 from governance.alerts.model import Incident, describe
-from governance.alerts.monitor import Monitor, backtest, horizon
+from governance.alerts.monitor import Monitor, backtest, horizon, next_check
 from governance.alerts.settings import NotifySettings
 from governance.api.operation import (
     Access,
@@ -199,13 +199,21 @@ class Coverage(Answer):
     watched: int = Field(description="Streams: one for each agent, model and rate.")
     false_alarms_per_week: float
     learning: list[LearningStreams]
+    unchecked_tasks: int = Field(description="Those that stopped too lately for the last check.")
+    next_check_at: datetime
+
+
+_UNCHECKED = """
+SELECT count() FROM tasks WHERE kind = 'main' AND dated
+    AND stopped_at >= {since:DateTime64(6, 'UTC')} AND stopped_at <= {now:DateTime64(6, 'UTC')}
+"""
 
 
 @operation("GET", "/drift/coverage", Access.VIEWER)
 def drift_coverage(service: Service, caller: Caller, request: Request) -> Coverage:
     """How many streams are watched, and what those that are still learning lack."""
-    monitor = service.part(Monitor)
-    findings = monitor.findings(service.part(Incidents).all(), horizon(datetime.now(UTC)))
+    monitor, now = service.part(Monitor), datetime.now(UTC)
+    findings = monitor.findings(service.part(Incidents).all(), horizon(now))
     waiting = sorted(
         ((key.agent, key.model or "", wait, tasks), key.metric)
         for key, wait, tasks in findings.learning
@@ -213,6 +221,8 @@ def drift_coverage(service: Service, caller: Caller, request: Request) -> Covera
     return Coverage(
         watched=len(findings.shifts) - len(findings.learning),
         false_alarms_per_week=monitor.settings.false_alarms_per_week,
+        unchecked_tasks=service.store.value(_UNCHECKED, since=moment(horizon(now)), now=now),
+        next_check_at=next_check(now),
         learning=[
             LearningStreams(
                 agent=agent,

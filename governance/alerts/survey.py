@@ -166,7 +166,8 @@ class _Survey:
             limit is None or not is_learning or any(record.is_accepted for record, _ in past)
         ):
             return
-        closings = [seconds(record.closed_at) for record, _ in past if record.closed_at]
+        # The bucket in which somebody resolved it still holds tasks from before their fix.
+        closings = [seconds(r.closed_at) + BUCKET - 1 for r, _ in past if r.closed_at]
         start = max([stream.first, *map(stream.bucket, [self._since, *closings])])
         end = stream.complete_until(1)
         tasks, hits = (c[start:end].sum(axis=1)[::-1].cumsum() for c in (stream.tasks, stream.hits))

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from governance.alerts.events import Facts, IncidentOpened, IncidentUpdated
+from governance.alerts.events import Facts, IncidentOpened, IncidentUpdated, Shift
 from governance.cases import events
 from governance.cases.model import outcome_of, title_of, words
 from governance.decisions import Decision
@@ -57,16 +57,20 @@ def _case(entry: Decision) -> Wording:
 
 
 def _incident(facts: Facts) -> Wording:
-    shifts = [
-        f"{words(each.metric)} {each.direction}, {each.hits_before:,}/{each.tasks_before:,}"
-        f" to {each.hits_after:,}/{each.tasks_after:,}"
-        for each in facts.shifts
-    ]
+    shifts = [_shift(each, is_limit=facts.kind == "limit") for each in facts.shifts]
+    release = f", with release {facts.release}" if facts.release else ""
     return Wording(
         "/".join(filter(None, (facts.agent, facts.model))),
-        f"{facts.severity}: {'; '.join(shifts) or words(facts.kind)}",
+        f"{facts.severity}: {'; '.join(shifts) or words(facts.kind)}{release}",
         [f"task {each}" for each in facts.example_task_ids],
     )
+
+
+def _shift(shift: Shift, *, is_limit: bool) -> str:
+    name, after = words(shift.metric), f"{shift.hits_after:,}/{shift.tasks_after:,}"
+    if is_limit:
+        return f"{name} at {after}, over the limit of {shift.expected:g}"
+    return f"{name} {shift.direction}, {shift.hits_before:,}/{shift.tasks_before:,} to {after}"
 
 
 def _fields(body: dict[str, Any]) -> Iterator[str]:

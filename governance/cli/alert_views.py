@@ -78,7 +78,7 @@ def print_coverage(console: Console, coverage: Coverage) -> None:
             f" {coverage.false_alarms_per_week:g} false alarms a week in all.",
             style="dim",
         )
-    elif not coverage.learning:
+    elif not (coverage.learning or coverage.unchecked_tasks):
         console.print("Nothing to watch: no dated main task stopped in the last week.", style="dim")
     for each in coverage.learning[:_LEARNING_SHOWN]:
         rates = ", ".join(each.metrics) if len(each.metrics) < 4 else f"{len(each.metrics)} rates"
@@ -87,6 +87,12 @@ def print_coverage(console: Console, coverage: Coverage) -> None:
         console.print(plain(f"Still learning: {name} ({rates}) {needs}.", "dim"))
     if len(coverage.learning) > _LEARNING_SHOWN:
         console.print("More are learning: see `sidecar alerts coverage --json`.", style="dim")
+    if coverage.unchecked_tasks:
+        console.print(
+            f"{coverage.unchecked_tasks:,} new task(s) wait for a check."
+            f" The next is at {coverage.next_check_at:%H:%M} UTC.",
+            style="dim",
+        )
 
 
 def _state(incident: Incident) -> Text:

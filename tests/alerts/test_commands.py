@@ -30,6 +30,7 @@ def test_up_finds_the_incident_and_the_commands_show_it_and_act_on_it(data_dir, 
         short = incident.incident_id[:8]
         for shown in (sidecar("alerts"), sidecar("alerts", "show", short)):
             assert r"[red]it's\x1b[2J agent: refusals" in shown and "\x1b" not in shown
+        assert "sidecar cases show" in shown
         tasks = sidecar(*shlex.split(incident.command)[1:], "--json").splitlines()
         assert len(tasks) == incident.after.hits
         assert "silenced until" in sidecar(

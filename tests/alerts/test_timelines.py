@@ -5,8 +5,14 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from governance.alerts.monitor import Monitor, horizon
-from governance.alerts.operations import ActionRequest, AlertRequest, act_on_alert, show_alert
-from governance.api.operation import ConflictError
+from governance.alerts.operations import (
+    ActionRequest,
+    AlertRequest,
+    act_on_alert,
+    drift_coverage,
+    show_alert,
+)
+from governance.api.operation import ConflictError, Request
 from governance.client import LocalClient
 from governance.consumer.ingest import insert_events
 from governance.drift.metrics import METRICS
@@ -157,6 +163,15 @@ def test_a_fixed_limit_covers_the_first_day(service, monkeypatch):
     assert (incident.kind, incident.severity, incident.owner) == ("limit", "page", "care")
     assert "over the limit of 20%" in incident.sentence
     assert [incident.state for incident in evaluate(service)] == ["resolved"]
+
+
+def test_a_resolved_limit_stays_quiet_about_the_tasks_before_the_fix(service, monkeypatch):
+    monkeypatch.setenv("SIDECAR_DRIFT_LIMITS", '{"refusal": 0.2}')
+    now = datetime.now(UTC)
+    write_tasks(service.store, now - timedelta(minutes=15), now, 1200, refusing(0.9))
+    act(service, evaluate(service, now - timedelta(minutes=1))[0], "resolve")
+    assert LocalClient(service).call(drift_coverage, Request()).unchecked_tasks
+    assert [each.state for each in evaluate(service, now + timedelta(minutes=15))] == ["resolved"]
 
 
 def test_silence_alerts_only_at_hours_that_are_usually_busy(service):

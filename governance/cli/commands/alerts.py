@@ -9,6 +9,9 @@ import typer
 from governance.alerts import operations
 from governance.alerts.incidents import State
 from governance.api.operation import ForbiddenError, Request
+from governance.cases.operations import list_cases
+from governance.cases.queue import CasesRequest
+from governance.cases.stored import SHORT_ID
 from governance.cli import filters
 from governance.cli.alert_views import incident_table, print_coverage, print_incident
 from governance.cli.output import AsJson, moment, plain, print_json_lines, terminal
@@ -62,10 +65,14 @@ def show(incident_id: Id, as_json: AsJson = False) -> None:
         chart = client.call(
             operations.alert_chart, operations.ChartRequest(incident_id=incident_id)
         )
+        cases = client.call(list_cases, CasesRequest(source=["incident"], limit=5000)).rows
+        case_id = next((c.case_id for c in cases if c.incident_id == found.incident_id), None)
     if as_json:
         print_json_lines([found.model_dump(mode="json") | {"chart": chart.model_dump(mode="json")}])
-    else:
-        print_incident(terminal(), found, chart)
+        return
+    print_incident(terminal(), found, chart)
+    if case_id:
+        terminal().print(f"sidecar cases show {case_id[:SHORT_ID]}", style="cyan")
 
 
 @app.command()
