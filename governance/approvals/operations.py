@@ -22,6 +22,8 @@ from governance.decisions import Draft
 from governance.service import Service
 from sidecar.errors import InputError
 from sidecar.events import stable_id
+from sidecar.inputs.words import suggest
+from sidecar.policy import Action, GuardSettings, load_policy
 from sidecar.transcript import ToolCall
 
 MAX_WAITING = 1_000
@@ -168,8 +170,12 @@ class GrantRequest(Request):
     expires_at: AwareDatetime
 
 
+class Grant(ApprovalRow):
+    warning: str | None = Field(description="Set when nothing here knows of the rule.")
+
+
 @operation("POST", "/approvals", Access.REVIEWER)
-def grant_approval(service: Service, caller: Caller, request: GrantRequest) -> ApprovalRow:
+def grant_approval(service: Service, caller: Caller, request: GrantRequest) -> Grant:
     """Approve ahead of time the calls that a rule would hold, within a scope."""
     if request.expires_at <= datetime.now(UTC):
         raise InputError("an approval must expire in the future")
@@ -181,7 +187,25 @@ def grant_approval(service: Service, caller: Caller, request: GrantRequest) -> A
             argument_digests={key: ledger.digest(text) for key, text in request.arguments.items()},
         )
         ledger.append([Draft(body, events.APPROVAL_PREFIX + name, 0)], caller.name)
-        return _row(ledger, ledger.entries[name])
+        row = _row(ledger, ledger.entries[name])
+        held = [e.terms for e in ledger.entries.values() if isinstance(e.terms, events.CallHeld)]
+    known = {rule for terms in held for rule in terms.rules} | _rules_that_hold()
+    return Grant(**dict(row), warning=None if request.rule in known else _unknown(request, known))
+
+
+def _rules_that_hold() -> set[str]:
+    name = GuardSettings.load().policy
+    try:
+        rules = load_policy(name).rules if name else ()
+    except InputError:  # The guard reports a broken file, and keeps its old policy.
+        return set()
+    return {rule.id for rule in rules if Action.HOLD in (rule.action, rule.on_error)}
+
+
+def _unknown(request: GrantRequest, known: set[str]) -> str:
+    """Only a warning, since a guard on another machine may have a policy of its own."""
+    hint = f" {suggest(request.rule, sorted(known))}" if known else ""
+    return f"No rule {request.rule} is known to hold calls, so this may match nothing.{hint}"
 
 
 @operation("GET", "/halts", Access.VIEWER)

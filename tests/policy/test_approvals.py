@@ -45,9 +45,9 @@ def decide(client, row, action):
     return client.call(operations.decide_approval, request)
 
 
-def grant(client, agent, **scope):
+def grant(client, agent, rule="big-refunds", **scope):
     expiry = datetime.now(UTC) + timedelta(hours=1)
-    request = operations.GrantRequest(rule="big-refunds", agent=agent, expires_at=expiry, **scope)
+    request = operations.GrantRequest(rule=rule, agent=agent, expires_at=expiry, **scope)
     return client.call(operations.grant_approval, request)
 
 
@@ -90,6 +90,11 @@ def test_racing_calls_spend_an_approval_once(up, token, agent):
     outside = [hold(agent, amount=601, order=7), hold(agent, amount=500, order=8)]
     assert race([*outside, hold("another", amount=500, order=7)]) == 0
     assert race([hold(agent, amount=500, order=7) for _ in range(6)]) == 1
+
+
+def test_a_grant_for_an_unknown_rule_warns(up, agent):
+    assert grant(up.api, agent).warning is None
+    assert "Did you mean big-refunds?" in grant(up.api, agent, "big-refund").warning
 
 
 def test_a_guards_token_grants_nothing(up, token, agent):

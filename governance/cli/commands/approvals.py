@@ -69,7 +69,10 @@ def grant(
         | {"arguments": _pairs(arg, "--arg"), "limits": _pairs(limit, "--limit")}
     )
     with connect(Settings.load()) as client:
-        _print([client.call(operations.grant_approval, request)], as_json)
+        granted = client.call(operations.grant_approval, request)
+    _print([granted], as_json)
+    if granted.warning:
+        terminal(stderr=True).print(plain(granted.warning, "yellow"))
 
 
 def _pairs(flags: list[str] | None, flag: str) -> dict[str, str]:
