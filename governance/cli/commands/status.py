@@ -4,6 +4,7 @@ import typer
 from rich.table import Table
 
 from governance.api.operation import Request
+from governance.api.settings import ApiSettings
 from governance.cli.output import AsJson, moment, plain, print_json_lines, terminal
 from governance.client import connect
 from governance.tasks.operations import show_status
@@ -19,14 +20,19 @@ def status(as_json: AsJson = False) -> None:
     settings = Settings.load()
     with connect(settings) as client:
         state = client.call(show_status, Request())
+    folder, remote = settings.data_dir.expanduser().absolute(), ApiSettings.load().url
     if as_json:
-        print_json_lines([state.model_dump(mode="json") | {"data_dir": str(settings.data_dir)}])
+        print_json_lines([state.model_dump(mode="json") | {"data_dir": str(folder)}])
         return
     grid = Table.grid(padding=(0, 2))
     grid.add_column(style="dim")
     grid.add_column(overflow="fold")
-    grid.add_row("Server", "running" if state.is_serving else "not running")
-    grid.add_row("Data", plain(settings.data_dir))
+    if remote:
+        grid.add_row("Server", plain(f"running at {remote}"))
+    elif state.is_serving:
+        grid.add_row("Server", plain(f"running on {folder}"))
+    else:
+        grid.add_row("Server", plain(f"not running on {folder} (--data-dir names another folder)"))
     grid.add_row("Tasks", f"{state.tasks:,}")
     grid.add_row("Last stop", plain(state.last_stop_at and moment(state.last_stop_at)))
     grid.add_row("Calls", f"{state.calls:,}")
