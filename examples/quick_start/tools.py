@@ -1,0 +1,10 @@
+"""The agent's one tool. It only reads, so an experiment may call it too."""
+
+import json
+
+ORDER = {"type": "object", "properties": {"order": {"type": "integer"}}, "required": ["order"]}
+TOOLS = [{"type": "function", "function": {"name": "look_up_order", "parameters": ORDER}}]
+
+
+def call_tool(name, arguments):
+    return json.dumps({"order": arguments["order"], "status": "shipped"})
