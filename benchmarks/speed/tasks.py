@@ -1,4 +1,8 @@
-"""A simulated agent and its model. The task's number and step decide what both say."""
+"""A simulated agent and its model. The task's number and step decide what both say.
+
+Tasks take three calls, in each API in turn, whole and streamed. Responses calls are chained, and
+one task in twenty is abandoned.
+"""
 
 import json
 

@@ -1,1 +1,0 @@
-"""The proxy's memory over many calls."""

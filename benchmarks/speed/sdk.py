@@ -1,0 +1,33 @@
+"""What the SDK costs the caller's thread, beside an OpenTelemetry span and Langfuse."""
+
+import json
+import os
+import subprocess
+import sys
+
+from benchmarks.speed import peers
+from benchmarks.speed.figures import Figure
+from benchmarks.speed.processes import mock
+from tests.support.shared import ROOT
+
+
+def measure(folder, options):
+    with mock(folder, "model") as sink:
+
+        def timed(python, library):
+            command = [python, "-m", "benchmarks.speed.callers", library, sink.url, options.scale]
+            variables = {"PYTHONPATH": str(ROOT), "SIDECAR_DATA_DIR": str(folder / "data")}
+            output = subprocess.check_output(
+                [str(each) for each in command], cwd=folder, env=os.environ | variables
+            )
+            return json.loads(output)
+
+        ours, span = timed(sys.executable, "sidecar"), timed(sys.executable, "otel")["span"]
+        langfuse = {}
+        if not options.no_peers:
+            langfuse = timed(peers.programs("langfuse") / "python", "langfuse")
+    for work in ("a tool call", "a wrapped model call", "entering and leaving a task"):
+        yield Figure(f"SDK, {work}", "µs", ours[work], "OTel span", span, at_most=1)
+    for work in ("a tool call", "a wrapped model call", "recording messages"):
+        work += ", 800 KB"
+        yield Figure(f"SDK, {work}", "µs", ours[work], "Langfuse", langfuse.get("large"), 1 / 20)

@@ -1,0 +1,59 @@
+"""Simulated chats. Only the standard library is used, since peers' environments import this."""
+
+import json
+from random import Random
+
+SYSTEM = (
+    "You are the help desk of a garden shop. Answer questions about orders, plants and deliveries."
+    " Be brief and polite, and give amounts in euros."
+)
+_THINGS = "basil fern hose ivy lantern maple orchid planter rake rose spade tulip".split()
+_PLACES = "balcony cellar garage greenhouse kitchen orchard porch shed terrace".split()
+_SENTENCES = (
+    "The {thing} from order {number} stands in the {place}.",
+    "We moved {count} of them to the {place} when the weather turned.",
+    "A neighbour said that a {thing} does better near the {place}.",
+    "It has been {count} days since the {thing} was delivered.",
+)
+_ANSWERS = (
+    "Order {number} holds {count} items, and the {thing} is among them. It left our {place} this"
+    " morning and should arrive within {count} days. Let me know if you need anything else.",
+    "A {thing} does well in the {place}. Keep it out of the wind, and look at it every {count}"
+    " days. Your order {number} came with a leaflet that has the details.",
+)
+
+
+def _filled(random, templates):
+    return random.choice(templates).format(
+        thing=random.choice(_THINGS),
+        place=random.choice(_PLACES),
+        count=random.randrange(2, 30),
+        number=random.randrange(10_000, 99_999),
+    )
+
+
+def prose(random, length):
+    sentences = (_filled(random, _SENTENCES) for _ in range(length // 40 + 1))
+    return " ".join(sentences)[:length]
+
+
+def answers(count):
+    random = Random(1)
+    return [_filled(random, _ANSWERS) for _ in range(count)]
+
+
+def small_chat(number):
+    """About 1 KB as a request."""
+    question = f"{prose(Random(number), 720)} What is the state of ticket {number}?"
+    return [{"role": "system", "content": SYSTEM}, {"role": "user", "content": question}]
+
+
+def large_chat(number):
+    """800 KB in 201 messages."""
+    random = Random(number)
+    roles = ["user", "assistant"] * 100 + ["user"]
+    return [{"role": role, "content": prose(random, 4040)} for role in roles]
+
+
+def request(messages, **options):
+    return json.dumps({"model": "mock", "messages": messages, **options}).encode()
