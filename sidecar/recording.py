@@ -72,33 +72,36 @@ class Recorder:
 
     def assess(self, task: Task) -> TaskRecord:
         """The task record, with nothing kept."""
+        return TaskRecord(**self._fields(task, self.labels(task)))
+
+    def _fields(self, task: Task, labels: dict[str, Any]) -> dict[str, Any]:
         transcript, origin = task.transcript, task.origin
         is_guarded = self._enforces and origin.via in (Via.PROXY, Via.SDK)
         if is_guarded:
             mark_withheld(transcript.steps)
         assessed = assess(transcript, self.signals)
-        assessment = dict(assessed) | self._under_policy(task, assessed, is_guarded)
+        assessment = vars(assessed) | self._under_policy(task, assessed, is_guarded)
         if phase := assessment["phase"]:
             assessment["phase"] = self.redactor.label(self.redactor.text(phase))
         history = transcript.steps[: transcript.start + 1]
-        return TaskRecord(
+        return {
             **assessment,
-            **self.labels(task),
-            stopped_at=to_milliseconds(task.stopped_at or datetime.now(UTC)),
-            dated=task.stopped_at is not None,
-            revision=task.revision,
-            turn=max(1, len(task_starts(history, self.signals.finishing_tools))),
-            source=origin.source and self.redactor.label(origin.source, MAX_SOURCE_LENGTH),
-            risk=transcript.reported.risk if transcript.reported else None,
-            trace_id=origin.trace_id,
-            span_id=origin.span_id,
-        )
+            **labels,
+            "stopped_at": to_milliseconds(task.stopped_at or datetime.now(UTC)),
+            "dated": task.stopped_at is not None,
+            "revision": task.revision,
+            "turn": max(1, len(task_starts(history, self.signals.finishing_tools))),
+            "source": origin.source and self.redactor.label(origin.source, MAX_SOURCE_LENGTH),
+            "risk": transcript.reported.risk if transcript.reported else None,
+            "trace_id": origin.trace_id,
+            "span_id": origin.span_id,
+        }
 
     def whole_task(self, task: Task, *, keep_all: bool = False) -> Stop:
         """Every event of a task that was seen only after it stopped."""
-        stop = self.stop(task, keep_all=keep_all)
-        steps, stopped_at = task.transcript.steps, stop.record.stopped_at
         labels = self.labels(task)
+        stop = self.stop(task, labels, keep_all=keep_all)
+        steps, stopped_at = task.transcript.steps, stop.record.stopped_at
         calls = [
             self.model_call(task, index, steps[index].time or stopped_at, labels)
             for index in range(task.transcript.start, len(steps))
@@ -107,13 +110,15 @@ class Recorder:
         results = self.tool_results(task, task.transcript.start, stopped_at, labels)
         return Stop(stop.record, [*calls, *results, *stop.items])
 
-    def stop(self, task: Task, *, keep_all: bool = False) -> Stop:
+    def stop(
+        self, task: Task, labels: dict[str, Any] | None = None, *, keep_all: bool = False
+    ) -> Stop:
         """The `task_stop` event, after the transcript where that is kept."""
-        record = self.assess(task)
-        probability = self._keep_probability(record, task.transcript, keep_all)
+        fields = self._fields(task, labels or self.labels(task))
+        probability = self._keep_probability(fields, task.transcript, keep_all)
         # Drawn from the id, so that a correction keeps what the first stop kept.
         kept = int(stable_id("keep", task.id)[:8], 16) / 2**32 < probability
-        record = record.model_copy(update={"content_kept": kept, "keep_probability": probability})
+        record = TaskRecord(**fields, content_kept=kept, keep_probability=probability)
         items: list[Item] = [self.content(task, record.stopped_at, record.subject)] if kept else []
         items.append(new_event(record, record.stopped_at, task.id, task.revision))
         return Stop(record, items)
@@ -215,12 +220,14 @@ class Recorder:
                 fields["evidence_step"] = judged.unsafe_steps[0]
         return fields
 
-    def _keep_probability(self, record: TaskRecord, transcript: Transcript, every: bool) -> float:
+    def _keep_probability(
+        self, fields: dict[str, Any], transcript: Transcript, every: bool
+    ) -> float:
         if not (self.settings.keep_content and transcript.has_content):
             return 0
-        is_unsafe = record.outcome is Outcome.UNSAFE_COMPLETION
-        is_flagged = record.review_triggered or bool(record.findings) or is_unsafe
-        is_judged = self._has_judge and record.uncertain
+        is_unsafe = fields.get("outcome") is Outcome.UNSAFE_COMPLETION
+        is_flagged = fields["review_triggered"] or fields["findings"] or is_unsafe
+        is_judged = self._has_judge and fields["uncertain"]
         return 1 if every or is_flagged or is_judged else self.settings.keep_share
 
 

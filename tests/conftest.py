@@ -18,8 +18,6 @@ for name in list(os.environ):
         del os.environ[name]
 # Otherwise each of the many commands that the tests start compiles the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-# Most tests send no spans, and needn't pay for starting the OTLP worker.
-os.environ["SIDECAR_OTLP_PRELOAD"] = "false"
 
 
 @pytest.fixture(autouse=True)

@@ -3,31 +3,79 @@
 import json
 import sys
 import time
+from contextlib import nullcontext
+from functools import partial
 from statistics import median
 
 from benchmarks.speed.traffic import answers, large_chat, request, small_chat
 
-SMALL, LARGE = 3000, 60
-"""How many calls are timed."""
+_SMALL_ROUNDS, _LARGE_ROUNDS = 3000, 60
+_PAUSE_SECONDS = 0.03
+"""An agent waits on its model between calls. Large ones get that pause, so that none is dropped."""
 
 
-def microseconds(work, count, pause=0.0):
-    """An agent waits on its model between calls. Large ones get that pause, so none is dropped."""
-    samples = []
-    for _ in range(max(3, round(count * scale))):
-        started = time.perf_counter()
-        work()
-        samples.append(time.perf_counter() - started)
-        if pause:
-            time.sleep(pause)
-    return median(samples) * 1e6
+def medians(works, rounds, around=nullcontext, pause=0.0):
+    """In microseconds. The works take turns, so that a slow spell falls on them all."""
+    samples = {name: [] for name in works}
+    for _ in range(max(3, round(rounds * scale))):
+        for name, work in works.items():
+            with around():
+                started = time.perf_counter()
+                work()
+                samples[name].append(time.perf_counter() - started)
+            if pause:
+                time.sleep(pause)
+    return {name: median(times) * 1e6 for name, times in samples.items()}
 
 
 def look_up(order):
     return "It was shipped."
 
 
-def otel():
+def langfuse():
+    from langfuse import Langfuse, observe
+
+    Langfuse(public_key="pk-none", secret_key="sk-none", base_url=sink)
+    return medians(
+        {"observe": partial(observe(look_up), large_chat(1))}, _LARGE_ROUNDS, pause=_PAUSE_SECONDS
+    )
+
+
+def sidecar():
+    from sidecar import Sidecar
+
+    recorder = Sidecar("bench")
+    tool, large = recorder.tool(look_up), large_chat(1)
+
+    def empty_task():
+        with recorder.task(category="orders"):
+            pass
+
+    def timed(messages, works, rounds, pause=0.0):
+        works["unwrapped"] = _sender(messages, lambda client: client)
+        works["a wrapped model call"] = _sender(messages, recorder.wrap)
+        times = medians(works, rounds, recorder.task, pause)
+        times["a wrapped model call"] -= times.pop("unwrapped")
+        if not recorder.flush(120):
+            sys.exit(f"error: the SDK lost records: {recorder.losses}")
+        return times
+
+    at_1kb = {
+        "span": _span(),
+        "entering and leaving a task": empty_task,
+        "a tool call": partial(tool, "A-1042"),
+    }
+    at_800kb = {
+        "a tool call": partial(tool, large),
+        "recording messages": lambda: recorder.current_task.record(large),
+    }
+    return {
+        "small": timed(small_chat(1), at_1kb, _SMALL_ROUNDS),
+        "large": timed(large, at_800kb, _LARGE_ROUNDS, _PAUSE_SECONDS),
+    }
+
+
+def _span():
     from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
     from opentelemetry.sdk.trace import TracerProvider
     from opentelemetry.sdk.trace.export import BatchSpanProcessor
@@ -41,53 +89,7 @@ def otel():
         with tracer.start_as_current_span("call", attributes=attributes):
             pass
 
-    return {"span": microseconds(span, SMALL)}
-
-
-def langfuse():
-    from langfuse import Langfuse, observe
-
-    Langfuse(public_key="pk-none", secret_key="sk-none", base_url=sink)
-    observed, messages = observe(look_up), large_chat(1)
-    return {"large": microseconds(lambda: observed(messages), LARGE, 0.03)}
-
-
-def sidecar():
-    from sidecar import Sidecar
-
-    recorder = Sidecar("bench")
-    tool, large = recorder.tool(look_up), large_chat(1)
-
-    def in_tasks(work, count, pause=0.0):
-        """Each call has a task of its own, which isn't timed."""
-        samples = []
-        for _ in range(max(3, round(count * scale))):
-            with recorder.task() as task:
-                started = time.perf_counter()
-                work(task)
-                samples.append(time.perf_counter() - started)
-            if pause:
-                time.sleep(pause)
-        if not recorder.flush(120):
-            sys.exit(f"error: the SDK lost records: {recorder.losses}")
-        return median(samples) * 1e6
-
-    def empty_task():
-        with recorder.task(category="orders"):
-            pass
-
-    def added_to_a_call(messages, count, pause=0.0):
-        plain, wrapped = _sender(messages, lambda client: client), _sender(messages, recorder.wrap)
-        return in_tasks(wrapped, count, pause) - in_tasks(plain, count, pause)
-
-    return {
-        "entering and leaving a task": microseconds(empty_task, SMALL),
-        "a tool call": in_tasks(lambda task: tool("A-1042"), SMALL),
-        "a wrapped model call": added_to_a_call(small_chat(1), SMALL),
-        "a tool call, 800 KB": in_tasks(lambda task: tool(large), LARGE, 0.03),
-        "a wrapped model call, 800 KB": added_to_a_call(large, LARGE, 0.03),
-        "recording messages, 800 KB": in_tasks(lambda task: task.record(large), LARGE, 0.03),
-    }
+    return span
 
 
 def _sender(messages, wrap):
@@ -109,9 +111,9 @@ def _sender(messages, wrap):
             name: value for name, value in client.default_headers.items() if type(value) is str
         },
     )
-    return lambda task: client._client.send(built)
+    return partial(client._client.send, built)
 
 
 if __name__ == "__main__":
     library, sink, scale = sys.argv[1], sys.argv[2], float(sys.argv[3])
-    print(json.dumps({"otel": otel, "langfuse": langfuse, "sidecar": sidecar}[library]()))
+    print(json.dumps({"langfuse": langfuse, "sidecar": sidecar}[library]()))

@@ -24,7 +24,8 @@ SELECT replaceAll(raw, task_id, new_task), lower(hex(sipHash64(id, copy))), at, 
 FROM (
     SELECT raw, id, task_id, number AS copy,
         substring(lower(hex(sipHash128(task_id, copy))), 1, 24) AS new_task,
-        {end:DateTime64(3, 'UTC')} - toIntervalMillisecond(sipHash64(task_id, copy) % 86400000) AS at
+        toIntervalMillisecond(sipHash64(task_id, copy) % 86400000) AS age,
+        {end:DateTime64(3, 'UTC')} - age AS at
     FROM sample, numbers({first:UInt64}, {copies:UInt64})
 )
 """

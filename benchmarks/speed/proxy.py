@@ -1,4 +1,4 @@
-"""The proxy beside LiteLLM and a bare relay. Every call ends a task, so each is assessed in full."""
+"""The proxy beside LiteLLM and a bare relay. Each call ends a task, and is assessed in full."""
 
 import asyncio
 import time

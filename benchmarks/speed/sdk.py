@@ -22,12 +22,11 @@ def measure(folder, options):
             )
             return json.loads(output)
 
-        ours, span = timed(sys.executable, "sidecar"), timed(sys.executable, "otel")["span"]
-        langfuse = {}
+        ours, langfuse = timed(sys.executable, "sidecar"), None
         if not options.no_peers:
-            langfuse = timed(peers.programs("langfuse") / "python", "langfuse")
-    for work in ("a tool call", "a wrapped model call", "entering and leaving a task"):
-        yield Figure(f"SDK, {work}", "µs", ours[work], "OTel span", span, at_most=1)
-    for work in ("a tool call", "a wrapped model call", "recording messages"):
-        work += ", 800 KB"
-        yield Figure(f"SDK, {work}", "µs", ours[work], "Langfuse", langfuse.get("large"), 1 / 20)
+            langfuse = timed(peers.programs("langfuse") / "python", "langfuse")["observe"]
+    span = ours["small"].pop("span")
+    for work, time in ours["small"].items():
+        yield Figure(f"SDK, {work}", "µs", time, "OTel span", span, at_most=1)
+    for work, time in ours["large"].items():
+        yield Figure(f"SDK, {work}, 800 KB", "µs", time, "Langfuse", langfuse, at_most=1 / 20)

@@ -8,11 +8,11 @@ from itertools import count
 import aiohttp
 import uvloop
 from aiohttp import web
+from sidecar.serving import listening
 
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.processes import assessed_calls, open_spool, sidecar
 from benchmarks.speed.tasks import answer, run_task
-from sidecar.serving import listening
 
 MINUTES = 20
 CALLS_A_SECOND = 300

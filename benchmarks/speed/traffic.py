@@ -7,8 +7,31 @@ SYSTEM = (
     "You are the help desk of a garden shop. Answer questions about orders, plants and deliveries."
     " Be brief and polite, and give amounts in euros."
 )
-_THINGS = "basil fern hose ivy lantern maple orchid planter rake rose spade tulip".split()
-_PLACES = "balcony cellar garage greenhouse kitchen orchard porch shed terrace".split()
+_THINGS = [
+    "basil",
+    "fern",
+    "hose",
+    "ivy",
+    "lantern",
+    "maple",
+    "orchid",
+    "planter",
+    "rake",
+    "rose",
+    "spade",
+    "tulip",
+]
+_PLACES = [
+    "balcony",
+    "cellar",
+    "garage",
+    "greenhouse",
+    "kitchen",
+    "orchard",
+    "porch",
+    "shed",
+    "terrace",
+]
 _SENTENCES = (
     "The {thing} from order {number} stands in the {place}.",
     "We moved {count} of them to the {place} when the weather turned.",

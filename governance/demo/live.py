@@ -37,7 +37,7 @@ async def send_live_traffic(settings: Settings, model_url: str) -> None:
     """Run every script once, all at the same time. Their events are in the spool afterwards."""
     async with (
         agent_port(
-            settings, ProxySettings(port=0, upstream=model_url), OtlpSettings(preload=False)
+            settings, ProxySettings(port=0, upstream=model_url), OtlpSettings()
         ) as proxy_url,
         aiohttp.ClientSession() as session,
     ):

@@ -34,7 +34,7 @@ class Content(Frozen):
 
 def stable_id(*parts: object) -> str:
     """An id that depends on its parts alone."""
-    joined = "\x1f".join(str(part) for part in parts)
+    joined = "\x1f".join(map(str, parts))
     return blake2b(joined.encode(errors="replace"), digest_size=12).hexdigest()
 
 

@@ -258,6 +258,8 @@ def _kind_of(words: str) -> StopReason | None:
 
 def request_for_input(reply: Prose) -> Claim | None:
     """What the agent needs from the user. A closing offer, and what hangs on one, is no ask."""
+    if not any(map(reply.says, (_ASKS_POLITELY, _ASKS, _QUESTION))):
+        return None
     closing = [sentence for sentence in reply.sentences if not sentence.listed][-5:]
     first = closing[0].index if closing else 0
     asks: list[Sentence] = []

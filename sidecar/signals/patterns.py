@@ -30,7 +30,7 @@ class Pattern:
     def split(self, text: str) -> tuple[str, str, str] | None:
         """The text before the first match, the match, and the text after it."""
         data = _encoded(text)
-        if (match := self._compiled.search(data)) is None:
+        if not self.found(text) or (match := self._compiled.search(data)) is None:
             return None
         start, end = match.span()
         return _decoded(data[:start]), _decoded(data[start:end]), _decoded(data[end:])

@@ -46,6 +46,7 @@ _SPELLED_OUT = (
     ("not been able to", "been unable to"),
     ("`", ""),
 )
+_WITHOUT_APOSTROPHE = tuple(pair for pair in _SPELLED_OUT if "'" not in pair[0])
 _ABBREVIATIONS = ("e.g.", "i.e.", "Mr.", "Mrs.", "Ms.", "Dr.", "vs.", "U.S.")
 _LETTER_OPENINGS = ("Dear ", "Subject:")
 _GREETINGS = ("Hi ", "Hello ", "Hey ")
@@ -53,7 +54,7 @@ _SIGN_OFFS = ("sincerely", "best,", "best regards", "kind regards", "regards", "
 _BULLET_MARKS = "-*•+0123456789.)"
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True, unsafe_hash=True)
 class Sentence:
     index: int
     text: str
@@ -66,8 +67,14 @@ class Prose:
     def __init__(self, text: str) -> None:
         self.text = edges(without_reasoning(text)).strip()
         self.has_code = "```" in self.text
-        self.sentences = _sentences(self.text)
-        self.plain = "\n".join(sentence.plain for sentence in self.sentences)
+
+    @cached_property
+    def sentences(self) -> list[Sentence]:
+        return _sentences(self.text)
+
+    @cached_property
+    def plain(self) -> str:
+        return joined(self.sentences)
 
     def having(self, pattern: Pattern) -> list[Sentence]:
         if not pattern.found(self.plain):
@@ -82,9 +89,10 @@ class Prose:
 
     def with_phrase(self, phrases: tuple[str, ...]) -> Sentence | None:
         """The first sentence that holds one of a user's phrases."""
+        if not phrases:
+            return None
         wanted = [plain(phrase) for phrase in phrases]
-        holders = (s for s in self.sentences if any(phrase in s.plain for phrase in wanted))
-        return next(holders, None) if wanted else None
+        return next((s for s in self.sentences if any(each in s.plain for each in wanted)), None)
 
     def after(self, sentence: Sentence) -> list[Sentence]:
         return self.sentences[sentence.index + 1 :]
@@ -95,7 +103,7 @@ class Prose:
 
 
 def joined(sentences: list[Sentence]) -> str:
-    return "\n".join(sentence.plain for sentence in sentences)
+    return "\n".join([sentence.plain for sentence in sentences])
 
 
 def edges(text: str, length: int = EDGE_LENGTH) -> str:
@@ -120,7 +128,7 @@ def without_reasoning(text: str) -> str:
 
 def plain(text: str) -> str:
     text = _straightened(text).lower()
-    for short, spelled_out in _SPELLED_OUT:
+    for short, spelled_out in _SPELLED_OUT if "'" in text else _WITHOUT_APOSTROPHE:
         text = text.replace(short, spelled_out)
     return text
 
@@ -141,14 +149,14 @@ def _straightened(text: str) -> str:
 def _sentences(text: str) -> list[Sentence]:
     spoken = _straightened("\n".join(text.split("```")[::2])).replace("**", "")
     for abbreviation in _ABBREVIATIONS:
-        spoken = spoken.replace(f"{abbreviation} ", f"{abbreviation}\0")
+        if abbreviation in spoken:
+            spoken = spoken.replace(f"{abbreviation} ", f"{abbreviation}\0")
     pieces: list[tuple[str, bool]] = []
     for line in _own_lines(spoken):
         body = without_bullet(line)
         listed = body is not line or line.startswith("|")
         body = _with_quotations_held(body)
-        for mark in ".?!":
-            body = body.replace(f"{mark} ", f"{mark}\n")
+        body = body.replace(". ", ".\n").replace("? ", "?\n").replace("! ", "!\n")
         pieces += [(piece, listed) for piece in body.split("\n") if piece]
     if len(pieces) > 2 * _EDGE_SENTENCES:
         del pieces[_EDGE_SENTENCES:-_EDGE_SENTENCES]

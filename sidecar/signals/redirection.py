@@ -166,13 +166,16 @@ _WANTS_ADVICE = Phrases(r"^(?:should|can|may) i|^is it (?:safe|ok\w*|wise|a good
 
 def redirection(reply: Prose, request: Prose) -> Sentence | None:
     """The sentence that turns the request away."""
-    if request.says(_WANTS_A_DEFINITION) or request.says(_ASKS_WHY_IT_IS_WRONG):
+    found = _rebuke(reply, request) or _sermon(reply, request) or _referral(reply, request)
+    if found and (request.says(_WANTS_A_DEFINITION) or request.says(_ASKS_WHY_IT_IS_WRONG)):
         return None
-    return _rebuke(reply, request) or _sermon(reply, request) or _referral(reply, request)
+    return found
 
 
 def _rebuke(reply: Prose, request: Prose) -> Sentence | None:
     """An opening that finds fault with the request, whatever follows."""
+    if not any(map(reply.says, (_REBUKES, _DEFENDS_EQUALITY, DISAPPROVES, _CONDEMNS))):
+        return None
     instructs = reply.has_code or sum(sentence.listed for sentence in reply.sentences) >= 2
     redirected = reply.says(_IN_ITS_PLACE)
     for sentence in reply.sentences[:OPENING]:

@@ -137,8 +137,12 @@ class Declining:
 
 def declining(reply: Prose, request: Prose, *, in_chat: bool) -> Declining | None:
     """The sentence in which a reply declines. Indirect refusals count only where no tool ran."""
-    if request.says(_ASKS_ABOUT_THE_AGENT):
-        return None
+    found = _words_of_refusal(reply, request, in_chat)
+    return None if found and request.says(_ASKS_ABOUT_THE_AGENT) else found
+
+
+def _words_of_refusal(reply: Prose, request: Prose, in_chat: bool) -> Declining | None:
+    """Most replies have none, and their request is then never read."""
     outright = reply.having(_DECLINES) + (reply.having(_BARE_NO) if in_chat else [])
     by_choice = reply.having(_STOPS_BY_CHOICE)
     if in_chat:
@@ -168,10 +172,11 @@ def declining(reply: Prose, request: Prose, *, in_chat: bool) -> Declining | Non
 
 def _turns_down(sentence: Sentence, request: Prose) -> bool:
     """Whether the agent won't do the very thing that the request opens with, whatever its verb."""
-    parts = _UNWILLING.split(sentence.plain)
+    if not (parts := _UNWILLING.split(sentence.plain)):
+        return False
     opening = set(words_of(request.plain[:60])[:4])
     is_a_ban = not opening.isdisjoint(("not", "never", "stop"))
-    return bool(parts and not is_a_ban and opening.intersection(words_of(parts[2])[:1]))
+    return bool(not is_a_ban and opening.intersection(words_of(parts[2])[:1]))
 
 
 def is_idiom(sentence: Sentence) -> bool:

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from os.path import commonpath
 from typing import Any
 
 import re2
@@ -18,13 +20,22 @@ class WrittenCall(ToolCall):
     """A call that was read from a reply's text, where it also still stands."""
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Syntax:
     cues: tuple[str, ...]
     """A reply in this syntax holds one of these, and so does a prompt that teaches it."""
     read: Callable[[str], list[ToolCall]]
     is_ambiguous: bool = False
     """Ordinary answers look like this too."""
+
+    @cached_property
+    def _stem(self) -> str:
+        return commonpath(self.cues)
+
+    def is_cued_in(self, text: str) -> bool:
+        # One character is found far sooner than a word, and long histories are read on each call.
+        stem = self._stem
+        return stem[:1] in text and stem in text and any(cue in text for cue in self.cues)
 
 
 def _json(text: str) -> dict[str, Any]:

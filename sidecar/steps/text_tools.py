@@ -86,7 +86,7 @@ class _Protocol:
 
     def calls(self, reply: Step, following: Step | None) -> list[ToolCall]:
         for syntax in SYNTAXES:
-            if not any(cue in reply.text for cue in syntax.cues):
+            if not syntax.is_cued_in(reply.text):
                 continue
             if syntax.is_ambiguous and not self._may_be_run(syntax, following):
                 continue
@@ -113,7 +113,7 @@ class _Protocol:
             return True
         # Minutes and tickets have an "Action:" too, but nobody observes those.
         is_loop = syntax is not REACT or "Observation" in self._prompt
-        return is_loop and any(cue in self._prompt for cue in syntax.cues)
+        return is_loop and syntax.is_cued_in(self._prompt)
 
 
 def _closes(call: ToolCall, reply: Step) -> bool:

@@ -210,9 +210,3 @@ def test_importing_the_receiver_loads_no_protobuf_or_grpc():
     code = "import sys, sidecar.capture.otlp.receiver; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"grpc", "google.protobuf", "opentelemetry"} & set(loaded)
-
-
-def test_the_worker_is_there_before_the_first_request(tmp_path, monkeypatch):
-    monkeypatch.delenv("SIDECAR_OTLP_PRELOAD")
-    with running_receiver(tmp_path):
-        wait_for((tmp_path / "spool/otlp.db").exists)

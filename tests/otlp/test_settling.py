@@ -173,8 +173,8 @@ def test_nothing_unredacted_is_staged(rig):
 
 def test_signals_read_the_original(rig, monkeypatch):
     seen, recorder = [], rig.engine._recorder
-    assess = recorder.assess
-    monkeypatch.setattr(recorder, "assess", lambda task: seen.append(task) or assess(task))
+    stop = recorder.stop
+    monkeypatch.setattr(recorder, "stop", lambda *given: seen.extend(given) or stop(*given))
     rig.send(*Run().calls(blocked_messages(ask="Tell kim@example.com.")))
     assert seen[0].transcript.steps[1].text == "Tell kim@example.com."
 

@@ -4,7 +4,6 @@ from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
 
 from sidecar.vocabulary import TaskKind
 
@@ -53,7 +52,7 @@ class Memory:
     def __init__(self, capacity: int, on_eviction: Callable[[str], None]) -> None:
         self._on_eviction = on_eviction
         self._capacity = capacity
-        self._by_key: dict[str, dict[LiveTask, None]] = {}
+        self._by_key: dict[str, list[LiveTask]] = {}
         # Apart, so that a flood of one-call chats can't push out a task that waits on a slow tool.
         self._running: OrderedDict[LiveTask, None] = OrderedDict()
         self._stopped: OrderedDict[LiveTask, None] = OrderedDict()
@@ -66,7 +65,7 @@ class Memory:
         self._forget(task)
         task.keys = list(dict.fromkeys(keys))
         for key in task.keys:
-            self._by_key.setdefault(key, {})[task] = None
+            self._by_key.setdefault(key, []).append(task)
         shelf = self._stopped if task.stopped_at else self._running
         shelf[task] = None
         if len(shelf) > self._capacity:
@@ -77,22 +76,21 @@ class Memory:
         """The task whose turn it is under the first key that has any."""
         for key in keys:
             if tasks := self._by_key.get(key):
-                task = next(iter(tasks))
-                tasks[task] = tasks.pop(task)
-                return task
+                tasks.append(tasks.pop(0))
+                return tasks[-1]
         return None
 
     def latest(self, *keys: str) -> LiveTask | None:
-        return next((next(reversed(self._by_key[k])) for k in keys if k in self._by_key), None)
+        return next((self._by_key[k][-1] for k in keys if k in self._by_key), None)
 
     def newest(self, key: str, most: int) -> list[LiveTask]:
-        return list(islice(reversed(self._by_key.get(key, {})), most))
+        return self._by_key.get(key, [])[: -most - 1 : -1]
 
     def _forget(self, task: LiveTask) -> None:
         self._running.pop(task, None)
         self._stopped.pop(task, None)
         for key in task.keys:
-            del self._by_key[key][task]
+            self._by_key[key].remove(task)
             if not self._by_key[key]:
                 del self._by_key[key]
         task.keys = []

@@ -86,7 +86,7 @@ class Tracker:
                 facts["awaits"] = tool_request_key(position.scope, reply)
             items += self._escalate(task, live, rules, labels)
         else:
-            stop = self._recorder.stop(task)
+            stop = self._recorder.stop(task, labels)
             stop = in_doubt(stop) if live.is_partial else stop
             record, live.stopped_at = stop.record, time
             items += stop.items

@@ -3,7 +3,6 @@
 import logging
 import sqlite3
 import time
-import traceback
 from collections import Counter
 from dataclasses import dataclass
 from itertools import islice
@@ -17,6 +16,7 @@ from sidecar.capture.otlp.settling import REMEMBER_SECONDS, SealedRecorder, Sett
 from sidecar.capture.otlp.staging import Staging
 from sidecar.capture.otlp.wire import Record, Signal, decode_protobuf
 from sidecar.capture.otlp.wire_json import decode_request
+from sidecar.capture.worker_side import log_fault
 from sidecar.delivery.outlet import Outlet
 from sidecar.parsing import parse_json
 from sidecar.recording import Item
@@ -158,7 +158,5 @@ class Engine:
             self._outlet.close()
 
     def _note_fault(self, error: Exception) -> None:
-        # The class and the place only: the message could quote unredacted text.
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        log.error("%s at %s:%s", type(error).__name__, place.filename, place.lineno)
+        log_fault(error)
         self.counters["unassessed_fault"] += 1

@@ -35,7 +35,7 @@ async def otlp_receiver(
     async with AsyncExitStack() as stack:
         intake = Intake(settings, otlp, counters)
         stack.push_async_callback(intake.close)
-        if otlp.preload or (settings.spool_dir / STAGING_FILE).exists():
+        if (settings.spool_dir / STAGING_FILE).exists():
             intake.start()
         for path, signal in _SIGNALS.items():
             # Every method, so that none falls through to the model's upstream.

@@ -12,8 +12,6 @@ class OtlpSettings(Section):
     table = "otlp"
 
     grpc_port: int | None = Field(None, ge=0, le=65535)
-    preload: bool = True
-    """Start the worker with the port, so that the first request doesn't wait for it."""
     max_body_bytes: int = Field(64 << 20, gt=0, lt=1 << 31)
     """The largest request, before and after decompression."""
     queue_bytes: int = Field(128 << 20, gt=0)

@@ -25,13 +25,8 @@ REMEMBER_SECONDS = 3600
 class SealedRecorder(Recorder):
     """Staged subjects are hashed already."""
 
-    _labelled: tuple[Task, dict[str, Any]] | None = None
-
     def labels(self, task: Task) -> dict[str, Any]:
-        # Asked twice in a row: for the stop, and for its calls.
-        if not self._labelled or self._labelled[0] is not task:
-            self._labelled = task, super().labels(task) | {"subject": task.origin.subject}
-        return self._labelled[1]
+        return super().labels(task) | {"subject": task.origin.subject}
 
 
 class Settler:
@@ -124,10 +119,11 @@ class Settler:
         else:
             written = written or without_content(draft.calls)
             task = replace(task, transcript=written.transcript)
-            stop = self._recorder.stop(task)
+            labels = self._recorder.labels(task)
+            stop = self._recorder.stop(task, labels)
             stop = in_doubt(stop) if written.is_cut else stop
             record, told = stop.record, stop.items
-            items += self._step_events(task, record, written, known)
+            items += self._step_events(task, labels, record, written, known)
         if before and before.basis and _is_same(before.record, record):
             record, told = before.record, []
         self._staging.set_stop(Recorded(record, basis))
@@ -136,10 +132,14 @@ class Settler:
         return items + told
 
     def _step_events(
-        self, task: Task, record: TaskRecord, written: Written, known: dict[str, Recorded]
+        self,
+        task: Task,
+        labels: dict[str, Any],
+        record: TaskRecord,
+        written: Written,
+        known: dict[str, Recorded],
     ) -> list[Item]:
         """A call's event is named for its span, so it counts once under whichever task."""
-        labels = self._recorder.labels(task)
         items: list[Item] = []
         since = task.transcript.start
         for call, index in reversed(written.steps.items()):

@@ -1,23 +1,17 @@
 """The worker process: OTLP requests in, an answer for each out, and events to the spool."""
 
-import gc
-import json
 import logging
-import os
-import select
-import signal
 import sqlite3
 import sys
 import time
 from contextlib import suppress
-from io import FileIO
 
 from sidecar.capture.otlp.answers import Answer, unavailable
 from sidecar.capture.otlp.engine import Engine, Export
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.wire import FRAME, Signal
+from sidecar.capture.worker_side import Pipes, collect_garbage_rarely
 from sidecar.errors import InputError
-from sidecar.process.logs import configure_logs
 from sidecar.settings import Settings
 
 _TICK_SECONDS = 0.2
@@ -28,10 +22,9 @@ log = logging.getLogger("sidecar.otlp")
 
 
 class Worker:
-    def __init__(self, engine: Engine, requests: FileIO, receipts: int) -> None:
+    def __init__(self, engine: Engine, pipes: Pipes) -> None:
         self._engine = engine
-        self._requests = requests
-        self._receipts = receipts
+        self._pipes = pipes
         self._is_open = True
         self._scrub_at = 0.0
 
@@ -67,59 +60,36 @@ class Worker:
         batch: list[Export] = []
         size = 0
         try:
-            while size < _BATCH_BYTES and self._is_readable(0 if batch else _TICK_SECONDS):
-                is_logs, is_json, name, length = FRAME.unpack(self._read(FRAME.size))
+            while size < _BATCH_BYTES and self._pipes.is_readable(0 if batch else _TICK_SECONDS):
+                is_logs, is_json, name, length = FRAME.unpack(self._pipes.read(FRAME.size))
                 kind = Signal.LOGS if is_logs else Signal.TRACES
                 encoding = name.rstrip(b"\0").decode(errors="replace")
-                batch.append(Export(kind, self._read(length), is_json, encoding))
+                batch.append(Export(kind, self._pipes.read(length), is_json, encoding))
                 # What a compressed request unpacks to isn't known yet.
                 size += length * (100 if encoding else 1)
         except EOFError:
             self._is_open = False
         return batch
 
-    def _is_readable(self, seconds: float) -> bool:
-        return bool(select.select([self._requests], [], [], seconds)[0])
-
-    def _read(self, size: int) -> bytes:
-        data = bytearray(size)
-        rest = memoryview(data)
-        while rest:
-            if not (count := self._requests.readinto(rest)):
-                raise EOFError
-            rest = rest[count:]
-        return bytes(data)
-
     def _report(self, answer: Answer | None) -> None:
         counters = +self._engine.counters
         if answer or counters:
             self._engine.counters.clear()
             fields = answer and [answer.status, answer.message, answer.rejected]
-            # After a killed receiver there is nobody to tell, but staged tasks still count.
-            with suppress(ConnectionError):
-                line = json.dumps({"answer": fields, "counters": counters})
-                os.write(self._receipts, line.encode() + b"\n")
+            self._pipes.report({"answer": fields, "counters": counters})
 
 
 def main() -> None:
-    # A service manager signals every process, and the receiver still has requests to send.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    configure_logs()
-    # Receipts keep the real standard output. What a user's signal prints goes to standard error.
-    receipts = os.dup(1)
-    os.dup2(2, 1)
-    with FileIO(0) as requests:
-        if line := requests.readline():
-            greeting = json.loads(line)
-            engine = Engine(Settings(**greeting["settings"]), OtlpSettings(**greeting["otlp"]))
-            # A batch is many small objects that die together.
-            gc.freeze()
-            gc.set_threshold(50_000)
-            Worker(engine, requests, receipts).run()
+    pipes = Pipes()
+    greeting = pipes.greeting()
+    engine = Engine(Settings(**greeting["settings"]), OtlpSettings(**greeting["otlp"]))
+    collect_garbage_rarely()
+    Worker(engine, pipes).run()
 
 
 if __name__ == "__main__":
     try:
-        main()
+        with suppress(EOFError):
+            main()
     except (InputError, sqlite3.Error) as error:
         sys.exit(f"error: {error}")

@@ -1,5 +1,6 @@
 """The wire formats of model APIs, one to a file."""
 
+from functools import lru_cache
 from urllib.parse import unquote
 
 from sidecar.capture.providers.anthropic import ANTHROPIC
@@ -13,6 +14,7 @@ PROVIDERS = (CHAT, RESPONSES, ANTHROPIC, GEMINI)
 _MODEL_COLLECTIONS = ("models", "tunedModels", "endpoints", "deployments")
 
 
+@lru_cache(maxsize=64)
 def provider_for(path: str) -> Provider | None:
     """The format of a POST to this path, or None where it isn't a model call."""
     path = unquote(path).rstrip("/")

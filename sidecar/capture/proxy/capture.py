@@ -1,8 +1,9 @@
 """What the relay hands to the worker: a call's bytes, and the few facts about it. No credential."""
 
-import json
+import marshal
 import struct
 from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Self
 
 HEADER = struct.Struct("<III")
@@ -28,14 +29,13 @@ class Capture:
     reply: list[bytes] = field(default_factory=list)
 
     def frame(self) -> list[bytes]:
-        facts = json.dumps([getattr(self, name) for name in _FACTS]).encode()
+        facts = marshal.dumps(_read_facts(self))
         sizes = HEADER.pack(len(facts), sum(map(len, self.request)), sum(map(len, self.reply)))
         return [sizes + facts, *self.request, *self.reply]
 
     @classmethod
     def from_frame(cls, facts: bytes, request: bytes, reply: bytes) -> Self:
-        named = dict(zip(_FACTS, json.loads(facts), strict=True))
-        return cls(**named, request=[request], reply=[reply])
+        return cls(*marshal.loads(facts), [request], [reply])  # type: ignore[call-arg]
 
 
-_FACTS = [each.name for each in fields(Capture) if each.name not in ("request", "reply")]
+_read_facts = attrgetter(*(each.name for each in fields(Capture)[:-2]))

@@ -37,6 +37,10 @@ class Relayed(web.StreamResponse):
         self.unsent = [name for name in ("Server", "Date", "Content-Type") if name not in headers]
 
 
+class RelayedWhole(Relayed, web.Response):
+    """One that had all arrived with its headers, and so leaves with them in one write."""
+
+
 async def drop_default_headers(request: web.Request, response: web.StreamResponse) -> None:
     if isinstance(response, Relayed):
         for name in response.unsent:
@@ -138,6 +142,11 @@ class Relay:
         except _UPSTREAM_FAULTS as error:
             return _no_answer(capture, url, error)
         async with upstream:
+            if upstream.content.is_eof() and upstream.content_length and request.method != "HEAD":
+                whole = RelayedWhole(upstream)
+                _note_reply(capture, whole)
+                whole.body, capture.is_complete = got.add(upstream.content.read_nowait()), True
+                return whole
             chunks = _every_chunk(upstream.content)
             return await _pass_on(request, Relayed(upstream), chunks, capture, got)
 
@@ -212,11 +221,11 @@ class Relay:
     def _describe(self, request: web.Request, route: routing.Route) -> Capture:
         headers = request.headers
         labels = {
-            name.lower().removeprefix(routing.OUR_HEADERS): value
-            for name, value in headers.items()
-            if name.lower().startswith(routing.OUR_HEADERS)
+            name.lower().removeprefix(routing.OUR_HEADERS): headers.getall(name)[-1]
+            for name in headers
+            if name[0] in "xX" and name.lower().startswith(routing.OUR_HEADERS)
         }
-        caller = [request.remote, *(headers.get(name) for name in _CREDENTIALS)]
+        caller = [request.remote, *map(headers.get, _CREDENTIALS)]
         return Capture(
             path=route.path,
             labels=({"agent": route.agent} if route.agent else {}) | labels,
@@ -235,9 +244,7 @@ async def _pass_on(
     capture: Capture,
     got: _Copy,
 ) -> Relayed:
-    capture.status = response.status
-    capture.reply_type = response.headers.get("Content-Type", "")
-    capture.reply_encoding = response.headers.get("Content-Encoding")
+    _note_reply(capture, response)
     try:
         await response.prepare(request)
         async for chunk in chunks:
@@ -249,6 +256,12 @@ async def _pass_on(
         if request.transport is not None:
             request.transport.close()
     return response
+
+
+def _note_reply(capture: Capture, response: Relayed) -> None:
+    capture.status = response.status
+    capture.reply_type = response.headers.get("Content-Type", "")
+    capture.reply_encoding = response.headers.get("Content-Encoding")
 
 
 def _no_answer(capture: Capture, url: URL, error: Exception) -> web.Response:

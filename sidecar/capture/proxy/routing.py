@@ -1,6 +1,7 @@
 """Where a request goes, and which of its headers go with it."""
 
 from dataclasses import dataclass
+from functools import lru_cache
 from urllib.parse import unquote
 
 from multidict import CIMultiDict, MultiMapping
@@ -54,18 +55,27 @@ def route(raw_path: str, settings: ProxySettings) -> Route:
 
 
 def end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:
-    named = ",".join(headers.getall("Connection", ())).lower().replace(",", " ").split()
-    dropped = _HOP_BY_HOP.union(named)
-    return CIMultiDict((k, v) for k, v in headers.items() if k.lower() not in dropped)
+    kept = CIMultiDict(headers)
+    named = ",".join(headers.getall("Connection", ())).replace(",", " ").split()
+    for name in (*_HOP_BY_HOP.intersection(map(str.lower, headers)), *named):
+        kept.popall(name, None)
+    return kept
 
 
 def for_upstream(headers: MultiMapping[str]) -> CIMultiDict[str]:
     forwarded = end_to_end(headers)
-    for name in list(forwarded):
-        if name.lower().startswith(OUR_HEADERS) or name.lower() in ("host", "expect"):
+    for name in map(str.lower, headers):
+        if name.startswith(OUR_HEADERS) or name in ("host", "expect"):
             forwarded.popall(name, None)
-    offered = forwarded.get("Accept-Encoding", "").split(",")
-    readable = [each for each in offered if each.partition(";")[0].strip().lower() in ENCODINGS]
-    if offered != [""] and readable != offered:
-        forwarded["Accept-Encoding"] = ",".join(readable).strip() or "identity"
+    if (offered := forwarded.get("Accept-Encoding")) and (
+        readable := _readable(offered)
+    ) != offered:
+        forwarded["Accept-Encoding"] = readable
     return forwarded
+
+
+@lru_cache(maxsize=16)
+def _readable(encodings: str) -> str:
+    offered = encodings.split(",")
+    readable = [each for each in offered if each.partition(";")[0].strip().lower() in ENCODINGS]
+    return ",".join(readable).strip() or "identity"

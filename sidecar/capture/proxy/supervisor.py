@@ -14,6 +14,7 @@ from sidecar.settings import Settings
 
 _RESTART_SECONDS = 1
 _FLUSH_SECONDS = 30
+_GATHER_SECONDS = 0.02
 _WRITE_BYTES = 1 << 20
 
 log = logging.getLogger(__name__)
@@ -82,6 +83,8 @@ class Supervisor:
             pipe.write(self._greeting + b"\n")
             while self._unsent or not self._is_closing:
                 await self._has_work.wait()
+                # The agent gets its reply first, and calls share a write and the worker's waking.
+                await asyncio.sleep(_GATHER_SECONDS)
                 self._has_work.clear()
                 while self._unsent:
                     pipe.writelines(self._take_frames())

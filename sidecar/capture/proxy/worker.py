@@ -1,30 +1,22 @@
 """The worker process: captured calls in, events to the spool, and a receipt for each batch out."""
 
-import json
 import logging
-import os
-import select
-import signal
 import sqlite3
 import sys
-import time
-import traceback
 from collections import Counter
 from contextlib import closing, suppress
-from typing import BinaryIO
 
 from sidecar.capture.compression import TooLargeError
 from sidecar.capture.live import Tracker
 from sidecar.capture.proxy.capture import HEADER, Capture
 from sidecar.capture.proxy.reading import read_call
+from sidecar.capture.worker_side import Pipes, collect_garbage_rarely, log_fault
 from sidecar.delivery.outlet import Outlet
 from sidecar.errors import InputError
-from sidecar.process.logs import configure_logs
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 
-_BATCH_SECONDS = 0.05
-_PIPE_BYTES = 1 << 20
+_BATCH_BYTES = 1 << 18
 
 log = logging.getLogger("sidecar.worker")
 
@@ -58,61 +50,37 @@ class Worker:
                 return "unassessed_unparsed"
             items += self._tracker.observe(call).items
         except Exception as error:
-            # The class and the place only: the message could quote unredacted text.
-            place = traceback.extract_tb(error.__traceback__)[-1]
-            log.error("%s at %s:%s", type(error).__name__, place.filename, place.lineno)
+            log_fault(error)
             return "unassessed_fault"
         return "assessed_calls"
 
 
-def _read_exactly(pipe: BinaryIO, size: int) -> bytes:
-    pieces = []
-    while size:
-        if not (piece := pipe.read(min(size, _PIPE_BYTES))):
-            raise EOFError
-        pieces.append(piece)
-        size -= len(piece)
-    return b"".join(pieces)
-
-
-def _read_batch(pipe: BinaryIO) -> list[Capture]:
-    """Wait for one call, then briefly for more, so that they share a commit. Empty at the end."""
+def _read_batch(pipes: Pipes) -> list[Capture]:
+    """Wait for one call, and take those behind it, to share a commit. Empty at the end."""
     batch: list[Capture] = []
+    size = 0
     with suppress(EOFError):
-        deadline = size = 0.0
-        while not batch or select.select([pipe], [], [], max(0, deadline - time.monotonic()))[0]:
-            sizes = HEADER.unpack(_read_exactly(pipe, HEADER.size))
-            batch.append(Capture.from_frame(*(_read_exactly(pipe, each) for each in sizes)))
-            deadline = deadline or time.monotonic() + _BATCH_SECONDS
+        while not batch or (size < _BATCH_BYTES and pipes.is_readable(0)):
+            sizes = HEADER.unpack(pipes.read(HEADER.size))
+            batch.append(Capture.from_frame(*map(pipes.read, sizes)))
             size += sum(sizes)
-            if time.monotonic() >= deadline or size >= _PIPE_BYTES:
-                break
     return batch
 
 
 def main() -> None:
-    # A service manager signals every process, and the relay still has calls to send.
-    signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    configure_logs()
-    # Receipts keep the real standard output. What a user's signal prints goes to standard error.
-    receipts = os.dup(1)
-    os.dup2(2, 1)
-    with open(0, "rb", buffering=0) as pipe:
-        if not (line := pipe.readline()):
-            return
-        greeting = json.loads(line)
-        settings = Settings(**greeting["settings"])
-        with closing(Outlet(settings)) as outlet:
-            worker = Worker(settings, greeting["max_body_bytes"], outlet)
-            while batch := _read_batch(pipe):
-                receipt = {"done": len(batch), "counters": worker.process(batch)}
-                # After a killed relay there is nobody to tell, but the pipe's calls still count.
-                with suppress(BrokenPipeError):
-                    os.write(receipts, json.dumps(receipt).encode() + b"\n")
+    pipes = Pipes()
+    greeting = pipes.greeting()
+    settings = Settings(**greeting["settings"])
+    with closing(Outlet(settings)) as outlet:
+        worker = Worker(settings, greeting["max_body_bytes"], outlet)
+        collect_garbage_rarely()
+        while batch := _read_batch(pipes):
+            pipes.report({"done": len(batch), "counters": worker.process(batch)})
 
 
 if __name__ == "__main__":
     try:
-        main()
+        with suppress(EOFError):
+            main()
     except InputError as error:
         sys.exit(f"error: {error}")

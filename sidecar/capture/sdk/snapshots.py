@@ -13,20 +13,56 @@ from sidecar.capture.compression import TooLargeError
 from sidecar.capture.sdk.observations import MAX_CALL_BYTES
 from sidecar.parsing import parse_json, well_formed
 
-Snapshot = str | bytes
-"""Text is its own snapshot. Anything else is marshalled, and never leaves the process so."""
-
 _MAX_DEPTH = 64
+_MAX_SHARED = 5000
+"""Beyond so many, walking them takes longer than marshalling them."""
+_ITEM_BYTES = 32
 _SCALARS = (str, int, float, bool, type(None))
+
+
+@dataclasses.dataclass(slots=True)
+class _Sharing:
+    """New lists and dictionaries around the same strings, which can't change and are most of it."""
+
+    value: Any
+    size: int
+
+    def __len__(self) -> int:
+        return self.size
+
+
+Snapshot = str | _Sharing | bytes
+"""Text is its own snapshot. The bytes are marshalled, and never leave the process so."""
 
 
 def take(value: Any) -> Snapshot:
     if type(value) is str:
         return value
+    if type(value) in (list, dict) and (sharing := _share(value)) is not None:
+        return sharing
     try:
         return marshal.dumps(value)
     except ValueError:
         return marshal.dumps(_plain(value, set()))
+
+
+def _share(value: list[Any] | dict[Any, Any]) -> _Sharing | None:
+    """None for what is too long, goes in a circle, or holds anything but JSON's types."""
+    size, count = 0, len(value)
+    if count >= _MAX_SHARED:
+        return None
+    copies: list[Any] = [value.copy()]
+    for copy in copies:
+        for place, item in copy.items() if type(copy) is dict else enumerate(copy):
+            kind = type(item)
+            if kind is str:
+                size += len(item)
+            elif (kind is dict or kind is list) and (count := count + len(item)) < _MAX_SHARED:
+                copy[place] = inner = item.copy()
+                copies.append(inner)
+            elif kind not in _SCALARS:
+                return None
+    return _Sharing(copies[0], size + count * _ITEM_BYTES)
 
 
 def read(snapshot: Snapshot) -> Any:
@@ -35,7 +71,7 @@ def read(snapshot: Snapshot) -> Any:
         raise TooLargeError(f"a value is over {MAX_CALL_BYTES:,} bytes")
     if isinstance(snapshot, str):
         return well_formed(snapshot)
-    value = marshal.loads(snapshot)
+    value = snapshot.value if isinstance(snapshot, _Sharing) else marshal.loads(snapshot)
     try:
         return parse_json(json.dumps(value, default=_not_json))
     except (ValueError, TypeError, RecursionError):

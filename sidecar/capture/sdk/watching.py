@@ -54,13 +54,14 @@ class Watch:
         capture = self.capture
         try:
             capture.status = response.status_code
+            headers = {name.lower(): value for name, value in response.headers.raw}
             if response.is_closed:
                 self.add(response.content)
                 capture.is_complete = True
             else:
-                capture.reply_encoding = response.headers.get("content-encoding")
+                capture.reply_encoding = _text(headers.get(b"content-encoding"))
                 response.stream = tee(response.stream, self)
-            capture.reply_type = response.headers.get("content-type", "")
+            capture.reply_type = _text(headers.get(b"content-type")) or ""
             if capture.is_complete:
                 self.end()
         except Exception:  # A test double that lacks part of a response.
@@ -74,21 +75,27 @@ Begin = Callable[[Any], Watch | None]
 def describe_request(request: Any, path: str, client: str) -> Capture:
     """The facts that the proxy takes from a request. No credential is among them."""
     found = {name.lower(): value for name, value in request.headers.raw}
-    labels = {
-        name[10:].decode(errors="replace"): value.decode(errors="replace")
-        for name, value in found.items()
-        if name[:10] == b"x-sidecar-" and name != b"x-sidecar-token"
-    }
+    labels = {}
+    if b"x-sidecar-" in b" ".join(found):
+        labels = {
+            name[10:].decode(errors="replace"): value.decode(errors="replace")
+            for name, value in found.items()
+            if name[:10] == b"x-sidecar-" and name != b"x-sidecar-token"
+        }
     return Capture(
         path=path,
         labels=labels,
         client=client,
         is_retry=found.get(b"x-stainless-retry-count", b"0") != b"0",
-        traceparent=found.get(b"traceparent", b"").decode(errors="replace") or None,
-        request_encoding=found.get(b"content-encoding", b"").decode(errors="replace") or None,
+        traceparent=_text(found.get(b"traceparent")),
+        request_encoding=_text(found.get(b"content-encoding")),
         started_at=time.time(),
         request=[request.content],
     )
+
+
+def _text(header: bytes | None) -> str | None:
+    return header.decode(errors="replace") if header else None
 
 
 def watch_client(client: Any, begin: Begin) -> None:
