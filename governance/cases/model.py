@@ -181,5 +181,7 @@ def check_replayable(case: Case, *, needs_verdict: bool) -> None:
     """Before anything is spent."""
     if case.state == "closed":
         raise InputError("the case is closed. Reopen it first.")
+    if case.source == "experiment" and not needs_verdict:
+        raise InputError("this case is an experiment's. To repeat it, use `sidecar eval run`.")
     if needs_verdict and not case.verdict:
         raise InputError("the case has no verdict yet. Classify it first.")

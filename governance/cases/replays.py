@@ -90,8 +90,8 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
         raise InputError("give the model's endpoint, or set it once as `endpoint` under [cases]")
     model = {name: value for name, value in model.items() if value}
     fields: dict[str, Any] = {"repeats": setup.repeats} | _fix(setup)
-    if setup.stub:
-        fields["replay"] = {"stub": setup.stub}
+    if stub := setup.stub or defaults.stub:
+        fields["replay"] = {"stub": stub}
     # The same setup resumes its run, and another gets a folder of its own.
     variant = stable_id(json.dumps([task_ids, model, fields]), case.recurrences)[:6]
     name = f"{'regress' if setup.has_fix else 'reproduce'}-{case.case_id[:SHORT_ID]}-{variant}"

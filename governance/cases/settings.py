@@ -17,4 +17,6 @@ class CaseSettings(Section):
     endpoint: str | None = None
     """The model API that reproductions call."""
     api_key_env: str | None = None
+    stub: str | None = None
+    """`file.py:function`, which answers the tool calls that no recording holds."""
     runs_dir: Path = Path("runs")

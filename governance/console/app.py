@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -15,10 +16,12 @@ from textual.containers import Container
 from textual.screen import Screen
 from textual.widgets import Static
 
+from governance.approvals.operations import ApprovalsRequest, list_approvals
+from governance.console.approvals import ApprovalsView
 from governance.console.dialogs import Help, bindings_of, hints, key_names
 from governance.console.link import Link, off_the_loop
 from governance.console.tabs import VIEWS
-from governance.console.view import View, message_of
+from governance.console.view import FAULTS, View, message_of
 from governance.console.widgets import RowList
 from governance.store import StoreError
 from sidecar.text import one_line
@@ -72,6 +75,7 @@ class ConsoleApp(App[None]):
         super().__init__()
         self.link, self.is_blind, self.is_lost = link, blind, False
         self.unsaved = 0
+        self.calls_wait = False
         self.theme = "textual-light" if light else "textual-dark"
         self.ansi_theme_dark, self.ansi_theme_light = _ON_DARK, _ON_LIGHT
         self.animation_level = "none"
@@ -117,6 +121,8 @@ class ConsoleApp(App[None]):
             tab = Text(f" {view.TITLE} ", "bold reverse" if number == self._shown else "")
             if (initial := view.TITLE.find(view.KEY)) >= 0:
                 tab.stylize("underline", initial + 1, initial + 2)
+            if view is ApprovalsView and self.calls_wait:
+                tab.append("● ", "bold yellow")
             line.append_text(tab)
         who = self.link.identity
         can_write = who.role in ("reviewer", "admin") and not who.read_only
@@ -162,6 +168,16 @@ class ConsoleApp(App[None]):
                 self.tell("Connected again.")
                 self.view.action_reload()
                 self.view.read("detail", self.view.load_detail)
+            if not self.is_lost:
+                await self._look_for_held_calls()
+
+    async def _look_for_held_calls(self) -> None:
+        """A held call is denied within minutes, so it must show from every view."""
+        with suppress(*FAULTS):
+            held = await self.link.ask(list_approvals, ApprovalsRequest(state=["waiting"], limit=1))
+            if bool(held.rows) != self.calls_wait:
+                self.calls_wait = bool(held.rows)
+                self.draw_tabs()
 
     async def action_quit(self) -> None:
         async def after_saving() -> None:

@@ -9,18 +9,20 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
 
+from governance.alerts.wording import length
 from governance.approvals import operations
-from governance.approvals.ledger import State
+from governance.approvals.ledger import OPEN, State
 from governance.approvals.operations import ApprovalRow
 from governance.approvals.wording import call_or_scope
 from governance.cases.model import age
 from governance.cases.views import grid
-from governance.cli.output import moment, plain
+from governance.cli.output import plain
 from governance.console.dialogs import Choice
 from governance.console.view import View
 from governance.console.widgets import RowList, cell
 
 _STYLES = {"waiting": "bold yellow", "approved": "green"}
+_DONE = {"approve": "Approved, once.", "deny": "Denied.", "withdraw": "Withdrawn."}
 
 
 def _draw_row(row: ApprovalRow, width: int) -> Text:
@@ -38,8 +40,10 @@ def _detail(row: ApprovalRow) -> RenderableType:
         "Agent": row.agent,
         "Rule": ", ".join(row.rules),
         "State": row.state + (f", decided by {row.decided_by}" if row.decided_by else ""),
-        "Expires": moment(row.expires_at),
     }
+    if row.state in OPEN:
+        left = max((row.expires_at - datetime.now(UTC)).total_seconds(), 0)
+        facts["Expires"] = f"in {left:.0f} s" if left < 120 else f"in {length(left)}"
     shown = grid((name, plain(text)) for name, text in facts.items())
     return Group(shown, "", plain(call_or_scope(row, indent=2)))
 
@@ -75,7 +79,9 @@ class ApprovalsView(View):
 
     def action_approve(self) -> None:
         """It asks first, since a call that has run can't be undone."""
-        if row := self.list.current:
+        if (row := self.list.current) and row.state != "waiting":
+            self.console_app.tell(f"Only a waiting call can be approved. This is {row.state}.")
+        elif row:
             question = Choice(f"Let {row.tool} run?", {True: "Approve", False: "Not yet"}, first=1)
             self.app.push_screen(question, lambda yes: self._send(row, "approve") if yes else None)
 
@@ -88,6 +94,10 @@ class ApprovalsView(View):
             request = operations.DecideRequest(approval_id=row.approval_id, action=action)
             try:
                 await self.link.ask(operations.decide_approval, request)
+                others = (each for each in self.list.rows if each.approval_id != row.approval_id)
+                following = next((each for each in others if each.state == "waiting"), row)
+                self.list.set_rows(self.list.rows, select=following.approval_id)
+                self.console_app.tell(_DONE[action if row.state == "waiting" else "withdraw"])
             finally:
                 self.action_reload()
 

@@ -57,7 +57,7 @@ async def replay(
         "Price in/out": "",
         "Tasks": "30",
         "Repeats": "3",
-        "Tool stub": "",
+        "Tool stub": defaults.stub or "",
     }
     fields |= typed
     title = "Test a fix on this case's tasks" if with_fix else "Replay this case's tasks"

@@ -61,10 +61,10 @@ def _next_step(case: Case) -> str:
     if case.stage == "monitor":
         return "close"
     if not case.verdict:
-        return "classify" if case.reproduction else "reproduce"
+        return "classify" if case.reproduction or case.source == "experiment" else "reproduce"
     if not case.remedy or (case.gate and case.gate.verdict == "fail"):
         return "remediate"
-    return "monitor" if case.gate else "regress"
+    return "monitor" if case.gate and case.gate.verdict == "pass" else "regress"
 
 
 class ReviewView(QueueView):

@@ -21,12 +21,13 @@ async def test_a_reviewer_approves_and_denies_held_calls(up, agent):
     app = ConsoleApp(Link(Settings(data_dir=up.data_dir), up.api))
     async with app.run_test(size=(100, 30)):
         driver = Driver(app)
-        await driver.see("Approvals")
+        await driver.see("Approvals ●")
         await driver.press("A")
         await driver.see("[bold]case 2")
         await driver.press("a", then="Let refund run?")
         await driver.press("1", then="approved")
-        await driver.until(lambda: app.view.list.current.state == "approved")
+        await driver.saved()
+        assert app.view.list.current.state == "waiting"
         app.view.list.set_rows(app.view.list.rows, select=f"{1:024}")
         await driver.press("d", then="denied")
         await driver.saved()

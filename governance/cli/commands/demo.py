@@ -23,7 +23,7 @@ from governance.demo.experiment import run_experiment
 from governance.demo.history import DAYS, simulated_history
 from governance.demo.isolation import demo_settings
 from governance.demo.live import send_live_traffic
-from governance.demo.model import model_server
+from governance.demo.model import answer_tool, model_server
 from governance.demo.scripts import UPGRADED_AGENT
 from governance.tasks.operations import TaskRequest, TasksRequest, list_rates, list_tasks, show_task
 from governance.tasks.rates import RatesRequest
@@ -64,6 +64,7 @@ def demo(
     if review and sys.stdin.isatty() and sys.stdout.isatty():
         with suppress(EOFError), model_server() as url:
             os.environ["SIDECAR_CASES_ENDPOINT"] = f"{url}/v1"
+            os.environ["SIDECAR_CASES_STUB"] = f"{answer_tool.__module__}:{answer_tool.__name__}"
             os.environ["SIDECAR_CASES_RUNS_DIR"] = str(settings.data_dir / "runs")
             console.input("\nPress Enter to review it all in the console, where ? shows the keys. ")
             run_console(settings)
