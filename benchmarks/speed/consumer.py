@@ -1,6 +1,7 @@
 """Apache Kafka to the store, beside the engine's own insert of the same bytes."""
 
 import asyncio
+import gc
 import os
 import time
 from contextlib import closing
@@ -29,6 +30,7 @@ def measure(folder, options):
     for record in records:
         payloads[_TABLES[isinstance(record, Content)]].append(record.model_dump_json().encode())
     total = len(records)
+    gc.set_threshold(50_000)  # As the `sidecar` command does.
 
     broker = ApacheKafka(folder / "kafka")
     try:

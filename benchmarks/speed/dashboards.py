@@ -26,7 +26,7 @@ FROM (
         substring(lower(hex(sipHash128(task_id, copy))), 1, 24) AS new_task,
         toIntervalMillisecond(sipHash64(task_id, copy) % 86400000) AS age,
         {end:DateTime64(3, 'UTC')} - age AS at
-    FROM sample, numbers({first:UInt64}, {copies:UInt64})
+    FROM sample, numbers({first:UInt64}, {copies:UInt64}) AS copies
 )
 """
 

@@ -1,6 +1,8 @@
 """Finds the commands, loads only the one that is asked for, and turns errors into exit codes."""
 
 import ast
+import atexit
+import gc
 import io
 import os
 import sqlite3
@@ -104,6 +106,10 @@ def root_command() -> Any:
 
 
 def main() -> None:
+    # Imports and batches make many objects and few cycles, and the last collection frees nothing
+    # that the system wouldn't.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has an agent's letters.
         sys.stdout.reconfigure(errors="replace")
     try:

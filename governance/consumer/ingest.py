@@ -1,13 +1,13 @@
 """Validates a batch and inserts it. The spool and Kafka both deliver through here."""
 
 import re
+import threading
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 
@@ -23,11 +23,12 @@ _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzin
 # ClickHouse's codes for a value that can't be parsed or doesn't fit. No outage gives one of them.
 _UNREADABLE_VALUE = {6, 38, 41, 69, 72, 321, 407}
 # Anchored and bounded, so it takes constant time whatever an agent wrote.
-_HEAD = re.compile(rb'\{"id":"[^"]{1,64}","type":"([a-z_]{1,32})","version":(\d{1,4}),')
+_HEAD = re.compile(rb'\{"id":"[^"]{1,64}","type":"([a-z_]{1,32}","version":\d{1,4}),')
+# Threads can't validate at once anyway. Taking turns lets one insert while the next validates.
+_VALIDATING = threading.Lock()
 
 
-@dataclass(frozen=True, slots=True)
-class Delivery:
+class Delivery(NamedTuple):
     topic: str
     payload: bytes
     origin: str
@@ -52,26 +53,27 @@ def insert_valid(
     outcomes: Counter[str] = Counter()
     subjects = set()
     forgotten = cache(lambda: erasures(store))
-    for delivery in deliveries:
-        if not keep_content and delivery.topic == Topic.CONTENT:
-            outcomes["content_not_kept"] += 1
-            continue
-        try:
-            subject, time = _check(delivery)
-        except ValueError as error:
-            is_content = delivery.topic != Topic.EVENTS
-            if is_content and any(each.encode() in delivery.payload for each in forgotten()):
+    with _VALIDATING:
+        for delivery in deliveries:
+            if not keep_content and delivery.topic == Topic.CONTENT:
+                outcomes["content_not_kept"] += 1
+                continue
+            try:
+                subject, time = _check(delivery)
+            except ValueError as error:
+                is_content = delivery.topic != Topic.EVENTS
+                if is_content and any(each.encode() in delivery.payload for each in forgotten()):
+                    outcomes["forgotten"] += 1
+                elif isinstance(error, ValidationError):
+                    refused[delivery] = describe_invalid(error)
+                else:
+                    refused[delivery] = str(error)
+                continue
+            if subject and subject in forgotten() and time <= forgotten()[subject]:
                 outcomes["forgotten"] += 1
-            elif isinstance(error, ValidationError):
-                refused[delivery] = describe_invalid(error)
             else:
-                refused[delivery] = str(error)
-            continue
-        if subject and subject in forgotten() and time <= forgotten()[subject]:
-            outcomes["forgotten"] += 1
-        else:
-            accepted[delivery.topic].append(delivery)
-            subjects.add(subject)
+                accepted[delivery.topic].append(delivery)
+                subjects.add(subject)
     # Content goes first, so that a task never shows without the transcript that it promises.
     for table, records in accepted.items():
         unreadable = _insert(store, table, records)
@@ -108,24 +110,24 @@ def insert_events(store: Store, events: Sequence[Event[Any]]) -> None:
 def _check(delivery: Delivery) -> tuple[str | None, datetime]:
     """Return the subject, where this is content that has one, and the time."""
     subject = None
-    if delivery.topic == Topic.CONTENT:
+    if delivery.topic == Topic.EVENTS:
+        time = _check_event(delivery.payload)
+    elif delivery.topic == Topic.CONTENT:
         content = Content.model_validate_json(delivery.payload, strict=True)
         subject, time = content.subject, content.time
-    elif delivery.topic == Topic.EVENTS:
-        time = _check_event(delivery.payload)
     else:
         raise ValueError("unknown topic")
-    if not _EARLIEST <= time < _LATEST:
+    # Comparing times across zones takes a tenth of the whole check, and the year mostly settles it.
+    if not (_EARLIEST.year < time.year < _LATEST.year - 1 or _EARLIEST <= time < _LATEST):
         raise ValueError(f"time: must lie between {_EARLIEST.year} and {_LATEST.year}")
     return subject, time
 
 
 def _check_event(payload: bytes) -> datetime:
     # Our own producers write the type first, which saves parsing the record twice to learn it.
-    if (head := _HEAD.match(payload)) and (
-        guess := _event_models().get(kind := (head[1].decode(), int(head[2])))
-    ):
-        event = guess.model_validate_json(payload, strict=True)
+    if (head := _HEAD.match(payload)) and (guess := _guesses().get(head[1])):
+        kind, validate = guess
+        event = validate(payload, strict=True)
         if (event.type, event.version) == kind:
             return _time_of(event)
     envelope = Event[dict[str, Any]].model_validate_json(payload, strict=True)
@@ -138,7 +140,7 @@ def _check_event(payload: bytes) -> datetime:
 
 
 def _time_of(event: Event[Any]) -> datetime:
-    if vars(event.body).get("stopped_at", event.time) != event.time:
+    if (stopped_at := vars(event.body).get("stopped_at")) and stopped_at != event.time:
         raise ValueError("body.stopped_at: must equal the event's time")
     return event.time
 
@@ -146,6 +148,14 @@ def _time_of(event: Event[Any]) -> datetime:
 @cache
 def _event_models() -> dict[tuple[str, int], type[Event[Any]]]:
     return {(body.type, body.version): Event[body] for body in OBSERVATIONS}  # type: ignore[valid-type]
+
+
+@cache
+def _guesses() -> dict[bytes, tuple[tuple[str, int], Callable[..., Event[Any]]]]:
+    return {
+        f'{name}","version":{version}'.encode(): ((name, version), model.model_validate_json)
+        for (name, version), model in _event_models().items()
+    }
 
 
 def _dead_letter(delivery: Delivery, reason: str) -> dict[str, str]:

@@ -5,6 +5,7 @@ import logging
 import threading
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager, closing
 from typing import Any
 
@@ -21,9 +22,11 @@ from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError
 from sidecar.delivery.kafka.settings import CLIENT_LOG
 from sidecar.delivery.spool import Topic
 
-_BATCH_RECORDS = 20_000
+_BATCH_RECORDS = 80_000
 _BATCH_SECONDS = 1
-_INSERT_BYTES = 32 << 20
+_INSERT_BYTES = 8 << 20
+_INSERTERS = 2
+"""One validates its portion while the engine takes the other's."""
 _BACKOFF_SECONDS = (0.25, 10)
 
 log = logging.getLogger(__name__)
@@ -38,6 +41,7 @@ class KafkaConsumer:
         self._service = service
         self._kafka = consumer_settings(service.settings)
         self._stop = threading.Event()
+        self._inserters = ThreadPoolExecutor(_INSERTERS, "insert")
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -50,6 +54,7 @@ class KafkaConsumer:
             self._stop.set()
             await starting
             await broker.stop()
+            await asyncio.to_thread(self._inserters.shutdown)
 
     async def _start(self, broker: KafkaBroker) -> None:
         if await asyncio.to_thread(self._wait_for_topics):
@@ -74,6 +79,8 @@ class KafkaConsumer:
         kafka = self._kafka
         config: Any = {
             "topic.metadata.refresh.interval.ms": 10_000,
+            # The default rests a second after a full queue, which a backlog empties sooner.
+            "fetch.queue.backoff.ms": 50,
             "receive.message.max.bytes": kafka.max_record_bytes + (64 << 20),
         } | kafka.client_config()
         broker = KafkaBroker(
@@ -127,37 +134,41 @@ class KafkaConsumer:
 
         A commit covers every record read so far, so no batch may follow one that failed.
         """
-        return not self._stop.is_set() and all(map(self._insert, self._portions(messages)))
+        is_stored = True
+        for outcomes in self._inserters.map(self._insert, self._portions(messages)):
+            is_stored &= outcomes is not None
+            self.outcomes.update(outcomes)
+        return is_stored
 
     def _portions(self, messages: Sequence[Message]) -> Iterator[list[Delivery]]:
-        portion, size, content_topic = [], 0, self._kafka.content_topic
+        topics = {self._kafka.content_topic: Topic.CONTENT, self._kafka.events_topic: Topic.EVENTS}
+        portion, size = [], 0
         for message in messages:
-            name, payload = message.topic(), message.value() or b""
-            topic = Topic.CONTENT if name == content_topic else Topic.EVENTS
+            name, payload = message.topic() or "", message.value() or b""
             origin = f"{name}:{message.partition()}:{message.offset()}"
-            portion.append(Delivery(topic, payload, origin))
+            portion.append(Delivery(topics[name], payload, origin))
             size += len(payload)
             if size >= _INSERT_BYTES:
                 yield portion
                 portion, size = [], 0
         yield portion
 
-    def _insert(self, deliveries: list[Delivery]) -> bool:
+    def _insert(self, deliveries: list[Delivery]) -> Counter[str] | None:
         shortest, longest = _BACKOFF_SECONDS
         pause, service = shortest, self._service
-        while True:
+        while not self._stop.is_set():
             try:
-                self.outcomes += ingest(
+                outcomes = ingest(
                     service.store, deliveries, keep_content=service.settings.keep_content
                 )
             except Exception as error:
                 if pause == shortest:
                     is_outage = isinstance(error, StoreError)
                     log.warning("Records wait in Kafka: %s", error, exc_info=not is_outage)
-                if self._stop.wait(pause):
-                    return False
+                self._stop.wait(pause)
                 pause = min(2 * pause, longest)
             else:
                 if pause > shortest:
                     log.info("Records are stored again")
-                return True
+                return outcomes
+        return None

@@ -7,7 +7,8 @@ import pytest
 from google.protobuf.json_format import MessageToDict
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from sidecar.capture.otlp.files import is_otlp, read_otlp
+from sidecar.capture.files.otlp_signs import is_otlp
+from sidecar.capture.otlp.files import read_otlp
 from sidecar.capture.otlp.wire import Signal
 from sidecar.errors import InputError
 from sidecar.recording import Recorder

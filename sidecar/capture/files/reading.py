@@ -23,6 +23,7 @@ from sidecar.capture.files.opening import (
     unpacked_chunks,
     whole_file,
 )
+from sidecar.capture.files.otlp_signs import is_otlp
 from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
 from sidecar.parsing import as_dict
@@ -133,8 +134,6 @@ class _Run:
             yield from read_otlp(self._otlp_files)
 
     def _read_file(self, file: LogFile, stream: "io.BufferedReader[CountedFile]") -> Found:
-        from sidecar.capture.otlp.files import is_otlp  # It imports this package.
-
         chunks = unpacked_chunks(stream)
         head = next(chunks, b"")
         if head.startswith(b"PK\x03\x04"):

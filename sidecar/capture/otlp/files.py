@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import re2
-
 from sidecar.capture.files.base import LoggedConversation
 from sidecar.capture.files.opening import decoded
+from sidecar.capture.files.otlp_signs import json_opening
 from sidecar.capture.files.scanning import Scanner
 from sidecar.capture.otlp.assembly import as_time, assemble
 from sidecar.capture.otlp.conventions import Text
@@ -19,28 +18,6 @@ from sidecar.events import stable_id
 from sidecar.task import FINISHING_TOOLS
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
-
-_PROTOBUF_ENDINGS = (".pb", ".binpb", ".protobuf", ".otlp")
-_HEAD_BYTES = 1 << 16
-# Protobuf starts with a newline and a length, which can be the code of a bracket.
-_JSON_START = re2.compile(r'[\s\x{feff}]*(?:\[\s*)*(?:\{\s*["}]|\]\s*$)')
-_REQUEST = re2.compile(
-    r'"(?:resource_?(?i:spans|logs))"\s*:\s*\[|"batches"\s*:\s*\[\s*\{\s*"(?:resource|scope|instr)'
-)
-_SPAN_ID = re2.compile(r'"span_?(?i:id)"\s*:')
-_SPAN_FIELD = re2.compile(r'"(?:attributes|parent_?(?i:span_?id)|startTimeUnixNano)"\s*:')
-_MESSAGES = re2.compile(r'"(?:messages|role)"\s*:')
-
-
-def is_otlp(head: bytes, name: str) -> bool:
-    """Whether a file holds OTLP, by its name and its first decompressed bytes."""
-    text = next(decoded([head[:_HEAD_BYTES]]), "")
-    if not _JSON_START.match(text):
-        return name.lower().removesuffix(".gz").endswith(_PROTOBUF_ENDINGS)
-    field = _SPAN_ID.search(text) and _SPAN_FIELD.search(text)
-    sign = _REQUEST.search(text) or field
-    # A log of messages may name the span that it was written in.
-    return bool(sign) and not _MESSAGES.search(text[: sign.start()])
 
 
 def read_otlp(files: Sequence[tuple[str, bytes]]) -> Iterator[LoggedConversation | InputError]:
@@ -82,7 +59,7 @@ def _task_id(draft_id: str, length: int, task: Transcript) -> str:
 
 def _batches(data: bytes) -> Iterator[tuple[int | None, list[Record] | str]]:
     """The records of each request in a file, or what is wrong with it, and its line."""
-    if not _JSON_START.match(next(decoded([data[:_HEAD_BYTES]]), "")):
+    if json_opening(data) is None:
         try:
             yield from ((None, _protobuf_records(message)) for message in _messages(data))
         except ValueError as error:
