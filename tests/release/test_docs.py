@@ -78,7 +78,8 @@ def faults_of(line, is_whole):
         for words in commands_in(line):
             check_command(words, is_whole)
     except Exception as error:
-        return [f"{line}: {error!r}"]
+        cause = str(error).partition("\n")[0] or type(error).__name__
+        return [f"{line}: {cause}"]
     return []
 
 

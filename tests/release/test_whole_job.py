@@ -42,7 +42,7 @@ class Reader:
 
     def __init__(self, stack):
         lines = Page(ROOT / "docs" / "quick-start.md").shell_lines()
-        self.lines = lines[lines.index("cd examples/quick_start") + 1 :]
+        self.lines = lines[lines.index("pip install ../.. openai") + 1 :]
         self.own = {"8080": str(free_port()), "4318": str(free_port())}
         self.variables = {"SIDECAR_PROXY_PORT": self.own["4318"]}
         self._stack = stack
@@ -96,7 +96,7 @@ def reader(broker, upstream, monkeypatch):
         return web.Response()
 
     upstream.answer = take_alert
-    outputs = shutil.ignore_patterns("audit", "data", "runs")
+    outputs = shutil.ignore_patterns(".venv", "audit", "data", "runs")
     monkeypatch.chdir(shutil.copytree(ROOT / "examples" / "quick_start", "job", ignore=outputs))
     monkeypatch.delenv("SIDECAR_DATA_DIR")
     with ExitStack() as stack:
