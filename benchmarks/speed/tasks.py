@@ -1,7 +1,6 @@
 """A simulated agent and its model. The task's number and step decide what both say.
 
-Tasks take three calls, in each API in turn, whole and streamed. Responses calls are chained, and
-one task in twenty is abandoned.
+Tasks take three calls, in each API in turn, whole and streamed. Responses calls are chained.
 """
 
 import json
@@ -51,11 +50,11 @@ def _exchange(api, message, output):
     return [body["candidates"][0]["content"], {"role": "user", "parts": [result]}]
 
 
-async def run_task(session, url, task, sent):
+async def run_task(session, url, task, sent, abandons):
     api, text = APIS[task % len(APIS)], f"Look up order {task}."
     history = [{"role": "user"} | ({"parts": [text]} if api == "gemini" else {"content": text})]
     request = {"model": "m"}
-    for step in range(1 if task // len(APIS) % 20 == 0 else STEPS):
+    for step in range(1 if abandons and task // len(APIS) % 20 == 0 else STEPS):
         if step:
             history += _exchange(api, _message(task, step - 1), f"Item {task}-{step}. " * 80)
         sent["calls"] += 1
