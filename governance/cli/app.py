@@ -78,6 +78,13 @@ class _LazyCommands(TyperGroup):
             _add_shared_flags(command)
         return super().resolve_command(ctx, args)
 
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except typer.BadParameter as error:  # Typer passes on Pydantic's preamble.
+            error.message = error.message.removeprefix("Value error, ")
+            raise
+
 
 def _show_version(wanted: bool) -> None:
     if wanted:

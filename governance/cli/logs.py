@@ -85,7 +85,10 @@ class LogRun:
                 self._tell(f"The first: {self._first_error}", "red")
             raise typer.Exit(2)
         if not left_out.has_seen_log:
-            raise InputError("found no logs in a known format (docs/logs.md lists them)")
+            raise InputError(
+                "found no logs in a known format (docs/logs.md lists them)",
+                ", ".join(map(str, self.paths)),
+            )
 
     def _tell(self, text: str, style: str = "dim") -> None:
         self._console.print(plain(text, style), soft_wrap=True)

@@ -9,6 +9,8 @@ from typing import Self
 HEADER = struct.Struct("<III")
 """The lengths of a frame's facts, request and reply."""
 
+_SMALL_BYTES = 16 << 10
+
 
 @dataclass(slots=True)
 class Capture:
@@ -31,7 +33,9 @@ class Capture:
     def frame(self) -> list[bytes]:
         facts = marshal.dumps(_read_facts(self))
         sizes = HEADER.pack(len(facts), sum(map(len, self.request)), sum(map(len, self.reply)))
-        return [sizes + facts, *self.request, *self.reply]
+        pieces = [sizes + facts, *self.request, *self.reply]
+        # Whole, a small frame takes less room in the queue. A large one isn't worth the copy.
+        return [b"".join(pieces)] if sum(map(len, pieces)) < _SMALL_BYTES else pieces
 
     @classmethod
     def from_frame(cls, facts: bytes, request: bytes, reply: bytes) -> Self:
