@@ -4,23 +4,22 @@ Each part of the product declares its own `Section`. The field `url` of the sect
 is the variable `SIDECAR_CLICKHOUSE_URL`, and the key `url` in the file's `[clickhouse]` table.
 """
 
-import json
 import os
 import re
 import tomllib
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Self, get_origin
+from typing import Annotated, Any, ClassVar, Self
 
 from platformdirs import user_data_path
-from pydantic import (
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
-    Field,
-    SecretStr,
-    ValidationError,
-    field_validator,
+from pydantic import BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    NoDecode,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+    SettingsError,
 )
 
 from sidecar.errors import InputError, describe_invalid
@@ -54,24 +53,38 @@ def split_commas(value: object) -> object:
     return [value] if type(value) is int else value
 
 
-Names = Annotated[tuple[str, ...], BeforeValidator(split_commas)]
+Names = Annotated[tuple[str, ...], NoDecode, BeforeValidator(split_commas)]
 """A list in the file, and comma-separated in a variable."""
 
 
-class Section(BaseModel):
+class Section(BaseSettings):
     """A group of settings. `load` reads every source; the constructor reads none."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", validate_default=True, defer_build=True)
+    model_config = SettingsConfigDict(frozen=True, extra="forbid", defer_build=True)
     table: ClassVar[str] = ""
     prose: ClassVar[tuple[str, ...]] = ()
     """Lists whose items may hold commas, so that the file must give them in brackets."""
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        return (init_settings,)
 
     @classmethod
     def load(cls, **flags: Any) -> Self:
         """Read the section. A flag that is None was not given."""
         prefix = f"SIDECAR_{cls.table.upper()}_" if cls.table else "SIDECAR_"
         path, from_file = cls._read_table()
-        from_variables = cls._read_variables(prefix)
+        try:
+            from_variables = EnvSettingsSource(cls, env_prefix=prefix, env_ignore_empty=True)()
+        except SettingsError as error:
+            raise InputError(f"a {prefix}* variable must hold JSON: {error}") from None
         from_flags = {name: value for name, value in flags.items() if value is not None}
         try:
             return cls(**(from_file | from_variables | from_flags))
@@ -83,21 +96,6 @@ class Section(BaseModel):
             elif name in from_file and name not in from_flags:
                 place = f"{path} [{cls.table}]" if cls.table else str(path)
             raise InputError(describe_invalid(error), place) from None
-
-    @classmethod
-    def _read_variables(cls, prefix: str) -> dict[str, Any]:
-        # pydantic-settings would do this, for 6 MB in each process and a tenth of a command's time.
-        given = {name.upper(): text for name, text in os.environ.items() if text}
-        values = {}
-        for name, field in cls.model_fields.items():
-            if text := given.get(variable := prefix + name.upper()):
-                try:
-                    values[name] = (
-                        json.loads(text) if get_origin(field.annotation) is dict else text
-                    )
-                except (ValueError, RecursionError) as error:
-                    raise InputError(f"must hold a JSON object: {error}", variable) from None
-        return values
 
     @classmethod
     def _read_table(cls) -> tuple[Path, dict[str, Any]]:
@@ -176,7 +174,7 @@ class Settings(Section):
     keep_share: float = Field(0.1, ge=0, le=1)
     """The share of unflagged live tasks whose transcripts are kept."""
     abandon_after_seconds: float = Field(1800, gt=0)
-    context_buckets: Annotated[tuple[int, ...], BeforeValidator(split_commas)] = (
+    context_buckets: Annotated[tuple[int, ...], NoDecode, BeforeValidator(split_commas)] = (
         8_000,
         32_000,
         64_000,

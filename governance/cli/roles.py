@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import os
+import sys
 from collections.abc import Callable
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
@@ -106,6 +107,9 @@ def role_command(roles: Role, description: str | None) -> typer.Typer:
             _announcer(configure_logs().format == "json"),
         )
         _check(plan)
+        if Role.PROXY in roles:
+            # A relayed call waits this long for the interpreter whenever another thread has it.
+            sys.setswitchinterval(0.001)
         run(_run_until_stopped(plan))
 
     return app
