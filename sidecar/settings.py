@@ -84,7 +84,8 @@ class Section(BaseSettings):
         try:
             from_variables = EnvSettingsSource(cls, env_prefix=prefix, env_ignore_empty=True)()
         except SettingsError as error:
-            raise InputError(f"a {prefix}* variable must hold JSON: {error}") from None
+            variable = prefix + str(error).partition('"')[2].partition('"')[0].upper()
+            raise InputError(f"must hold a JSON object: {error.__cause__}", variable) from None
         from_flags = {name: value for name, value in flags.items() if value is not None}
         try:
             return cls(**(from_file | from_variables | from_flags))

@@ -30,7 +30,7 @@ def measure(folder, options):
     for record in records:
         payloads[_TABLES[isinstance(record, Content)]].append(record.model_dump_json().encode())
     total = len(records)
-    gc.set_threshold(50_000)  # As the `sidecar` command does.
+    gc.set_threshold(10_000)  # As the `sidecar` command does.
 
     broker = ApacheKafka(folder / "kafka")
     try:

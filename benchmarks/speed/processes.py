@@ -1,10 +1,12 @@
 """Starts servers, and reads what they and their children use."""
 
 import os
+import re
 import subprocess
 import sys
 import time
 import urllib.request
+from collections import Counter
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +20,9 @@ from tests.support.shared import ROOT
 SIDECAR = Path(sys.executable).with_name("sidecar")
 
 _START_SECONDS = 300
+_MAPPING = re.compile(
+    r"^[0-9a-f]+-[0-9a-f]+(?: \S+){4} *([^\n]*).*?^Rss: +(\d+).*?^Anonymous: +(\d+)", re.M | re.S
+)
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
@@ -28,7 +33,20 @@ class Server:
     start_seconds: float
 
     def megabytes(self):
-        """Resident memory, summed over processes: pages that they share count for each."""
+        """Resident memory. A library that several of its processes map counts once."""
+        private, files = 0, Counter()
+        for pid in _family(self.pid):
+            own = Counter()
+            for path, resident, anonymous in _MAPPING.findall(
+                Path(f"/proc/{pid}/smaps").read_text()
+            ):
+                private += int(anonymous)
+                own[path] += int(resident) - int(anonymous)
+            files |= own
+        return (private + files.total()) / 1024
+
+    def summed_megabytes(self):
+        """As `ps` shows it, where such a library counts for each process."""
         pages = sum(int(Path(f"/proc/{p}/statm").read_text().split()[1]) for p in _family(self.pid))
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 

@@ -11,7 +11,7 @@ import uvloop
 
 from benchmarks.speed import peers
 from benchmarks.speed.figures import Figure, quantile
-from benchmarks.speed.processes import assessed_calls, mock, open_spool, sidecar
+from benchmarks.speed.processes import Server, assessed_calls, mock, open_spool, sidecar
 from benchmarks.speed.traffic import large_chat, request, small_chat
 
 CONNECTIONS = 32
@@ -87,13 +87,17 @@ async def _figures(servers, spool, scale):
         work = f"Proxy, requests on {CONNECTIONS} connections"
         figures.append(Figure(work, "/s", rates["ours"], "relay", rates["relay"], at_least=0.4))
         if "LiteLLM" in rates:
-            figures.append(Figure(work, "/s", rates["ours"], "LiteLLM", rates["LiteLLM"], None, 15))
+            figures.append(
+                Figure(work, "/s", rates["ours"], "LiteLLM", rates["LiteLLM"], at_least=15)
+            )
         tails = await _tails_beside_large_calls(client, small, large, scale)
         work = "Proxy, small calls' p99 while 800 KB calls flow"
         figures.append(Figure(work, "ms", tails["ours"], "relay", tails["relay"], at_most=3))
-    memory = {name: server.megabytes() for name, server in servers.items()}
-    work = "Proxy and its children, memory after all that"
-    return [*figures, Figure(work, "MB", memory["ours"], "LiteLLM", memory.get("LiteLLM"), 1 / 3)]
+    for work, read in (("", Server.megabytes), (", as `ps` adds it up", Server.summed_megabytes)):
+        used = {name: read(server) for name, server in servers.items()}
+        work = f"Proxy, memory after all that{work}"
+        figures.append(Figure(work, "MB", used["ours"], "LiteLLM", used.get("LiteLLM"), 1 / 3))
+    return figures
 
 
 async def _latencies(client, bodies, calls_a_round, until=1):

@@ -115,7 +115,7 @@ def root_command() -> Any:
 def main() -> None:
     # Imports and batches make many objects and few cycles, and the last collection frees nothing
     # that the system wouldn't.
-    gc.set_threshold(50_000)
+    gc.set_threshold(10_000)
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has an agent's letters.
         sys.stdout.reconfigure(errors="replace")

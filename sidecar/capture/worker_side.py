@@ -64,7 +64,7 @@ class Pipes:
 def collect_garbage_rarely() -> None:
     """A batch is many small objects that die together, without the collector's help."""
     gc.freeze()
-    gc.set_threshold(50_000)
+    gc.set_threshold(10_000)
 
 
 def log_fault(error: Exception) -> None:

@@ -4,6 +4,7 @@ import secrets
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from sys import intern
 
 from sidecar.capture.live.call import Call
 from sidecar.capture.live.delegation import find_parent, note_prompts
@@ -90,7 +91,7 @@ class Finder:
         else:
             self._histories.drop(task.id)
         if found.compacts and is_answered:
-            self._memory.remember(found.compacts, found.compacts.keys + position.summary_keys())
+            self._memory.remember(found.compacts, position.summary_keys(), keeps_others=True)
 
     def _retried(self, call: Call, position: Position) -> Found | None:
         task = self._memory.latest(f"failed {position.attempt}")
@@ -118,7 +119,7 @@ class Finder:
             return None
         missing = task.replies - count_replies(position.steps[position.start : anchor + 1])
         # Old tool results are often blanked, which only an id can tell from another user's task.
-        is_edited = keys[0] not in task.keys and has_unique_ids(position.steps[anchor])
+        is_edited = not task.has_key(keys[0]) and has_unique_ids(position.steps[anchor])
         held = self._histories.get(task.id) if missing > 0 or (is_edited and not missing) else None
         if held and (end := last_reply(held)) is not None:
             return _spliced(task, position, held[: end + 1], position.steps[anchor + 1 :])
@@ -223,13 +224,15 @@ class Finder:
             parent_task_id=call.origin.parent_task_id,
             release=call.origin.release or template,
             agent=call.origin.agent,
-            client=call.client,
+            client=intern(call.client),
             template=template,
         )
 
 
 def _template(call: Call, position: Position) -> str | None:
-    return fingerprint(Transcript(position.steps, tools=call.request.tools))
+    """Interned, like the client, since thousands of remembered tasks share it."""
+    template = fingerprint(Transcript(position.steps, tools=call.request.tools))
+    return template and intern(template)
 
 
 def _as_sent(task: LiveTask, position: Position, answered: int | None) -> Found:

@@ -1,7 +1,7 @@
 """The bounded memory of live tasks. It holds keys and counts: their text is in `histories`."""
 
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
@@ -21,7 +21,8 @@ class LiveTask:
     stopped_at: datetime | None = None
     """Set while a recorded stop stands."""
     is_escalated: bool = False
-    keys: list[str] = field(default_factory=list)
+    filed_under: tuple[int, ...] = ()
+    """The hashes of its keys, which take half the room."""
 
     agent: str | None = None
     client: str = ""
@@ -45,6 +46,9 @@ class LiveTask:
     answered_interjection: bool = False
     """It stopped to answer a message that came in mid-work, which may have asked for a summary."""
 
+    def has_key(self, key: str) -> bool:
+        return hash(key) in self.filed_under
+
 
 class Memory:
     """Finds tasks by key. Tasks with identical histories share a key, and take turns at it."""
@@ -52,7 +56,7 @@ class Memory:
     def __init__(self, capacity: int, on_eviction: Callable[[str], None]) -> None:
         self._on_eviction = on_eviction
         self._capacity = capacity
-        self._by_key: dict[str, list[LiveTask]] = {}
+        self._by_hash: dict[int, list[LiveTask]] = {}
         # Apart, so that a flood of one-call chats can't push out a task that waits on a slow tool.
         self._running: OrderedDict[LiveTask, None] = OrderedDict()
         self._stopped: OrderedDict[LiveTask, None] = OrderedDict()
@@ -60,37 +64,46 @@ class Memory:
     def __len__(self) -> int:
         return len(self._running) + len(self._stopped)
 
-    def remember(self, task: LiveTask, keys: list[str]) -> None:
-        """File a task under these keys, in place of those that it had."""
+    def remember(self, task: LiveTask, keys: list[str], *, keeps_others: bool = False) -> None:
+        """File a task under these keys, as a rule in place of those that it had."""
         self._forget(task)
-        task.keys = list(dict.fromkeys(keys))
-        for key in task.keys:
-            self._by_key.setdefault(key, []).append(task)
+        kept = task.filed_under if keeps_others else ()
+        task.filed_under = tuple(dict.fromkeys([*kept, *map(hash, keys)]))
+        for each in task.filed_under:
+            if tasks := self._by_hash.get(each):
+                tasks.append(task)
+            else:
+                self._by_hash[each] = [task]
         shelf = self._stopped if task.stopped_at else self._running
         shelf[task] = None
         if len(shelf) > self._capacity:
             self._forget(oldest := next(iter(shelf)))
+            oldest.filed_under = ()
             self._on_eviction(oldest.id)
 
     def longest_waiting(self, keys: list[str]) -> LiveTask | None:
         """The task whose turn it is under the first key that has any."""
-        for key in keys:
-            if tasks := self._by_key.get(key):
-                tasks.append(tasks.pop(0))
-                return tasks[-1]
-        return None
+        if tasks := self._under_first_of(keys):
+            tasks.append(tasks.pop(0))
+        return tasks[-1] if tasks else None
 
     def latest(self, *keys: str) -> LiveTask | None:
-        return next((self._by_key[k][-1] for k in keys if k in self._by_key), None)
+        return tasks[-1] if (tasks := self._under_first_of(keys)) else None
 
     def newest(self, key: str, most: int) -> list[LiveTask]:
-        return self._by_key.get(key, [])[: -most - 1 : -1]
+        return self._under_first_of([key])[: -most - 1 : -1]
+
+    def _under_first_of(self, keys: Iterable[str]) -> list[LiveTask]:
+        for key in keys:
+            if tasks := self._by_hash.get(hash(key)):
+                return tasks
+        return []
 
     def _forget(self, task: LiveTask) -> None:
         self._running.pop(task, None)
         self._stopped.pop(task, None)
-        for key in task.keys:
-            self._by_key[key].remove(task)
-            if not self._by_key[key]:
-                del self._by_key[key]
-        task.keys = []
+        for each in task.filed_under:
+            tasks = self._by_hash[each]
+            tasks.remove(task)
+            if not tasks:
+                del self._by_hash[each]
