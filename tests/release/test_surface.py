@@ -17,7 +17,6 @@ from governance.cli.app import root_command
 from governance.store.migrate import migrations
 from offline_eval import folder
 from sidecar.capture.otlp import staging
-from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.port import agent_port
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery import spool
@@ -122,7 +121,7 @@ async def test_the_agents_port(data_dir, upstream, monkeypatch):
     proxy = ProxySettings(port=0, upstreams={"NAME": upstream.url}, token=value)
     body = {"model": "m", "messages": [{"role": "user", "content": "Hello."}]}
     async with (
-        agent_port(Settings(data_dir=data_dir), proxy, OtlpSettings(preload=False)) as url,
+        agent_port(Settings(data_dir=data_dir), proxy) as url,
         aiohttp.ClientSession() as http,
         http.post(f"{url}{prefixes}/v1/chat/completions", json=body, headers=headers) as reply,
     ):
