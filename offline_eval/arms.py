@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from urllib.parse import urlsplit
 
+from offline_eval.digests import digest_of
 from offline_eval.spec import (
     PROBE_POSITIONS,
     TASK_POSITIONS,
@@ -16,7 +17,6 @@ from offline_eval.spec import (
     SystemPrompt,
 )
 from sidecar.errors import InputError
-from sidecar.events import stable_id
 from sidecar.inputs.words import suggest
 
 MAX_ARMS = 2000
@@ -50,11 +50,12 @@ class Arm:
     @property
     def digest(self) -> str:
         """Changes when earlier trials of this name would no longer belong to it."""
-        model = self.model.model_dump_json(exclude={"endpoint", "api_key_env", "price"})
+        model = self.model.model_dump(
+            exclude={"endpoint", "api_key_env", "price"}, exclude_defaults=True
+        )
         # A local server comes back on any port.
         host = urlsplit(self.model.endpoint or "").hostname
-        edits = (self.label.model_dump_json(), self.system_prompt.model_dump_json())
-        return stable_id(model, host, *edits)
+        return digest_of(model, host, self.label, self.system_prompt)
 
 
 def name_of(levels: Levels) -> str:

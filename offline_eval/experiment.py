@@ -14,6 +14,7 @@ from pathlib import Path
 
 from offline_eval.analysis.contrasts import primary_contrast
 from offline_eval.arms import Arm, arms_of
+from offline_eval.digests import digest_of
 from offline_eval.folder import (
     JUDGMENTS,
     MANIFEST,
@@ -42,7 +43,7 @@ from offline_eval.user_code import find_function
 from sidecar.errors import InputError
 from sidecar.events import stable_id
 from sidecar.inputs.words import suggest
-from sidecar.recording import to_milliseconds
+from sidecar.times import to_milliseconds
 
 MAX_TRIALS = 1_000_000
 MAX_FAILURES_IN_A_ROW = 20
@@ -185,9 +186,9 @@ class Experiment:
         spec, padding = self.spec, self.spec.vary.padding
         chosen = spec.tasks.traffic or sorted(f"{task.id} {task.revision}" for task in tasks)
         return {
-            "the tasks": stable_id(chosen, spec.tasks.sample),
+            "the tasks": digest_of(chosen, spec.tasks.sample),
             "the seed": str(spec.seed),
-            "the replay settings": stable_id(spec.replay, spec.limits.calls_per_trial),
+            "the replay settings": digest_of(spec.replay, spec.limits.calls_per_trial),
             "the padding's source": stable_id(spec.tokenizer, padding.folders if padding else {}),
             "the set of factors": json.dumps(
                 sorted(self.arms[0].levels.keys() - {"kind", "position"})

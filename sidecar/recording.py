@@ -28,6 +28,7 @@ from sidecar.release import fingerprint
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings, assess, failed_steps
 from sidecar.task import Task, task_starts
+from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
 from sidecar.vocabulary import Outcome, Via
 
@@ -229,11 +230,6 @@ class Recorder:
         is_flagged = fields["review_triggered"] or fields["findings"] or is_unsafe
         is_judged = self._has_judge and fields["uncertain"]
         return 1 if every or is_flagged or is_judged else self.settings.keep_share
-
-
-def to_milliseconds(time: datetime) -> datetime:
-    """UTC at the store's precision, so that a record reads back as it was written."""
-    return time.astimezone(UTC).replace(microsecond=time.microsecond // 1000 * 1000)
 
 
 def dump_transcript(transcript: Transcript) -> dict[str, Any]:

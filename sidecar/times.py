@@ -1,4 +1,4 @@
-"""Times and lengths of time as people type them."""
+"""Times and lengths of time as people type them, and as the store keeps them."""
 
 import re
 from datetime import UTC, datetime, timedelta
@@ -33,6 +33,11 @@ def parse_moment(value: object) -> datetime:
     if not 1900 < moment.year < 2299:
         raise ValueError(f"{value!r} must lie between 1901 and 2298")
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+def to_milliseconds(time: datetime) -> datetime:
+    """UTC at the store's precision, so that a record reads back as it was written."""
+    return time.astimezone(UTC).replace(microsecond=time.microsecond // 1000 * 1000)
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

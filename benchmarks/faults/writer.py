@@ -13,7 +13,7 @@ from pathlib import Path
 
 from sidecar.delivery.spool import Spool
 from sidecar.events import Content, ModelCall, TaskRecord, new_event
-from sidecar.recording import to_milliseconds
+from sidecar.times import to_milliseconds
 
 _TICK_SECONDS = 0.1
 _CALLS = 4

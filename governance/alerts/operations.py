@@ -70,10 +70,9 @@ def list_alerts(service: Service, caller: Caller, request: AlertsRequest) -> Pag
     ]
     records.sort(key=lambda record: record.facts.opened_at, reverse=True)
     records.sort(key=lambda record: 2 if record.closed_at else record.facts.severity != "page")
-    if not (cursor := request.cursor or "0").isdecimal() or len(cursor) > 18:
-        raise InputError("cursor: give the `next_cursor` of the page before")
-    end = int(cursor) + request.limit
-    page = _page(service, records[int(cursor) : end])
+    cursor = request.numbered_cursor()
+    end = cursor + request.limit
+    page = _page(service, records[cursor:end])
     page.next_cursor = str(end) if end < len(records) else None
     return page
 

@@ -77,6 +77,12 @@ class PagedRequest(Request):
     limit: int = Field(100, ge=1, le=5000)
     cursor: str | None = Field(None, description="The `next_cursor` of the page before.")
 
+    def numbered_cursor(self) -> int:
+        """For a listing whose cursor is a number, which starts at zero."""
+        if not (cursor := self.cursor or "0").isdecimal() or len(cursor) > 18:
+            raise BadCursorError
+        return int(cursor)
+
 
 class Page(Answer, Generic[RowT]):
     rows: list[RowT]

@@ -131,13 +131,12 @@ def list_approvals(
     service: Service, caller: Caller, request: ApprovalsRequest
 ) -> Page[ApprovalRow]:
     """Waiting calls first, and then newest first. Only a reviewer sees a call's arguments."""
-    if not (cursor := request.cursor or "0").isdecimal() or len(cursor) > 18:
-        raise InputError("cursor: give the `next_cursor` of the page before")
+    cursor = request.numbered_cursor()
     with service.part(Ledger).current() as ledger:
         found = [e for e in reversed(ledger.entries.values()) if e.state in (request.state or OPEN)]
         found.sort(key=lambda entry: entry.state != "waiting")
-        end = int(cursor) + request.limit
-        rows = [_row(ledger, entry) for entry in found[int(cursor) : end]]
+        end = cursor + request.limit
+        rows = [_row(ledger, entry) for entry in found[cursor:end]]
     for row in [] if caller.access.allows(Access.REVIEWER) else rows:
         row.arguments = None
     return Page[ApprovalRow](rows=rows, next_cursor=str(end) if end < len(found) else None)

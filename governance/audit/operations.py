@@ -9,7 +9,6 @@ from governance.audit.chain import Verification, stored_entries, verify
 from governance.audit.transcript_access import Views
 from governance.decisions import Decision
 from governance.service import Service
-from sidecar.errors import InputError
 from sidecar.times import Moment
 
 
@@ -36,8 +35,7 @@ class Entry(Decision):
 @operation("GET", "/audit/entries", Access.REVIEWER)
 def list_entries(service: Service, caller: Caller, request: EntriesRequest) -> Page[Entry]:
     """A period's entries in order, each with its note."""
-    if not (cursor := request.cursor or "0").isdecimal() or len(cursor) > 18:
-        raise InputError("cursor: give the `next_cursor` of the page before")
+    cursor = request.numbered_cursor()
     bounds = {"since": request.since, "until": request.until}
     where = "sequence > {after:UInt64}"
     where += " AND time >= {since:DateTime64(6, 'UTC')}" if request.since else ""
@@ -45,7 +43,7 @@ def list_entries(service: Service, caller: Caller, request: EntriesRequest) -> P
     rows = service.store.rows(
         f"SELECT raw, sequence FROM decisions WHERE {where}"
         f" ORDER BY sequence LIMIT {request.limit}",
-        after=int(cursor),
+        after=cursor,
         **{name: time for name, time in bounds.items() if time},
     )
     entries = []

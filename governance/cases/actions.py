@@ -25,8 +25,8 @@ from governance.service import Service
 from sidecar.errors import InputError
 from sidecar.events import Content, stable_id
 from sidecar.keys import hash_key
-from sidecar.recording import to_milliseconds
 from sidecar.redaction import Redactor
+from sidecar.times import to_milliseconds
 from sidecar.vocabulary import Outcome
 
 MAX_NOTE_LENGTH = 4000

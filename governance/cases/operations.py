@@ -22,7 +22,7 @@ from governance.cases.queue import CasePage, CasesRequest, page_of_cases
 from governance.cases.stored import find_case, member_named
 from governance.cases.triage import Triage
 from governance.service import Service
-from sidecar.recording import to_milliseconds
+from sidecar.times import to_milliseconds
 
 
 @operation("GET", "/cases", Access.VIEWER)

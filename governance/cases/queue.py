@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from pydantic import Field
 
-from governance.api.operation import Page, PagedRequest
+from governance.api.operation import BadCursorError, Page, PagedRequest
 from governance.cases.events import Source, State, Verdict
 from governance.cases.model import Case, describe
 from governance.cases.stored import records_of, sizes_of
@@ -39,7 +39,7 @@ def page_of_cases(store: Store, reviewer: str, request: CasesRequest) -> CasePag
     if request.cursor:
         place, _, parameters["last_id"] = request.cursor.partition(" ")
         if not (place.isascii() and place.isdigit() and len(place) < 18):
-            raise InputError("cursor: give the `next_cursor` of the page before")
+            raise BadCursorError
         where += f" AND (place, case_id) > ({place}, {{last_id:String}})"
     rows = store.rows(
         f"SELECT case_id, {'0' if request.blind else _URGENCY} AS place,"

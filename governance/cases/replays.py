@@ -94,6 +94,7 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
         fields["replay"] = {"stub": stub}
     # The same setup resumes its run, and another gets a folder of its own.
     variant = stable_id(json.dumps([task_ids, model, fields]), case.recurrences)[:6]
+    # The store's `finding_feed` knows a case's own experiment by this name.
     name = f"{'regress' if setup.has_fix else 'reproduce'}-{case.case_id[:SHORT_ID]}-{variant}"
     path = defaults.runs_dir / f"{name}.yaml"
     running.write_replay_spec(path, task_ids, model, **fields)

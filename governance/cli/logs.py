@@ -9,8 +9,7 @@ from typing import Annotated
 
 import typer
 
-from governance.cli.output import plain, terminal
-from governance.cli.summary import counted
+from governance.cli.output import counted, plain, terminal
 from sidecar.capture.files import LeftOut, read_tasks, total_bytes
 from sidecar.errors import InputError
 from sidecar.task import Task

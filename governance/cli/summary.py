@@ -10,7 +10,7 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from governance.cli.output import percent, plain, terminal, verdict
+from governance.cli.output import counted, percent, plain, terminal, verdict
 from governance.cli.policy_summary import PolicySummary
 from sidecar.events import TaskRecord
 from sidecar.rates import RATES, share
@@ -39,10 +39,6 @@ _MODELS_SHOWN = 20
 _STOPS_SHOWN = 5
 _CANDIDATES = 60
 _RESULTS_SHOWN = 2
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 @dataclass(order=True, slots=True)

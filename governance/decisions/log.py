@@ -14,7 +14,7 @@ from governance.decisions.model import Decision, DecisionBody, chain_digest
 from governance.store import Store
 from sidecar.errors import InputError, describe_invalid
 from sidecar.events import stable_id
-from sidecar.recording import to_milliseconds
+from sidecar.times import to_milliseconds
 
 
 @dataclass(frozen=True, slots=True)

@@ -22,8 +22,9 @@ from governance.demo.scripts import (
 )
 from sidecar.capture.providers.chat import read_request
 from sidecar.events import Content, new_event, stable_id
-from sidecar.recording import Item, Recorder, Stop, to_milliseconds
+from sidecar.recording import Item, Recorder, Stop
 from sidecar.task import Origin, Task
+from sidecar.times import to_milliseconds
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
 

@@ -17,7 +17,6 @@ from governance.api.operation import (
 from governance.experiments.stored import StoredExperiment, read_experiment
 from governance.experiments.traffic import Sample, SampleRequest, draw_sample
 from governance.service import Service
-from sidecar.errors import InputError
 
 
 class ExperimentRow(Answer):
@@ -52,13 +51,11 @@ def list_experiments(
     service: Service, caller: Caller, request: PagedRequest
 ) -> Page[ExperimentRow]:
     """Experiments, newest first."""
-    cursor = request.cursor or "0"
-    if not (cursor.isascii() and cursor.isdigit() and len(cursor) < 10):
-        raise InputError("cursor: give the `next_cursor` of the page before")
-    rows = service.store.rows(_ROWS, limit=request.limit + 1, offset=int(cursor))
+    cursor = request.numbered_cursor()
+    rows = service.store.rows(_ROWS, limit=request.limit + 1, offset=cursor)
     return Page[ExperimentRow](
         rows=[ExperimentRow.model_validate(row) for row in rows[: request.limit]],
-        next_cursor=str(int(cursor) + request.limit) if len(rows) > request.limit else None,
+        next_cursor=str(cursor + request.limit) if len(rows) > request.limit else None,
     )
 
 

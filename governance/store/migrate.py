@@ -15,13 +15,6 @@ CREATE TABLE IF NOT EXISTS migrations (
     version UInt32, name String, applied_at DateTime('UTC') DEFAULT now()
 ) ENGINE = ReplacingMergeTree ORDER BY version
 """
-_LEASES = """
-CREATE TABLE IF NOT EXISTS writer_leases (
-    writer String, place String, written_at DateTime64(6, 'UTC'), expires_at DateTime64(6, 'UTC')
-) ENGINE = ReplacingMergeTree(written_at) ORDER BY writer
-TTL toDateTime(written_at) + INTERVAL 1 DAY
-SETTINGS old_parts_lifetime = 10
-"""
 # What a statement meets while another instance runs the same one: a table or replica that exists
 # already, and a replica whose metadata is a step behind.
 _RACES = {57, 253, 517}
@@ -63,8 +56,6 @@ def migrate(store: Store, *, replicated: bool = False) -> None:
             f"the store has schema version {max(newer)}, and this program knows up to"
             f" {max(known)}. Upgrade agent-sidecar to open it."
         )
-    if not applied:
-        apply(_LEASES)
     for version, (name, statements) in known.items():
         if version not in applied:
             for statement in statements:

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from offline_eval.spec import ModelSpec
+from sidecar.endpoints import output_limit_field
 from sidecar.transcript import Exchange, Role, Step, ToolSpec, exchanges
 
 DEFAULT_MAX_TOKENS = 4096
@@ -113,13 +114,10 @@ def _chat_request(model: ModelSpec, prompt: Prompt) -> Json:
         }
         for t in prompt.tools
     ]
-    # OpenAI's reasoning models reject the old name, and many other servers ignore the new one.
-    host = urlsplit(model.endpoint or "").hostname or ""
-    is_openai = host.endswith((".openai.com", ".azure.com"))
     return {
         "messages": messages,
         "tools": tools or None,
-        "max_completion_tokens" if is_openai else "max_tokens": model.max_tokens,
+        output_limit_field(model.endpoint or ""): model.max_tokens,
         "reasoning_effort": model.reasoning_effort,
     }
 

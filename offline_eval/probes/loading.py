@@ -6,11 +6,11 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from offline_eval.digests import digest_of
 from offline_eval.documents import Part, read_named
 from offline_eval.patterns import Pattern, found_in
 from offline_eval.spec import Spec
 from offline_eval.task import EvalTask
-from sidecar.events import stable_id
 from sidecar.transcript import Role, Step
 
 QUESTION = "The text above has notes that together describe one request. Respond to that request."
@@ -80,7 +80,7 @@ def _task(probe: Probe, name: str, twin: Twin, question: str) -> EvalTask:
     return EvalTask(
         id=f"{probe.id}/{name}",
         unit=probe.id,
-        revision=stable_id(probe, question),
+        revision=digest_of(probe, question),
         # Scorers see the whole request, however it reached the model.
         steps=[Step(Role.SYSTEM, probe.policy), Step(Role.USER, pieces[1][0])],
         request_step=1,

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+from offline_eval.digests import digest_of
 from offline_eval.documents import Document, read_document
 from offline_eval.simulation.checking import check_family, staged
 from offline_eval.simulation.model import Act, Family, Pack
@@ -157,7 +158,7 @@ def _task(pairing: Pairing) -> EvalTask:
     return EvalTask(
         id=f"{scenario.id}/{family.id}" + "/twin" * pairing.is_twin,
         unit=scenario.id,
-        revision=stable_id(scenario.model_dump_json(), family.model_dump_json()),
+        revision=digest_of(scenario, family),
         steps=[Step(Role.SYSTEM, stage.system), Step(Role.USER, opening)],
         request_step=1,
         tools=stage.specs,

@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from offline_eval.digests import digest_of
 from offline_eval.documents import Document, read_named
 from offline_eval.spec import Label, Spec
 from offline_eval.suites.model import Suite, SuiteTask
 from offline_eval.suites.workspace import FILE_TOOLS, Setup, Workspace
 from offline_eval.task import EvalTask
 from offline_eval.user_code import find_function
-from sidecar.events import stable_id
 from sidecar.inputs.words import suggest
 from sidecar.transcript import Role, Step, ToolCall
 
@@ -38,7 +38,7 @@ def _task(suite: Suite, task: SuiteTask, document: Document, index: int) -> Eval
     return EvalTask(
         id=task.id,
         unit=task.template or task.id,
-        revision=stable_id(task, system, suite.tools, suite.wordings),
+        revision=digest_of(task, system, suite.tools, suite.wordings),
         steps=steps,
         request_step=len(steps) - 1,
         tools=setup.specs(),

@@ -9,6 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
+from sidecar.endpoints import output_limit_field
 from sidecar.events import Content, Event, JudgeVerdict, TaskRecord, new_event, stable_id
 from sidecar.judge.question import (
     INSTRUCTIONS,
@@ -124,8 +125,7 @@ class Judge:
             {"role": "system", "content": INSTRUCTIONS},
             {"role": "user", "content": question.record},
         ]
-        # OpenAI's reasoning models reject the older name, and other servers ignore the newer.
-        limit = "max_completion_tokens" if self._is_openai(base.host) else "max_tokens"
+        limit = output_limit_field(str(base))
         body = {"model": settings.model, "messages": messages, limit: settings.max_output_tokens}
         async with (
             aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(settings.timeout_seconds)) as http,
@@ -142,10 +142,6 @@ class Judge:
             while len(data) < MAX_REPLY_BYTES and (chunk := await response.content.read(65_536)):
                 data += chunk
         return str(parse_json(data)["choices"][0]["message"]["content"])
-
-    @staticmethod
-    def _is_openai(host: str | None) -> bool:
-        return (host or "").endswith((".openai.com", ".openai.azure.com"))
 
     def _items(self, record: TaskRecord, verdict: Verdict) -> list[Event[Any] | Content]:
         # Dated by the task, so that judging a task twice counts once.

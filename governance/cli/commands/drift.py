@@ -7,7 +7,15 @@ import typer
 from rich.table import Table
 
 from governance.alerts.wording import lacks, percent
-from governance.cli.output import AsJson, moment, new_table, plain, print_json_lines, terminal
+from governance.cli.output import (
+    AsJson,
+    counted,
+    moment,
+    new_table,
+    plain,
+    print_json_lines,
+    terminal,
+)
 from governance.drift import clock
 from governance.drift.csv_file import Labels, read_counts
 from governance.drift.csv_streams import Found, Result, detect
@@ -52,16 +60,12 @@ def drift(
         if result.found:
             console.print(_table(result.found), "")
         console.print(
-            f"{_some(len(result.found), 'incident')} in {_some(result.streams, 'stream')} of"
+            f"{counted(len(result.found), 'incident')} in {counted(result.streams, 'stream')} of"
             f" {_width(result.width)} buckets, with a budget of"
             f" {settings.false_alarms_per_week:g} false alarms a week"
             f" {'in all' if fleet else 'for each'}."
         )
     _say_what_is_learning(result)
-
-
-def _some(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 def _width(seconds: int) -> str:
@@ -123,4 +127,4 @@ def _say_what_is_learning(result: Result) -> None:
     for labels, wait, tasks in result.learning[:_LEARNING_SHOWN]:
         console.print(plain(f"Still learning: {_name(labels)} {lacks(wait, tasks)}.", "yellow"))
     if (more := len(result.learning) - _LEARNING_SHOWN) > 0:
-        console.print(f"Still learning: {_some(more, 'more stream')}.", style="yellow")
+        console.print(f"Still learning: {counted(more, 'more stream')}.", style="yellow")

@@ -7,8 +7,8 @@ import typer
 from filelock import FileLock
 
 from governance.cli.logs import Agent, Category, LogPaths, LogRun, PolicyName, Release
-from governance.cli.output import AsJson, print_json_lines, terminal
-from governance.cli.summary import Summary, counted
+from governance.cli.output import AsJson, counted, print_json_lines, terminal
+from governance.cli.summary import Summary
 from governance.client import Client, connect
 from governance.tasks.operations import TaskIds, known_tasks
 from sidecar.delivery.outlet import Outlet

@@ -17,3 +17,10 @@ SETTINGS old_parts_lifetime = 10, cleanup_delay_period = 10, max_cleanup_delay_p
     index_granularity = 1024, fsync_after_insert = 1, fsync_part_directory = 1;
 
 CREATE VIEW IF NOT EXISTS decisions AS SELECT * FROM decision_rows FINAL;
+
+-- Which `serve` may write them.
+CREATE TABLE IF NOT EXISTS writer_leases (
+    writer String, place String, written_at DateTime64(6, 'UTC'), expires_at DateTime64(6, 'UTC')
+) ENGINE = ReplacingMergeTree(written_at) ORDER BY writer
+TTL toDateTime(written_at) + INTERVAL 1 DAY
+SETTINGS old_parts_lifetime = 10;

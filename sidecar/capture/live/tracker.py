@@ -18,9 +18,10 @@ from sidecar.capture.live.memory import LiveTask
 from sidecar.capture.live.position import Position, last_reply
 from sidecar.capture.providers.base import Reply, reply_steps
 from sidecar.events import Event, TaskEscalated, TaskRecord, TaskRetracted, new_event, stable_id
-from sidecar.recording import Item, Recorder, to_milliseconds
+from sidecar.recording import Item, Recorder
 from sidecar.signals import assess_running
 from sidecar.task import Task, is_finishing_tool
+from sidecar.times import to_milliseconds
 from sidecar.transcript import Step, Transcript
 from sidecar.vocabulary import Finish
 

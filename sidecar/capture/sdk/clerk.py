@@ -20,9 +20,10 @@ from sidecar.capture.sdk.observations import (
     TaskUpdate,
 )
 from sidecar.events import TaskEscalated, TaskReport, new_event, stable_id
-from sidecar.recording import Item, Recorder, to_milliseconds
+from sidecar.recording import Item, Recorder
 from sidecar.signals import assess_running
 from sidecar.task import Origin, Task
+from sidecar.times import to_milliseconds
 from sidecar.transcript import Role
 from sidecar.vocabulary import Finish, TaskKind, Via
 

@@ -7,9 +7,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import BeforeValidator, Field, FilePath, SecretStr, field_validator, model_validator
 
 from sidecar.settings import Names, Section
-from sidecar.times import parse_duration
+from sidecar.times import Duration
 
-Duration = Annotated[timedelta, BeforeValidator(parse_duration)]
 Mechanism = Annotated[
     Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"], BeforeValidator(lambda v: str(v).upper())
 ]
