@@ -153,9 +153,15 @@ def _event_models() -> dict[tuple[str, int], type[Event[Any]]]:
 @cache
 def _guesses() -> dict[bytes, tuple[tuple[str, int], Callable[..., Event[Any]]]]:
     return {
-        f'{name}","version":{version}'.encode(): ((name, version), model.model_validate_json)
+        f'{name}","version":{version}'.encode(): ((name, version), _validator(model))
         for (name, version), model in _event_models().items()
     }
+
+
+def _validator(model: type[Event[Any]]) -> Callable[..., Event[Any]]:
+    """`model_validate_json` without its wrapper, which costs a tenth as much again."""
+    model.model_rebuild()
+    return model.__pydantic_validator__.validate_json
 
 
 def _dead_letter(delivery: Delivery, reason: str) -> dict[str, str]:

@@ -22,9 +22,12 @@ from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError
 from sidecar.delivery.kafka.settings import CLIENT_LOG
 from sidecar.delivery.spool import Topic
 
-_BATCH_RECORDS = 80_000
-_BATCH_SECONDS = 1
-_INSERT_BYTES = 8 << 20
+_BATCH_RECORDS = 160_000
+_POLL_SECONDS = 0.1
+_SMALL_BATCH = 5000
+_SMALL_BATCH_SECONDS = 1
+"""How often a trickle is inserted. Each insert leaves parts for the store to merge."""
+_INSERT_BYTES = 16 << 20
 _INSERTERS = 2
 """One validates its portion while the engine takes the other's."""
 _BACKOFF_SECONDS = (0.25, 10)
@@ -41,6 +44,7 @@ class KafkaConsumer:
         self._service = service
         self._kafka = consumer_settings(service.settings)
         self._stop = threading.Event()
+        self._small_batches = 0
         self._inserters = ThreadPoolExecutor(_INSERTERS, "insert")
 
     @asynccontextmanager
@@ -106,7 +110,7 @@ class KafkaConsumer:
             group_id=kafka.group,
             batch=True,
             max_records=_BATCH_RECORDS,
-            polling_interval=_BATCH_SECONDS,
+            polling_interval=_POLL_SECONDS,
             auto_offset_reset="earliest",
             ack_policy=AckPolicy.MANUAL,
             parser=parse,
@@ -128,6 +132,11 @@ class KafkaConsumer:
                 await message.ack()
             except KafkaException as error:
                 log.info("A batch wasn't committed, and will come again: %s", error.args[0].str())
+        # One small batch may be the start of a backlog. Two in a row are a trickle.
+        is_small = len(message.raw_message) < _SMALL_BATCH
+        self._small_batches = self._small_batches + 1 if is_small else 0
+        if self._small_batches > 1:
+            await asyncio.to_thread(self._stop.wait, _SMALL_BATCH_SECONDS - _POLL_SECONDS)
 
     def _store(self, messages: Sequence[Message]) -> bool:
         """Insert them all, however long that takes. False only once we are stopping.
