@@ -5,28 +5,13 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from governance.alerts.settings import NotifySettings
-from governance.cases.settings import CaseSettings
 from governance.decisions import DecisionBody, Draft
-from governance.drift.settings import DriftSettings
-from governance.lifecycle.retention import RetentionSettings
+from governance.sections import AUDITED
 from governance.service import Service
-from sidecar.judge import JudgeSettings
-from sidecar.policy.settings import GuardSettings
 from sidecar.settings import Section, Settings
-from sidecar.signals import SignalSettings
 
 ENTITY = "settings"
 
-_SECTIONS: tuple[type[Section], ...] = (
-    SignalSettings,
-    JudgeSettings,
-    DriftSettings,
-    NotifySettings,
-    CaseSettings,
-    GuardSettings,
-    RetentionSettings,
-)
 _UNAUDITED = ("data_dir", "hash_key")
 
 Value = bool | int | float | str | None
@@ -43,7 +28,7 @@ class SettingsChanged(DecisionBody):
 
 def record_settings(service: Service) -> None:
     """Settings are read at the start, so that is when a change takes effect."""
-    sections: list[Section] = [service.settings, *(section.load() for section in _SECTIONS)]
+    sections: list[Section] = [service.settings, *(section.load() for section in AUDITED)]
     values = {
         f"{section.table}.{name}".lstrip("."): _without_text(service, getattr(section, name))
         for section in sections

@@ -141,11 +141,15 @@ def _announcer(as_json: bool) -> Callable[..., None]:
 
 
 def _check(plan: Plan) -> None:
-    """What a child process would stumble on is reported here instead."""
+    """What a child process or a job would stumble on is reported here instead."""
     if Role.PROXY in plan.roles:
         from sidecar.recording import Recorder
 
         Recorder.load(plan.settings)
+    if plan.roles != Role.PROXY:
+        from governance.sections import check_what_serve_reads
+
+        check_what_serve_reads()
     if plan.kafka.brokers:
         from sidecar.delivery.kafka.cluster import Cluster
 

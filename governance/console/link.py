@@ -83,8 +83,10 @@ def open_link(settings: Settings) -> Iterator[Link]:
 @contextmanager
 def _serving_in_the_background(settings: Settings, api: ApiSettings) -> Iterator[None]:
     """The embedded store has one owner, so the console answers other commands while it is open."""
+    from governance.sections import check_what_serve_reads
     from governance.serve import serving
 
+    check_what_serve_reads()
     private = api.model_copy(update={"host": "127.0.0.1", "port": 0})
     loop, stop, ready = asyncio.new_event_loop(), asyncio.Event(), threading.Event()
 

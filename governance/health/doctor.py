@@ -12,6 +12,7 @@ from governance.client import connect
 from governance.consumer.group import consumer_settings
 from governance.decisions.writer import OTHER_KEY, first_fork, signed_the_head
 from governance.health.checks import Check, failed, passed, remedy, warned
+from governance.sections import SECTIONS
 from governance.store import Store, StoreError
 from governance.store.lease import lease_holder
 from governance.store.remote import database_name, remote_store
@@ -47,6 +48,14 @@ def examine() -> Iterator[Check]:
         "upstream": _upstreams,
     }
     reported = set()
+    for section in SECTIONS:
+        try:
+            section.load()
+        except InputError as error:
+            yield failed("settings", str(error))
+            reported.add(str(error))
+    if reported:
+        del parts["settings"]
     for name, check in parts.items():
         try:
             yield from check(settings)

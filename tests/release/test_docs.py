@@ -13,6 +13,7 @@ import typer
 import yaml
 
 from governance.cli.app import root_command
+from governance.sections import SECTIONS
 from offline_eval.spec import write_spec
 from sidecar import Sidecar
 from sidecar.policy import policy_from
@@ -120,6 +121,10 @@ def sections():
     found = [each for each in Section.__subclasses__() if each.__module__.startswith(ours)]
     assert {each.table for each in found} == {"", *TABLES}
     return found
+
+
+def test_doctor_knows_every_table():
+    assert {each.table for each in SECTIONS} == set(TABLES)
 
 
 @cache
