@@ -2,16 +2,24 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC
 from typing import Any
 
 from pydantic import ValidationError
 
-from governance.alerts.events import Facts, IncidentOpened, IncidentUpdated, Shift
+from governance.alerts.events import Facts, IncidentOpened, IncidentResolved, IncidentUpdated, Shift
+from governance.audit.settings_changes import SettingsChanged
 from governance.cases import events
 from governance.cases.model import outcome_of, title_of, words
 from governance.decisions import Decision
 
 _ONLY_IN_DETAILS = ("note_id", "sha256", "argument_digests", "call_digest")
+_RESOLUTIONS = {
+    "manual": "resolved by hand",
+    "recovered": "recovered",
+    "retired": "its traffic ended",
+    "signal_changed": "its signal changed version",
+}
 
 
 @dataclass(frozen=True)
@@ -28,6 +36,12 @@ def in_words(entry: Decision) -> Wording:
             return _case(entry)
         if entry.type in (IncidentOpened.type, IncidentUpdated.type):
             return _incident(entry.read(IncidentOpened))
+        if entry.type == IncidentResolved.type:
+            resolved = entry.read(IncidentResolved)
+            when = resolved.resolved_at.astimezone(UTC)
+            return Wording(outcome=f"{_RESOLUTIONS[resolved.cause]}, {when:%Y-%m-%d %H:%M} UTC")
+        if entry.type == SettingsChanged.type:
+            return Wording(outcome="; ".join(_changes(entry.read(SettingsChanged))))
     except (ValidationError, KeyError, TypeError):
         pass
     if entry.entity.startswith("view:"):
@@ -71,6 +85,16 @@ def _shift(shift: Shift, *, is_limit: bool) -> str:
     if is_limit:
         return f"{name} at {after}, over the limit of {shift.expected:g}"
     return f"{name} {shift.direction}, {shift.hits_before:,}/{shift.tasks_before:,} to {after}"
+
+
+def _changes(settings: SettingsChanged) -> Iterator[str]:
+    for name in settings.changed:
+        if name not in settings.values:
+            yield f"{name} is back at its default"
+        elif isinstance(value := settings.values[name], str):  # Only a digest.
+            yield f"{name} was set"
+        else:
+            yield f"{name} = {value}"
 
 
 def _fields(body: dict[str, Any]) -> Iterator[str]:

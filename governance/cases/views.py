@@ -147,7 +147,8 @@ def _entry(entry: Entry) -> tuple[str, Text]:
 
 
 def _task(detail: CaseDetail, task: TaskEvidence, width: int) -> Iterator[RenderableType]:
-    facts = [plain(f"Task {detail.position + 1:,} of {detail.examples:,}", "dim")]
+    label = "Example" if detail.case.incident_id else "Task"
+    facts = [plain(f"{label} {detail.position + 1:,} of {detail.examples:,}", "dim")]
     if record := task.record:
         facts += [verdict(record.ending), plain(one_line(record.model or "no model", 40), "dim")]
     facts.append(plain(task.task_id[:SHORT_ID], "dim"))

@@ -62,6 +62,9 @@ def _add_shared_flags(command: Any) -> None:
     holder = typer.Typer(add_completion=False)
     holder.command()(_shared_flags)
     command.params += typer.main.get_command(holder).params
+    for parameter in command.get_params(command.context_class(command)):
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""  # Typer would show <bool>, as if the flag took a value.
     for subcommand in getattr(command, "commands", {}).values():
         _add_shared_flags(subcommand)
 

@@ -9,6 +9,7 @@ from governance.audit.chain import stored_entries, verify
 from governance.audit.operations import VerifyRequest, verify_chain
 from governance.audit.settings_changes import record_settings
 from governance.audit.transcript_access import TranscriptViewed
+from governance.audit.wording import in_words
 from governance.cli.commands import audit
 from governance.decisions import Draft
 from governance.lifecycle.operations import ForgetRequest, forget_subject
@@ -73,6 +74,9 @@ def test_views_erasures_and_settings_enter_the_chain_which_survives_erasure(data
     assert changed.body["changed"] == ["retention.content_days", "signals.finishing_tools"]
     assert changed.body["values"]["retention.content_days"] == 7
     assert "wrap_up" not in json.dumps(changed.body)
+    assert in_words(changed).outcome == (
+        "retention.content_days = 7; signals.finishing_tools was set"
+    )
 
 
 @pytest.mark.parametrize("name", ['=HYPERLINK("x")<script>\x1b[2J'])
