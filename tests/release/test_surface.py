@@ -22,6 +22,7 @@ from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery import spool
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.events import Content
+from sidecar.events.envelope import stable_id
 from sidecar.rates import RATES, RATIOS
 from sidecar.settings import Settings
 from tests.otlp.rig import standing_tasks
@@ -73,7 +74,9 @@ def test_a_python_name_stays(line):
 
 
 def test_whatever_the_docs_and_examples_import_is_listed():
-    files = [*ROOT.glob("docs/*.md"), *ROOT.glob("examples/**/*.py"), ROOT / "README.md"]
+    # No deeper, since the quick start makes an environment there.
+    examples = [*ROOT.glob("examples/*.py"), *ROOT.glob("examples/*/*.py")]
+    files = [*ROOT.glob("docs/*.md"), *examples, ROOT / "README.md"]
     imports = r"(?m)^from ((?:sidecar|offline_eval|governance)[\w.]*) import (.+)"
     imported = {
         f"{module}.{name}"
@@ -131,6 +134,7 @@ async def test_the_agents_port(data_dir, upstream, monkeypatch):
     [task] = standing_tasks(data_dir)
     assert [task[label] for label in ("agent", "category", "release")] == [value] * 3
     assert task["subject"]
+    assert task["conversation_id"] == stable_id("conversation", task["subject"])
     routes = defaultdict(set)
     for route in apps[0].router.routes():
         # OTLP's routes take every method only to refuse all but POST.
