@@ -13,11 +13,12 @@ from pydantic_core import to_json
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
 
-_READ_SETTINGS = {
+CLIENT_SETTINGS = {
     "date_time_output_format": "iso",
     "output_format_json_quote_64bit_integers": 0,
     "do_not_merge_across_partitions_select_final": 1,
 }
+"""Set once on each client. Given with a query, they cost the embedded engine seven more."""
 # Old logs can span any number of months.
 _INSERT_SETTINGS = {"max_partitions_per_insert_block": 0, "date_time_input_format": "best_effort"}
 _SLICE = 2000
@@ -43,7 +44,7 @@ class Store:
     def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
         """The result as JSON values. Times are ISO 8601 text."""
         with self._client() as client:
-            lines = client.raw_query(sql, _bound(parameters), dict(_READ_SETTINGS), "JSONEachRow")
+            lines = client.raw_query(sql, _bound(parameters), fmt="JSONEachRow")
         return [json.loads(line) for line in lines.splitlines()]
 
     def rows_among(self, sql: str, among: Iterable[str], /, **others: Any) -> list[dict[str, Any]]:

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from governance.store.connection import Store, StoreError
+from governance.store.connection import CLIENT_SETTINGS, Store, StoreError
 from governance.store.migrate import migrate
 from sidecar.keys import private_folder
 from sidecar.settings import Settings
@@ -34,15 +34,17 @@ def open_embedded(settings: Settings) -> Iterator[Store]:
     chdb._chdb.set_signal_handlers_enabled(False)
     path = str(settings.private_dir.resolve() / "store")
 
-    def connect(database: str = DATABASE) -> "Client":
-        return clickhouse_connect.get_client(interface="chdb", path=path, database=database)
+    def connect() -> "Client":
+        return clickhouse_connect.get_client(
+            interface="chdb", path=path, database=DATABASE, settings=dict(CLIENT_SETTINGS)
+        )
 
     try:
-        first = connect("default")
+        first = chdb.connect(path)
     except Exception as error:
         raise StoreError(f"{path} can't be opened: {error}") from error
     with _private_temporary_files(settings), closing(first), closing(Store(connect)) as store:
-        first.command(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
+        first.query(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
         migrate(store)
         yield store
 

@@ -6,7 +6,7 @@ from contextlib import closing
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
 
-from governance.store.connection import Store
+from governance.store.connection import CLIENT_SETTINGS, Store
 from governance.store.migrate import migrate
 from governance.store.settings import ClickHouseSettings
 
@@ -82,6 +82,7 @@ def _client(clickhouse: ClickHouseSettings, database: str | None) -> "Client":
         # A session would tie each query to one replica, and allow one query at a time.
         autogenerate_session_id=False,
         client_name="agent-sidecar",
+        settings=dict(CLIENT_SETTINGS),
         tls_mode="strict" if password and clickhouse.cert_file else None,
         **{name: str(path) for name, path in files.items() if path},  # type: ignore[arg-type]
     )
