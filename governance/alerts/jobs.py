@@ -10,11 +10,7 @@ from governance.service import Service
 
 
 def _job(name: str, make: Callable[[Service], Monitor | Notifier]) -> Job:
-    def interval(service: Service) -> float:
-        service.part(make)  # It reads its settings, and bad ones should stop the server's start.
-        return 5
-
-    return Job(name, interval, lambda service: service.part(make).run(datetime.now(UTC)))
+    return Job(name, lambda service: 5, lambda service: service.part(make).run(datetime.now(UTC)))
 
 
 EVALUATE = _job("drift", Monitor)
