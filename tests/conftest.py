@@ -1,3 +1,4 @@
+import gc
 import os
 
 import hypothesis
@@ -18,6 +19,27 @@ for name in list(os.environ):
         del os.environ[name]
 # Otherwise each of the many commands that the tests start compiles the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+
+_SLOWEST_FILES = ("test_transports.py", "test_whole_job.py", "test_console.py", "test_demo.py")
+
+
+def pytest_collection_modifyitems(items):
+    # Started last, one of these would keep a single worker busy after the others have finished.
+    items.sort(key=lambda item: item.path.name not in _SLOWEST_FILES)
+    gc.freeze()
+    gc.set_threshold(10_000)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def few_trusted_certificates(tmp_path_factory):
+    """Each HTTP client would parse the system's hundreds, and loopback needs none of them."""
+    from tests.support.certificates import make_certificates
+
+    with pytest.MonkeyPatch.context() as patch:
+        if not any(name.startswith("SIDECAR_TEST_") for name in os.environ):
+            unused = make_certificates(tmp_path_factory.mktemp("trust"))
+            patch.setenv("SSL_CERT_FILE", str(unused.ca))
+        yield
 
 
 @pytest.fixture(autouse=True)

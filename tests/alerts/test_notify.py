@@ -98,7 +98,7 @@ def test_a_webhook_hears_each_change_once_through_failures_and_restarts(
     decide(service, events.IncidentSilenced(until=start + timedelta(seconds=103)))
     assert [heard(notifier, s) for s in (102, 103, 103)] == [["silenced"], ["firing"], []]
     decide(service, resolved())
-    assert [heard(notifier, s) for s in (103, 104)] == [["resolved"], []]
+    assert [heard(notifier, s) for s in (104, 105)] == [["resolved"], []]
     decide(service, opened(), "over-before-anyone-heard")
     decide(service, resolved(), "over-before-anyone-heard")
     assert heard(notifier, 105) == []

@@ -18,10 +18,14 @@ COMMAND = [sys.executable, "-m", "governance.cli"]
 
 def wait_for(condition, seconds=60):
     """Return the condition's first true value."""
-    deadline = time.monotonic() + seconds
+    asked_at = time.monotonic()
+    deadline = asked_at + seconds
     while not (value := condition()):
-        assert time.monotonic() < deadline, "the condition never held"
-        time.sleep(0.05)
+        now = time.monotonic()
+        assert now < deadline, "the condition never held"
+        # A costly question is asked less often, or it would slow what it waits for.
+        time.sleep(min(max(0.05, 4 * (now - asked_at)), 0.4))
+        asked_at = time.monotonic()
     return value
 
 
