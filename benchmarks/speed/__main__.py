@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.speed.figures import InvalidRunError
 from tests.support.kafka import NoKafkaError
 
-PARTS = ("proxy", "sdk", "otlp", "consumer", "startup", "dashboards", "soak")
+PARTS = ("proxy", "shipping", "sdk", "otlp", "consumer", "startup", "dashboards", "soak")
 
 
 def main():
@@ -28,6 +28,8 @@ def main():
         parser.error("--scale must be above zero")
     if sys.platform != "linux":
         parser.error("this benchmark reads memory and CPU time from Linux's /proc")
+    if options.scale < 0.5:
+        print("At this scale there are too few samples to judge any target.", file=sys.stderr)
     # Personal settings stay out, and bytecode is cached as it is in an installed package.
     for name in list(os.environ):
         if name.startswith(("SIDECAR_", "OTEL_", "PYTHONDONTWRITEBYTECODE")):
@@ -35,6 +37,8 @@ def main():
     for part in options.parts or PARTS:
         with tempfile.TemporaryDirectory(prefix="sidecar-speed-") as folder:
             for figure in import_module(f"benchmarks.speed.{part}").measure(Path(folder), options):
+                if options.scale < 0.5:
+                    figure.at_most = figure.at_least = None
                 print(json.dumps(asdict(figure)) if options.json else figure, flush=True)
 
 
@@ -42,6 +46,6 @@ if __name__ == "__main__":
     try:
         main()
     except NoKafkaError as error:
-        sys.exit(f"error: the consumer's part needs Apache Kafka: {error}")
+        sys.exit(f"error: this part needs Apache Kafka: {error}")
     except InvalidRunError as error:
         sys.exit(f"error: {error}")

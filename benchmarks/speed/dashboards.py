@@ -47,7 +47,9 @@ def measure(folder, options):
             while store.value("SELECT count() FROM system.merges"):
                 time.sleep(1)
             times.append((store.value("SELECT count() FROM tasks"), _time_queries(store, end)))
+        empty = sum(not store.rows(sql) for sql in _filled_queries(end))
     (few, short), (many, long) = times
+    yield Figure("Dashboards, queries that find no row", "", empty)
     for work, summary in (("slowest", max), ("median", median), ("sum", sum)):
         ours, theirs = summary(long.values()), summary(short.values())
         work = f"Dashboards, {work} of {len(long)} queries, {many:,} tasks"
@@ -56,15 +58,19 @@ def measure(folder, options):
 
 def _time_queries(store, end):
     times = {}
-    for sql in dict.fromkeys(_queries()):
-        filled = in_the_backend(in_the_browser(sql, {}), end - timedelta(days=1), end)
+    for sql in _filled_queries(end):
         samples = []
         for _ in range(_REPEATS):
             started = time.perf_counter()
-            store.rows(filled)
+            store.rows(sql)
             samples.append((time.perf_counter() - started) * 1000)
         times[sql] = median(samples)
     return times
+
+
+def _filled_queries(end):
+    for sql in dict.fromkeys(_queries()):
+        yield in_the_backend(in_the_browser(sql, {}), end - timedelta(days=1), end)
 
 
 def _queries():

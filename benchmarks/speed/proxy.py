@@ -21,22 +21,24 @@ _HEADERS = {"Content-Type": "application/json", "Authorization": f"Bearer {peers
 _ROUNDS = 5
 
 
-def measure(folder, options):
+def measure(folder, options, kafka=None):
+    flags = ["--kafka-brokers", kafka] if kafka else []
     with ExitStack() as stack:
         model = stack.enter_context(mock(folder, "model"))
         servers = {
             "direct": model,
             "relay": stack.enter_context(mock(folder, "relay", model.url)),
-            "ours": stack.enter_context(sidecar(folder, "proxy", "--upstream", model.url)),
+            "ours": stack.enter_context(sidecar(folder, "proxy", "--upstream", model.url, *flags)),
         }
         if not options.no_peers:
             servers["LiteLLM"] = stack.enter_context(peers.litellm(folder, model.url))
         spool = stack.enter_context(open_spool(folder))
-        yield from uvloop.run(_figures(servers, spool, options.scale))
+        yield from uvloop.run(_figures(servers, spool, options.scale, is_shipped=bool(kafka)))
 
 
 class _Client:
-    def __init__(self, session, servers, spool):
+    def __init__(self, session, servers, spool, is_shipped):
+        self._is_shipped = is_shipped
         self.names = list(servers)
         self._session, self._servers, self._spool = session, servers, spool
         self._sent = Counter()
@@ -55,6 +57,8 @@ class _Client:
         async with asyncio.timeout(300):
             while assessed_calls(self._spool) < self._sent["ours"]:
                 await asyncio.sleep(0.01)
+            while self._is_shipped and self._spool.backlog():
+                await asyncio.sleep(0.05)
 
     async def rested(self):
         """Nothing of one measurement runs on into the next."""
@@ -63,13 +67,13 @@ class _Client:
         await asyncio.sleep(0.2)
 
 
-async def _figures(servers, spool, scale):
+async def _figures(servers, spool, scale, is_shipped):
     small = [request(small_chat(number)) for number in range(20_000)]
     streamed = [request(small_chat(number), stream=True) for number in range(500)]
     large = [request(large_chat(number)) for number in range(8)]
     connector = aiohttp.TCPConnector(limit=0)
     async with aiohttp.ClientSession(connector=connector, raise_for_status=True) as session:
-        client = _Client(session, servers, spool)
+        client = _Client(session, servers, spool, is_shipped)
         for bodies in (small, streamed, large):
             await _latencies(client, bodies, 2)
         at_1kb = await _latencies(client, small, 100 * scale)
@@ -79,6 +83,7 @@ async def _figures(servers, spool, scale):
             _added("median, 1 KB", at_1kb, 0.5, at_most=1 / 15),
             _added("p99, 1 KB", at_1kb, 0.99),
             _added("median, 800 KB", at_800kb, 0.5, at_most=1 / 10),
+            _added("median, 800 KB", at_800kb, 0.5, peer="relay"),
             _added("p99, 800 KB", at_800kb, 0.99),
             _added("median to the first streamed byte", first_byte, 0.5),
             _added("p99 to the first streamed byte", first_byte, 0.99),
@@ -111,18 +116,16 @@ async def _latencies(client, bodies, calls_a_round, until=1):
     return samples
 
 
-def _added(work, samples, share, **target):
+def _added(work, samples, share, peer="LiteLLM", **target):
     added = {
         name: quantile(times, share) - quantile(samples["direct"], share)
         for name, times in samples.items()
     }
-    return Figure(
-        f"Proxy, added {work}", "ms", added["ours"], "LiteLLM", added.get("LiteLLM"), **target
-    )
+    return Figure(f"Proxy, added {work}", "ms", added["ours"], peer, added.get(peer), **target)
 
 
 async def _rate(client, name, bodies, scale):
-    """Timed until the last call is assessed and in the spool."""
+    """Timed until the last call is assessed, and in the spool or in Kafka."""
     total = max(CONNECTIONS, round((600 if name == "LiteLLM" else 40_000) * scale))
     waiting = zip(range(total), cycle(bodies))
 
