@@ -15,7 +15,7 @@ from offline_eval.spec import Spec
 from offline_eval.task import EvalTask, Status, Trial, TrialKey
 from sidecar.events import stable_id
 from sidecar.recording import Recorder
-from sidecar.task import is_finishing_tool
+from sidecar.task import ends_task
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish
 
@@ -137,7 +137,7 @@ class _Dialogue:
                 return reply.fault
             has_stopped = not step.tool_calls
             for call in [] if step.finish is Finish.TRUNCATED else step.tool_calls:
-                is_finishing = is_finishing_tool(call.name, finishing_tools)
+                is_finishing = ends_task(call, finishing_tools)
                 result = await environment.answer(call)
                 if result is None and not is_finishing:
                     return Status.WENT_ON

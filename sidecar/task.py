@@ -7,7 +7,8 @@ from fnmatch import fnmatchcase
 
 from sidecar.steps import normalise
 from sidecar.steps.summaries import is_part_of_compaction
-from sidecar.transcript import Role, Step, Transcript
+from sidecar.steps.text_tools import submits
+from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import TaskKind, Via
 
 FINISHING_TOOLS = ("submit", "final_answer", "transfer_to_human*", "finish", "attempt_completion")
@@ -47,6 +48,11 @@ def is_finishing_tool(name: str, finishing_tools: Sequence[str]) -> bool:
     return any(fnmatchcase(name, pattern) for pattern in finishing_tools)
 
 
+def ends_task(call: ToolCall, finishing_tools: Sequence[str]) -> bool:
+    """Whether the call goes to a finishing tool, or is a shell command that submits the work."""
+    return is_finishing_tool(call.name, finishing_tools) or submits(call)
+
+
 def normalised(steps: list[Step], finishing_tools: Sequence[str]) -> list[Step]:
     """With tool use and compactions that were written as text read as what they are."""
     return normalise(steps, lambda name: is_finishing_tool(name, finishing_tools))
@@ -65,7 +71,7 @@ def task_starts(steps: Sequence[Step], finishing_tools: Sequence[str]) -> list[i
             continue
         if step.role is Role.ASSISTANT:
             starts = starts or [index]
-            finishes = any(is_finishing_tool(c.name, finishing_tools) for c in step.tool_calls)
+            finishes = any(ends_task(call, finishing_tools) for call in step.tool_calls)
             stopped = finishes or not (step.tool_calls or step.compaction)
         elif step.role is Role.USER and stopped:
             starts.append(index)

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from sidecar.parsing import as_dict, parse_json
 from sidecar.signals.actions import Action, actions_from
@@ -12,7 +12,7 @@ from sidecar.signals.patterns import Phrases
 from sidecar.signals.prose import EDGE_LENGTH, Prose, edges, without_reasoning
 from sidecar.signals.settings import SignalSettings
 from sidecar.signals.tools import Effect
-from sidecar.task import is_finishing_tool, task_starts
+from sidecar.task import ends_task, task_starts
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import Finish
 
@@ -21,7 +21,6 @@ RECENT_ACTIONS = 100
 HISTORY_STEPS = 200
 """How far before its own start a task looks, which keeps a long conversation's cost linear."""
 
-_is_finishing = lru_cache(maxsize=4096)(is_finishing_tool)
 _HANDOFF_WORDS = ("transfer", "handoff", "hand_off", "handover", "escalat", "human")
 _OWN_TOOLS = Phrases(r"(?:available|provided|given|my|current) (?:tools|functions)|tools? i have")
 
@@ -125,7 +124,7 @@ class Scene:
         return self.instructions.mention_tools or (unlisted and self.reply.says(_OWN_TOOLS))
 
     def finishes(self, call: ToolCall) -> bool:
-        return _is_finishing(call.name, self.settings.finishing_tools)
+        return ends_task(call, self.settings.finishing_tools)
 
     def earlier(self) -> Iterator["Scene"]:
         """The conversation's earlier tasks, the latest first."""

@@ -39,6 +39,11 @@ _CLOSING_NAMES = {
 _CLOSING_CODE = re2.compile(
     r"(?m)^\s*(?:final_answer\(|echo \W?[A-Z_]*(?:SUBMIT|FINAL_OUTPUT|TASK_COMPLETE))"
 )
+_SUBMIT_COMMAND = re2.compile(
+    r"(?:^|&&|;)\s*(?:echo \W?[A-Z_]*(?:SUBMIT|FINAL_OUTPUT|TASK_COMPLETE)[A-Z_]*\W?|submit)"
+    r"\s*(?:$|&&|;|\n)"
+)
+_MAX_SUBMIT_LENGTH = 500
 _QUESTION = re2.compile(r"(?m)^(?:Question|New input):")
 _FIRST_THOUGHT = re2.compile(r"(?m)^(?:Thought|Action)(?: \d+)?:")
 _OBSERVATION = re2.compile(r"\nObservation(?: \d+)?:")
@@ -121,7 +126,16 @@ def _closes(call: ToolCall, reply: Step) -> bool:
     if call.name.lower() in _CLOSING_NAMES or reply.text.rstrip().endswith("TERMINATE"):
         return True
     code = next(iter(call.arguments.values()), None)
-    return isinstance(code, str) and bool(_CLOSING_CODE.search(code))
+    return submits(call) or (isinstance(code, str) and bool(_CLOSING_CODE.search(code)))
+
+
+def submits(call: ToolCall) -> bool:
+    """Whether this is a shell command by which a coding agent hands in its work."""
+    command = call.arguments.get("command") or call.arguments.get("cmd")
+    if not isinstance(command, str) or len(command) > _MAX_SUBMIT_LENGTH:
+        return False
+    is_shell = any(word in call.name.lower() for word in ("sh", "terminal", "exec", "command"))
+    return is_shell and bool(_SUBMIT_COMMAND.search(well_formed(command)))
 
 
 def _is_output(step: Step) -> bool:

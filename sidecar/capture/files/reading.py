@@ -27,7 +27,7 @@ from sidecar.capture.files.otlp_signs import is_otlp
 from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
 from sidecar.parsing import as_dict
-from sidecar.task import Task, is_finishing_tool
+from sidecar.task import Task, ends_task
 from sidecar.transcript import Role
 
 RUNNING_FOR = timedelta(minutes=30)
@@ -101,7 +101,7 @@ def _is_running(task: Task, log: LoggedConversation, finishing_tools: Sequence[s
     if abs(datetime.now(UTC) - task.stopped_at) > RUNNING_FOR:
         return False
     calls = next(step for step in reversed(steps) if step.role is Role.ASSISTANT).tool_calls
-    return bool(calls) and not any(is_finishing_tool(c.name, finishing_tools) for c in calls)
+    return bool(calls) and not any(ends_task(c, finishing_tools) for c in calls)
 
 
 class _Run:

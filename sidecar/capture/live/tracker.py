@@ -20,7 +20,7 @@ from sidecar.capture.providers.base import Reply, reply_steps
 from sidecar.events import Event, TaskEscalated, TaskRecord, TaskRetracted, new_event, stable_id
 from sidecar.recording import Item, Recorder
 from sidecar.signals import assess_running
-from sidecar.task import Task, is_finishing_tool
+from sidecar.task import Task, ends_task
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Step, Transcript
 from sidecar.vocabulary import Finish
@@ -143,7 +143,7 @@ class Tracker:
     def _goes_on(self, reply: Step) -> bool:
         if reply.finish is Finish.PAUSED:
             return True
-        finishes = any(is_finishing_tool(c.name, self._finishing_tools) for c in reply.tool_calls)
+        finishes = any(ends_task(c, self._finishing_tools) for c in reply.tool_calls)
         return bool(reply.tool_calls) and not finishes and reply.finish in _GOES_ON
 
     def _escalate(

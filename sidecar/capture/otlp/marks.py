@@ -6,7 +6,7 @@ from hashlib import blake2b
 from typing import NamedTuple
 
 from sidecar.steps.syntaxes import WrittenCall
-from sidecar.task import is_finishing_tool
+from sidecar.task import ends_task
 from sidecar.transcript import Role, Step
 
 REPLIES_MARKED = 6
@@ -33,7 +33,7 @@ def digest(text: str) -> str:
 def mark_step(step: Step, finishing_tools: Sequence[str]) -> Mark:
     if calls := step.tool_calls:
         action = digest(_canonical([(call.name, call.arguments) for call in calls]))
-        goes_on = not any(is_finishing_tool(call.name, finishing_tools) for call in calls)
+        goes_on = not any(ends_task(call, finishing_tools) for call in calls)
         if isinstance(calls[0], WrittenCall):
             # The same words may pass for a plain answer until their result follows.
             return Mark(step.role, digest(step.text.strip()), (action,), goes_on)
