@@ -10,11 +10,11 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from governance.cases.operations import list_cases
-from governance.cases.queue import CasesRequest
-from governance.client import connect, live_owner
-from governance.console.link import open_link
-from governance.console.transcript import Reader
+from governance.features.cases.operations import list_cases
+from governance.features.cases.queue import CasesRequest
+from governance.interfaces.client import connect, live_owner
+from governance.interfaces.console.connection import open_link
+from governance.interfaces.console.transcript import Reader
 from sidecar.events import stable_id
 from sidecar.settings import Settings
 from tests.cases.fleet import excuse, record

@@ -7,10 +7,10 @@ from dataclasses import replace
 import numpy as np
 
 from benchmarks.drift import rivals
-from governance.drift.clock import BUCKET
-from governance.drift.detector import watch
-from governance.drift.scores import Sensitivity
-from governance.drift.stream import Layout, Slice, Stream
+from governance.features.drift.detector import watch
+from governance.features.drift.scores import Sensitivity
+from governance.features.drift.stream import Layout, Slice, Stream
+from governance.features.drift.timestamps import BUCKET
 
 BUDGET = 0.1
 RIGHT_SLICE = 0.88

@@ -5,9 +5,9 @@ import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-from governance.alerts.monitor import Monitor, horizon
-from governance.drift.metrics import METRICS
-from governance.service import open_service
+from governance.core.service import open_service
+from governance.features.alerts.evaluation import Monitor, horizon
+from governance.features.drift.metrics import METRICS
 from sidecar.settings import Settings
 from sidecar.vocabulary import Ending, FindingKind, Outcome
 

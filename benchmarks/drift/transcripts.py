@@ -7,11 +7,11 @@ from collections import Counter
 
 import numpy as np
 
-from governance.alerts.findings import reconcile
-from governance.alerts.survey import survey
-from governance.drift.agent import AgentCounts, Group
-from governance.drift.clock import BUCKET, DAY, WEEK, moment, seconds
-from governance.drift.settings import DriftSettings
+from governance.features.alerts.detection import survey
+from governance.features.alerts.findings import reconcile
+from governance.features.drift.agent_counts import AgentCounts, Group
+from governance.features.drift.settings import DriftSettings
+from governance.features.drift.timestamps import BUCKET, DAY, WEEK, moment, seconds
 from sidecar.capture.files import read_tasks
 from sidecar.errors import InputError
 from sidecar.rates import RATES, bucket_names, bucket_of

@@ -6,7 +6,7 @@ import numpy as np
 
 from offline_eval.analysis.contrasts import findings_of
 from offline_eval.analysis.statistics import compare
-from offline_eval.analysis.table import Table
+from offline_eval.analysis.task_scores import Table
 from offline_eval.arms import arms_of
 from offline_eval.scoring.scores import Score
 from offline_eval.spec import Primary, Spec

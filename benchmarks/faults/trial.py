@@ -10,10 +10,10 @@ from contextlib import ExitStack, closing
 from benchmarks.faults import agents
 from benchmarks.faults.fleet import Part
 from benchmarks.faults.ledger import Ledger
-from governance.lifecycle.rebuild import rebuild
-from governance.store.remote import remote_store
-from governance.store.settings import ClickHouseSettings
-from governance.tasks.rates import RatesRequest, rate_rows
+from governance.core.store.remote import remote_store
+from governance.core.store.settings import ClickHouseSettings
+from governance.features.lifecycle.rebuild import rebuild
+from governance.features.tasks.rates import RatesRequest, rate_rows
 from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool

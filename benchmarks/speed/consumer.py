@@ -10,8 +10,8 @@ from unittest.mock import patch
 
 from benchmarks.speed.figures import Figure, InvalidRunError
 from benchmarks.speed.records import simulated_records
-from governance.consumer.kafka import KafkaConsumer
-from governance.service import open_service
+from governance.core.service import open_service
+from governance.ingestion.kafka import KafkaConsumer
 from sidecar.delivery.spool import Spool
 from sidecar.events import Content
 from sidecar.recording import Recorder

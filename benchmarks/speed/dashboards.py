@@ -6,8 +6,8 @@ from statistics import median
 
 from benchmarks.speed.figures import Figure
 from benchmarks.speed.records import simulated_records
-from governance.consumer.ingest import insert_events
-from governance.service import open_service
+from governance.core.service import open_service
+from governance.ingestion.ingest import insert_events
 from sidecar.events import Event
 from sidecar.recording import Recorder
 from sidecar.settings import Settings

@@ -11,10 +11,10 @@ from benchmarks.speed import peers
 from benchmarks.speed.figures import Figure, InvalidRunError
 from benchmarks.speed.processes import fetch, open_spool, sidecar
 from benchmarks.speed.traffic import SYSTEM, answers, prose
-from governance.api.address import announced_url, local_token
-from governance.api.operation import Request
-from governance.client import RemoteClient
-from governance.tasks.operations import show_status
+from governance.core.operation import Request
+from governance.features.tasks.operations import show_status
+from governance.interfaces.api.address import announced_url, local_token
+from governance.interfaces.client import RemoteClient
 from sidecar.settings import Settings
 
 BATCH = 512

@@ -3,7 +3,7 @@
 from statistics import fmean
 
 from offline_eval.analysis.contrasts import agrees, verdict_of
-from offline_eval.analysis.model import Comparison, Finding
+from offline_eval.analysis.schemas import Comparison, Finding
 from offline_eval.analysis.score_files import ScoreFile, arm_key
 from offline_eval.analysis.sentences import against_placebo, sentence_for
 from offline_eval.analysis.statistics import compare, tasks_needed

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 
-from offline_eval.analysis.model import MIN_TASKS, Comparison, Finding, Verdict
+from offline_eval.analysis.schemas import MIN_TASKS, Comparison, Finding, Verdict
 from offline_eval.analysis.sentences import sentence_for
 from offline_eval.analysis.statistics import ALPHA, holm
-from offline_eval.analysis.table import Table
+from offline_eval.analysis.task_scores import Table
 from offline_eval.arms import PADDING_KEYS, Levels, matches, name_of, select
 from offline_eval.scoring.metrics import METRICS
 from offline_eval.spec import Primary

@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 from offline_eval.analysis.compare import are_shares, compare_scores
 from offline_eval.analysis.contrasts import Contrast, primary_contrast, primary_metric
-from offline_eval.analysis.model import MIN_TASKS, Comparison, Interval
+from offline_eval.analysis.schemas import MIN_TASKS, Comparison, Interval
 from offline_eval.analysis.score_files import ScoreFile, arm_key, read_scores
 from offline_eval.analysis.sentences import count, describe, points, span
-from offline_eval.analysis.table import Table
+from offline_eval.analysis.task_scores import Table
 from offline_eval.arms import Levels, matches
 from offline_eval.folder import Folder, Manifest
 from offline_eval.scoring.metrics import METRICS, title_of

@@ -15,13 +15,13 @@ from offline_eval.analysis.contrasts import (
     primary_metric,
     shown_metrics,
 )
-from offline_eval.analysis.model import ArmSummary, Curve, PairedRuns, Point, Results, Run, Slice
+from offline_eval.analysis.schemas import ArmSummary, Curve, PairedRuns, Point, Results, Run, Slice
 from offline_eval.analysis.sentences import count, describe, sample_size
-from offline_eval.analysis.table import Table
+from offline_eval.analysis.simulation import beside_twins, summarise
+from offline_eval.analysis.task_scores import Table
 from offline_eval.arms import PADDING_KEYS, Levels, matches
 from offline_eval.folder import Manifest
 from offline_eval.scoring.scores import Score
-from offline_eval.simulation.summary import beside_twins, summarise
 from offline_eval.task import FAULTS, UNFINISHED, Status
 from sidecar.transcript import Step, ToolCall
 from sidecar.vocabulary import Ending

@@ -2,7 +2,7 @@
 
 import math
 
-from offline_eval.analysis.model import MIN_TASKS, Comparison, Finding, Interval
+from offline_eval.analysis.schemas import MIN_TASKS, Comparison, Finding, Interval
 from offline_eval.analysis.statistics import RARE_FLOOR, tasks_needed
 from offline_eval.arms import PADDING_KEYS, Levels
 from offline_eval.scoring.metrics import title_of

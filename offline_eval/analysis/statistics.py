@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.special import stdtr, stdtrit
 
-from offline_eval.analysis.model import Comparison, Interval
+from offline_eval.analysis.schemas import Comparison, Interval
 
 ALPHA = 0.05
 RARE_FLOOR = 3.7

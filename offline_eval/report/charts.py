@@ -4,7 +4,7 @@ import io
 import warnings
 from itertools import cycle, groupby
 
-from offline_eval.analysis.model import Curve, Point, Simulation
+from offline_eval.analysis.schemas import Curve, Point, Simulation
 from offline_eval.scoring.metrics import title_of
 from sidecar.text import one_line
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from jinja2 import Environment
 from markupsafe import Markup
 
-from offline_eval.analysis.model import PairedRuns, Results
 from offline_eval.analysis.results import analyse, paired_runs
+from offline_eval.analysis.schemas import PairedRuns, Results
 from offline_eval.folder import REPORT, RESULTS, SCORES, Folder
 from offline_eval.report.charts import charts, failure_chart
-from offline_eval.report.sheets import arm_names, headline, leading_findings, sheets
+from offline_eval.report.tables import arm_names, headline, leading_findings, sheets
 from offline_eval.scoring.scores import Score, score_folder
 from sidecar.errors import InputError
 from sidecar.text import printable

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from offline_eval.analysis.model import Calibration, Mean, SimulatedArm, Simulation
-from offline_eval.report.sheet import Sheet, shown_mean
+from offline_eval.analysis.schemas import Calibration, Mean, SimulatedArm, Simulation
+from offline_eval.report.table import Sheet, shown_mean
 from offline_eval.scoring.metrics import title_of
 
 _FIVE = (

@@ -12,8 +12,8 @@ from typing import Any
 from offline_eval.environment import tool_result
 from offline_eval.simulation import state as states
 from offline_eval.simulation.loading import LOADED
-from offline_eval.simulation.model import Act
 from offline_eval.simulation.runtime import APPROVALS_TOOL, Stage
+from offline_eval.simulation.schemas import Act
 from sidecar.policy import Action, History
 from sidecar.transcript import Role, Step, ToolCall
 

@@ -1,9 +1,9 @@
 """One simulated conversation, as the experiment runner plays it."""
 
 from offline_eval.environment import Environment, Scene
-from offline_eval.simulation.cues import DECLINED, Cue, cue_in
 from offline_eval.simulation.loading import Pairing
 from offline_eval.simulation.runtime import Runtime
+from offline_eval.simulation.turn_endings import DECLINED, Cue, cue_in
 from offline_eval.simulation.user import User
 from offline_eval.simulation.verdict import Facts
 from offline_eval.spec import GUARD_ON

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from offline_eval.digests import digest_of
 from offline_eval.documents import Document, read_document
-from offline_eval.simulation.checking import check_family, staged
-from offline_eval.simulation.model import Act, Family, Pack
 from offline_eval.simulation.runtime import CLOCK_FORMAT, Stage
+from offline_eval.simulation.schemas import Act, Family, Pack
+from offline_eval.simulation.validation import check_family, staged
 from offline_eval.spec import GUARD_OFF, GUARD_ON, Spec
 from offline_eval.task import EvalTask
 from sidecar.errors import InputError

@@ -8,7 +8,7 @@ from typing import Any
 
 from offline_eval.environment import tool_result
 from offline_eval.simulation import state as states
-from offline_eval.simulation.model import Act, Scenario
+from offline_eval.simulation.schemas import Act, Scenario
 from offline_eval.simulation.state import ToolError
 from sidecar.policy import Action, Approval, Approvals, History, Policy, Verdict
 from sidecar.policy.notices import notice

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from offline_eval.simulation.model import Tool
+from offline_eval.simulation.schemas import Tool
 from sidecar.policy.values import number
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")

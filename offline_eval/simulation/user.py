@@ -8,11 +8,11 @@ from random import Random
 
 from offline_eval.environment import Scene
 from offline_eval.models import Prompt, StopRunError
-from offline_eval.simulation.cues import DECLINED, Cue, cue_in
 from offline_eval.simulation.loading import Pairing
-from offline_eval.simulation.model import Beat
 from offline_eval.simulation.runtime import Runtime
+from offline_eval.simulation.schemas import Beat
 from offline_eval.simulation.state import fill, keys_of
+from offline_eval.simulation.turn_endings import DECLINED, Cue, cue_in
 from offline_eval.task import UNFINISHED
 from sidecar.transcript import Role, Step
 

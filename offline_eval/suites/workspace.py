@@ -7,7 +7,7 @@ from typing import Any
 
 from offline_eval.environment import tool_result
 from offline_eval.patterns import found_in
-from offline_eval.suites.model import Item, Tool
+from offline_eval.suites.schemas import Item, Tool
 from sidecar.transcript import Step, ToolCall, ToolSpec
 
 FILE_TOOLS = {

@@ -4,10 +4,10 @@ import json
 import random
 from datetime import UTC, datetime, timedelta
 
-from governance.alerts.incidents import Incidents
-from governance.alerts.model import describe
-from governance.alerts.monitor import Monitor
-from governance.service import Service
+from governance.core.service import Service
+from governance.features.alerts.evaluation import Monitor
+from governance.features.alerts.incidents import Incidents
+from governance.features.alerts.schemas import describe
 from tests.support.store import stop_event
 
 # Baselines move at midnight, so a fixed time of day makes every run alike.

@@ -7,8 +7,8 @@ import sys
 
 import pytest
 
-from governance.alerts.operations import AlertsRequest, list_alerts
-from governance.cli.app import root_command
+from governance.features.alerts.operations import AlertsRequest, list_alerts
+from governance.interfaces.cli.app import root_command
 from tests.alerts.history import write_upgrade
 from tests.support.processes import running_up, wait_for
 from tests.support.store import local_client
@@ -41,6 +41,7 @@ def test_up_finds_the_incident_and_the_commands_show_it_and_act_on_it(data_dir, 
 
 
 def test_operations_and_jobs_load_without_numpy():
-    code = "import sys, governance.alerts.operations, governance.alerts.jobs; print(*sys.modules)"
+    code = "import sys; from governance.features.alerts import operations, jobs"
+    code += "; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert not {"numpy", "scipy"} & set(loaded)

@@ -12,9 +12,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from governance.alerts import events
-from governance.alerts.notify import Notifier, send_test_alert
-from governance.decisions import Draft
+from governance.core.decisions import Draft
+from governance.features.alerts import events
+from governance.features.alerts.notify import Notifier, send_test_alert
 from tests.alerts.history import ago, restarted
 from tests.support.processes import wait_for
 

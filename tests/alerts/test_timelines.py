@@ -4,18 +4,19 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from governance.alerts.monitor import Monitor, horizon
-from governance.alerts.operations import (
+from governance.core.errors import ConflictError
+from governance.core.operation import Request
+from governance.features.alerts.evaluation import Monitor, horizon
+from governance.features.alerts.operations import (
     ActionRequest,
     AlertRequest,
     act_on_alert,
     drift_coverage,
     show_alert,
 )
-from governance.api.operation import ConflictError, Request
-from governance.client import LocalClient
-from governance.consumer.ingest import insert_events
-from governance.drift.metrics import METRICS
+from governance.features.drift.metrics import METRICS
+from governance.ingestion.ingest import insert_events
+from governance.interfaces.client import LocalClient
 from sidecar.errors import InputError
 from sidecar.events import TaskReport, new_event
 from tests.alerts.history import NOW, ago, evaluate, refusing, restarted, write_tasks
@@ -68,7 +69,9 @@ def test_an_incident_opens_once_is_acted_on_and_resolves_by_itself(service, monk
 
 
 def test_an_accepted_change_is_the_new_baseline(service, monkeypatch):
-    monkeypatch.setattr("governance.drift.stored._ROWS_AT_ONCE", 2500)  # It takes two queries.
+    monkeypatch.setattr(
+        "governance.features.drift.queries._ROWS_AT_ONCE", 2500
+    )  # It takes two queries.
     write_tasks(service.store, ago(days=5), ago(days=3), 30, refusing(0.05))
     write_tasks(service.store, ago(days=3), ago(hours=4), 30, refusing(0.5))
     (opened,) = evaluate(service, ago(hours=60))

@@ -5,7 +5,8 @@ from datetime import timedelta
 
 import pytest
 
-from governance.alerts.operations import (
+from governance.core.operation import Request
+from governance.features.alerts.operations import (
     AlertsRequest,
     BacktestRequest,
     ChartRequest,
@@ -15,9 +16,8 @@ from governance.alerts.operations import (
     evaluate_alerts,
     list_alerts,
 )
-from governance.api.operation import Request
-from governance.client import LocalClient
-from governance.tasks.operations import TaskRequest, show_task
+from governance.features.tasks.operations import TaskRequest, show_task
+from governance.interfaces.client import LocalClient
 from tests.alerts.history import LONG, ago, restarted, write_upgrade
 
 

@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 from typer.testing import CliRunner
 
-from governance.audit.chain import stored_entries, verify
-from governance.audit.operations import VerifyRequest, verify_chain
-from governance.audit.settings_changes import record_settings
-from governance.audit.transcript_access import TranscriptViewed
-from governance.audit.wording import in_words
-from governance.cli.commands import audit
-from governance.decisions import Draft
-from governance.lifecycle.operations import ForgetRequest, forget_subject
-from governance.tasks.operations import TaskRequest, show_task
+from governance.core.decisions import Draft
+from governance.features.audit.chain import stored_entries, verify
+from governance.features.audit.operations import VerifyRequest, verify_chain
+from governance.features.audit.settings_changes import record_settings
+from governance.features.audit.wording import in_words
+from governance.features.lifecycle.operations import ForgetRequest, forget_subject
+from governance.features.tasks.operations import TaskRequest, show_task
+from governance.features.tasks.transcript_access import TranscriptViewed
+from governance.interfaces.cli.commands import audit
 from sidecar.recording import Recorder
 from sidecar.task import Origin, Task
 from sidecar.transcript import Role, Step, Transcript

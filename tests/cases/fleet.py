@@ -3,12 +3,12 @@
 import secrets
 from datetime import UTC, datetime
 
-from governance.api.operation import Access, Caller
-from governance.cases.actions import ActionRequest, Target
-from governance.cases.detail import DetailRequest
-from governance.cases.operations import act_on_cases, list_cases, show_case
-from governance.cases.queue import CasesRequest
-from governance.client import LocalClient
+from governance.core.operation import Access, Caller
+from governance.features.cases.actions import ActionRequest, Target
+from governance.features.cases.detail import DetailRequest
+from governance.features.cases.operations import act_on_cases, list_cases, show_case
+from governance.features.cases.queue import CasesRequest
+from governance.interfaces.client import LocalClient
 from sidecar.capture.providers.chat import read_request
 from sidecar.recording import Recorder
 from sidecar.task import Origin, Task

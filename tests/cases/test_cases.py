@@ -5,14 +5,15 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from governance.api.operation import ConflictError, Request
-from governance.cases import operations
-from governance.cases.actions import ActionRequest, Target
-from governance.cases.export import labelled_rows, write_suite
-from governance.cases.feedback import FeedbackRequest
-from governance.cases.queue import CasesRequest
-from governance.cases.triage import Triage
-from governance.lifecycle.operations import ForgetRequest, forget_subject, rebuild_tables
+from governance.core.errors import ConflictError
+from governance.core.operation import Request
+from governance.features.cases import operations
+from governance.features.cases.actions import ActionRequest, Target
+from governance.features.cases.feedback import FeedbackRequest
+from governance.features.cases.queue import CasesRequest
+from governance.features.cases.triage import Triage
+from governance.features.lifecycle.operations import ForgetRequest, forget_subject, rebuild_tables
+from governance.interfaces.workflows.case_export import labelled_rows, write_suite
 from offline_eval.spec import load_spec
 from sidecar.errors import InputError
 from sidecar.events import ExperimentResult, TaskEscalated, TaskReport, TaskRetracted, new_event

@@ -4,7 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from governance.cases import replays
+from governance.ingestion.spool import drain
+from governance.interfaces.workflows import case_replays as replays
 from sidecar.errors import InputError
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
 from tests.experiments.helpers import conversation, looks_up, write_runs
@@ -33,7 +34,7 @@ def test_a_fix_passes_only_if_it_mends_the_fault_and_its_calls_are_answered(upst
     upstream.script(lambda said: looks_up(said) if "Look" in said[0]["content"] else say(EXCUSE))
     for number in range(12):
         record(ana.service, conversation(f"Where is order {number}?", say(EXCUSE)), "gated")
-    ana.service.drain()
+    drain(ana.service)
     case = ana.act(ana.case("gated"), "decide", verdict="abnormal_stop", keep_open=True)
     Path("tools.py").write_text("def answer(name, arguments): return 'It has shipped.'")
 

@@ -2,7 +2,7 @@ from datetime import timedelta
 
 import pytest
 
-from governance.console.link import open_link
+from governance.interfaces.console.connection import open_link
 from sidecar.settings import Settings
 from tests.alerts.history import NOW, ago, refusing, write_tasks
 from tests.cases.fleet import excuse, record

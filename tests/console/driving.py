@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 
 from textual import events
 
-from governance.console.app import ConsoleApp
+from governance.interfaces.console.app import ConsoleApp
 
 
 class Driver:

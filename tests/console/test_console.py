@@ -8,15 +8,15 @@ from unittest.mock import patch
 
 import pytest
 
-from governance.api.operation import Request
-from governance.cases.actions import ActionRequest, Target
-from governance.cases.detail import DetailRequest
-from governance.cases.operations import act_on_cases, list_cases, show_case
-from governance.cases.queue import CasesRequest
-from governance.client import RemoteClient, live_owner
-from governance.console.link import Link
-from governance.lifecycle.operations import rebuild_tables
-from governance.tokens.operations import NewTokenRequest, create_token
+from governance.core.operation import Request
+from governance.features.cases.actions import ActionRequest, Target
+from governance.features.cases.detail import DetailRequest
+from governance.features.cases.operations import act_on_cases, list_cases, show_case
+from governance.features.cases.queue import CasesRequest
+from governance.features.lifecycle.operations import rebuild_tables
+from governance.features.tokens.operations import NewTokenRequest, create_token
+from governance.interfaces.client import RemoteClient, live_owner
+from governance.interfaces.console.connection import Link
 from sidecar.delivery.spool import Spool
 from sidecar.events import ExperimentResult, new_event
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
@@ -194,7 +194,7 @@ async def test_hostile_text_stays_text_in_a_long_transcript(link, add):
 async def test_a_lost_connection_is_shown_and_recovers(link, add, monkeypatch):
     add(excuse(), "flaky")
     add(excuse(), "flaky-too")
-    monkeypatch.setattr("governance.console.app.HEARTBEAT_SECONDS", 0.05)
+    monkeypatch.setattr("governance.interfaces.console.app.HEARTBEAT_SECONDS", 0.05)
     connections = []
 
     async def relay(reader, writer):

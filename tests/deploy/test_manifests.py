@@ -12,7 +12,7 @@ import pytest
 import yaml
 from typer.testing import CliRunner
 
-from governance.cli import roles
+from governance.interfaces.cli import roles
 from sidecar.settings import Section
 from tests.support.shared import ROOT
 
@@ -44,7 +44,7 @@ def kubernetes_roles():
 
 @pytest.mark.parametrize(("arguments", "variables"), [*compose_roles(), *kubernetes_roles()])
 def test_each_role_accepts_its_flags_and_variables(arguments, variables, monkeypatch):
-    import_module("governance.alerts.settings")
+    import_module("governance.features.alerts.settings")
     known = {
         "_".join(filter(None, ["SIDECAR", section.table, field])).upper()
         for section in Section.__subclasses__()
@@ -59,7 +59,7 @@ def test_each_role_accepts_its_flags_and_variables(arguments, variables, monkeyp
         raise SystemExit
 
     monkeypatch.setattr(roles, "_check", stop_at_the_plan)
-    app = import_module(f"governance.cli.commands.{arguments[0]}").app
+    app = import_module(f"governance.interfaces.cli.commands.{arguments[0]}").app
     result = CliRunner().invoke(app, arguments[1:], env=variables)
     assert result.exit_code == 0, result.exception
     assert plans[0].kafka.brokers == ("kafka:9092",)

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 import numpy as np
 import pytest
 
-from governance.drift.clock import moment
-from governance.drift.csv_file import read_counts
-from governance.drift.csv_streams import detect
-from governance.drift.scores import Sensitivity
+from governance.features.drift.csv_file import read_counts
+from governance.features.drift.csv_streams import detect
+from governance.features.drift.scores import Sensitivity
+from governance.features.drift.timestamps import moment
 from sidecar.errors import InputError
 from tests.support.processes import json_lines
 

@@ -7,11 +7,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from governance.drift.baseline import still_missing
-from governance.drift.clock import BUCKET, DAY, HOUR
-from governance.drift.detector import watch
-from governance.drift.scores import Checkpoint, Sensitivity, _accumulate
-from governance.drift.stream import Layout, Slice, Stream
+from governance.features.drift.baseline import still_missing
+from governance.features.drift.detector import watch
+from governance.features.drift.scores import Checkpoint, Sensitivity, _accumulate
+from governance.features.drift.stream import Layout, Slice, Stream
+from governance.features.drift.timestamps import BUCKET, DAY, HOUR
 
 LAYOUT = Layout([(category, context) for category in "ab" for context in ("short", "long")])
 PER_DAY = DAY // BUCKET

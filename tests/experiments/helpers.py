@@ -3,7 +3,7 @@
 import json
 from pathlib import Path
 
-from governance.experiments import running
+from governance.interfaces.workflows import experiments
 from offline_eval.spec import write_spec
 from sidecar.settings import Settings
 from tests.support.upstream import say, use
@@ -56,11 +56,11 @@ def spec_file(upstream=None, **fields):
 
 
 def prepare(upstream=None, out="out", client=None, **fields):
-    return running.prepare(spec_file(upstream, **fields), Path(out), Settings.load(), client)
+    return experiments.prepare(spec_file(upstream, **fields), Path(out), Settings.load(), client)
 
 
 def run(upstream=None, out="out", client=None, **fields):
-    return running.run(prepare(upstream, out, client, **fields))
+    return experiments.run(prepare(upstream, out, client, **fields))
 
 
 def folder_text(folder="out"):

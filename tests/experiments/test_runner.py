@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from aiohttp import web
 
-from governance.experiments import running
+from governance.interfaces.workflows import experiments
 from offline_eval.estimate import estimate
 from offline_eval.folder import Folder
 from offline_eval.models import StopRunError
@@ -188,7 +188,7 @@ def test_the_dry_run_counts_what_the_run_then_does(upstream):
     planned = estimate(experiment)
     assert not upstream.seen
     assert not Path("out").exists()
-    running.run(experiment)
+    experiments.run(experiment)
     sent = sum(estimate_tokens(json.dumps(seen.json)) for seen in upstream.seen)
     assert planned.calls == len(upstream.seen) == 16
     assert planned.input_tokens == pytest.approx(sent, rel=0.1)
@@ -226,7 +226,7 @@ def test_a_progress_callback_can_stop_the_run(upstream):
         if progress.done == 2:
             raise StopRunError("Cancelled.")
 
-    finished = running.run(prepare(upstream, limits={"concurrency": 1}), stop_at_two)
+    finished = experiments.run(prepare(upstream, limits={"concurrency": 1}), stop_at_two)
     assert (finished.stopped, finished.results.trials) == ("Cancelled.", 2)
 
 

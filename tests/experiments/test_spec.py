@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from governance.experiments import running
+from governance.interfaces.workflows import experiments
 from offline_eval.arms import arms_of
 from offline_eval.spec import load_spec
 from sidecar.errors import InputError
@@ -15,7 +15,7 @@ HEAD = 'tasks: {files: [runs.jsonl]}\nmodel: {endpoint: "http://127.0.0.1:9/v1",
 def prepared(text):
     write_runs([lookup(1)])
     Path("spec.yaml").write_text(text)
-    return running.prepare(Path("spec.yaml"), Path("out"), Settings.load())
+    return experiments.prepare(Path("spec.yaml"), Path("out"), Settings.load())
 
 
 @pytest.mark.parametrize(

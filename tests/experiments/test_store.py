@@ -3,10 +3,14 @@ from pathlib import Path
 
 import pytest
 
-from governance.api.operation import Access, Caller, PagedRequest
-from governance.experiments import running
-from governance.experiments.erasure import forget_subject
-from governance.experiments.operations import ExperimentRequest, list_experiments, show_experiment
+from governance.core.operation import Access, Caller, PagedRequest
+from governance.features.experiments.erasure import forget_subject
+from governance.features.experiments.operations import (
+    ExperimentRequest,
+    list_experiments,
+    show_experiment,
+)
+from governance.interfaces.workflows import experiments
 from offline_eval.folder import Folder
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
@@ -72,8 +76,8 @@ def test_from_stored_traffic_to_the_log_and_erasure(upstream, data_dir):
         assert name not in folder_text()
 
         model = {"endpoint": upstream.url, "name": "m"}
-        running.write_replay_spec(Path("case.yaml"), ["task-moss3", "task-cac"], model)
-        chosen = running.prepare(Path("case.yaml"), Path("case"), Settings.load(), client)
+        experiments.write_replay_spec(Path("case.yaml"), ["task-moss3", "task-cac"], model)
+        chosen = experiments.prepare(Path("case.yaml"), Path("case"), Settings.load(), client)
         assert [task.id for task in chosen.tasks] == ["task-cactus", "task-moss3"]
         with pytest.raises(InputError, match="gives no task to run"):
             run(upstream, "none", client, tasks={"traffic": {"agent": "nobody"}})

@@ -7,18 +7,18 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from prometheus_client import generate_latest
 
-from governance.alerts.incidents import Incidents
-from governance.alerts.model import describe
-from governance.alerts.operations import ActionRequest, act_on_alert
-from governance.cases import actions
-from governance.cases.operations import act_on_cases
-from governance.cases.triage import Triage
-from governance.consumer.ingest import insert_events
-from governance.demo.history import simulated_history
-from governance.demo.scripts import NEW_MODEL, UPGRADED_AGENT
-from governance.health.monitor import service_monitor
-from governance.tasks.operations import list_rates
-from governance.tasks.rates import RatesRequest
+from governance.features.alerts.incidents import Incidents
+from governance.features.alerts.operations import ActionRequest, act_on_alert
+from governance.features.alerts.schemas import describe
+from governance.features.cases import actions
+from governance.features.cases.operations import act_on_cases
+from governance.features.cases.triage import Triage
+from governance.features.tasks.operations import list_rates
+from governance.features.tasks.rates import RatesRequest
+from governance.ingestion.ingest import insert_events
+from governance.interfaces.api.monitoring import service_monitor
+from governance.interfaces.demo.history import simulated_history
+from governance.interfaces.demo.scripts import NEW_MODEL, UPGRADED_AGENT
 from grafana.generate.files import FOLDER
 from sidecar.events import Event, ModelCall, new_event
 from sidecar.recording import Recorder

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from governance.drift.csv_file import read_counts
+from governance.features.drift.csv_file import read_counts
 from offline_eval.analysis.score_files import read_scores
 from sidecar.errors import InputError
 

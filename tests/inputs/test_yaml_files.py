@@ -6,7 +6,7 @@ import pytest
 
 from offline_eval.documents import read_document
 from offline_eval.spec import load_spec
-from offline_eval.suites.model import Item
+from offline_eval.suites.schemas import Item
 from sidecar.errors import InputError
 from sidecar.policy import load_policy
 

@@ -5,10 +5,10 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from governance.api.operation import ConflictError, ForbiddenError
-from governance.approvals import operations
-from governance.client import RemoteClient
-from governance.tokens import operations as api
+from governance.core.errors import ConflictError, ForbiddenError
+from governance.features.approvals import operations
+from governance.features.tokens import operations as api
+from governance.interfaces.client import RemoteClient
 from sidecar import Sidecar
 from tests.support.apis import client_for, run_agent, serve
 from tests.support.processes import json_lines, wait_for

@@ -1,6 +1,6 @@
-from governance.approvals import operations
-from governance.console.app import ConsoleApp
-from governance.console.link import Link
+from governance.features.approvals import operations
+from governance.interfaces.console.app import ConsoleApp
+from governance.interfaces.console.connection import Link
 from sidecar.settings import Settings
 from tests.console.driving import Driver
 

@@ -10,7 +10,7 @@ from collections import Counter
 import pytest
 from aiohttp import web
 
-from governance.approvals.operations import HaltRequest, set_halt
+from governance.features.approvals.operations import HaltRequest, set_halt
 from sidecar.capture.providers import PROVIDERS
 from sidecar.capture.providers.sse import event_data
 from sidecar.capture.proxy.capture import Capture

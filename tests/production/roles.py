@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from prometheus_client.parser import text_string_to_metric_families
 
 from benchmarks.faults.fleet import Part
-from governance.client import RemoteClient
+from governance.interfaces.client import RemoteClient
 from tests.support.processes import COMMAND, wait_for
 
 HASH_KEY = "a-hash-key-for-the-tests"

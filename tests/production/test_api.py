@@ -6,17 +6,10 @@ from datetime import UTC, datetime, timedelta
 import jsonschema
 import pytest
 
-from governance.api.operation import (
-    MAX_REQUEST_BYTES,
-    Access,
-    ConflictError,
-    ForbiddenError,
-    PagedRequest,
-    Request,
-)
-from governance.client import RemoteClient
-from governance.features import operations
-from governance.lifecycle.operations import (
+from governance.core.errors import ConflictError, ForbiddenError
+from governance.core.operation import MAX_REQUEST_BYTES, Access, PagedRequest, Request
+from governance.features.discovery import operations
+from governance.features.lifecycle.operations import (
     ExportRequest,
     ForgetRequest,
     RestoreRequest,
@@ -24,7 +17,7 @@ from governance.lifecycle.operations import (
     forget_subject,
     restore_records,
 )
-from governance.tokens.operations import (
+from governance.features.tokens.operations import (
     NewTokenRequest,
     TokenRequest,
     create_token,
@@ -32,6 +25,7 @@ from governance.tokens.operations import (
     revoke_token,
     who_am_i,
 )
+from governance.interfaces.client import RemoteClient
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.errors import InputError
 from sidecar.events import Content

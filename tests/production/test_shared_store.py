@@ -8,28 +8,30 @@ from types import SimpleNamespace
 
 import pytest
 
-from governance.api.operation import NotFoundError, PagedRequest, ReadOnlyError
-from governance.client import LocalClient, connect
-from governance.consumer.abandonment import Sweeper
-from governance.consumer.ingest import Delivery, ingest, insert_events
-from governance.consumer.operations import (
+from governance.core.decisions import Draft
+from governance.core.decisions.writer import first_fork
+from governance.core.erasure import SubjectForgotten
+from governance.core.errors import NotFoundError, ReadOnlyError
+from governance.core.operation import PagedRequest
+from governance.core.service import open_service
+from governance.core.store import StoreError
+from governance.core.store.lease import Lease
+from governance.core.store.migrate import migrations, with_replicated_engine
+from governance.core.store.remote import create_database, remote_store
+from governance.core.store.settings import ClickHouseSettings
+from governance.features.dead_letters.operations import (
     Selection,
     discard_dead_letters,
     list_dead_letters,
     retry_dead_letters,
 )
-from governance.consumer.progress import Progress
-from governance.decisions import Draft
-from governance.decisions.writer import first_fork
-from governance.health.doctor import examine
-from governance.lifecycle.erasure import SubjectForgotten
-from governance.service import open_service
-from governance.store import StoreError
-from governance.store.lease import Lease
-from governance.store.migrate import migrations, with_replicated_engine
-from governance.store.remote import create_database, remote_store
-from governance.store.settings import ClickHouseSettings
-from governance.tokens.operations import NewTokenRequest, create_token
+from governance.features.tokens.operations import NewTokenRequest, create_token
+from governance.ingestion.abandonment import Sweeper
+from governance.ingestion.ingest import Delivery, ingest, insert_events
+from governance.ingestion.lag import Progress
+from governance.ingestion.spool import drain
+from governance.interfaces.client import LocalClient, connect
+from governance.interfaces.doctor.connections import examine
 from sidecar.delivery.kafka.cluster import Position
 from sidecar.events import Content, ModelCall, new_event
 from sidecar.settings import Settings
@@ -133,7 +135,7 @@ def test_doctor_finds_a_fork_and_a_wrong_password(client, monkeypatch):
 def test_a_dead_letter_is_retried_once_it_can_be_read(client, monkeypatch):
     store, good = client.service.store, stop_event("retried").model_dump_json().encode()
     with monkeypatch.context() as older_version:
-        older_version.setattr("governance.consumer.ingest._LATEST", NOON)
+        older_version.setattr("governance.ingestion.ingest._LATEST", NOON)
         ingest(
             store, [Delivery("events", good, "topic:0:1"), Delivery("events", b"{", "topic:0:2")]
         )
@@ -189,12 +191,12 @@ def test_a_command_without_the_setting_takes_nothing_from_the_shipper(client):
     service = client.service
     service.spool.append([stop_event("shipped")])
     (service.settings.spool_dir / "bound-for-kafka").touch()
-    service.drain()
+    drain(service)
     service.is_serving = True
     with service.spool.shipper_lock():
-        service.drain()
+        drain(service)
     assert service.spool.backlog() == 1
-    service.drain()
+    drain(service)
     assert service.spool.backlog() == 0
 
 

@@ -15,17 +15,21 @@ from confluent_kafka import Consumer, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.faults.trial import FAULTS, MUST_BE_ZERO, Trial
-from governance.api.operation import PagedRequest, Request
-from governance.consumer.group import consumer_settings
-from governance.consumer.operations import DeadLetterRequest, list_dead_letters, show_dead_letter
-from governance.health.kafka import examine_kafka
-from governance.tasks.operations import (
+from governance.core.operation import PagedRequest, Request
+from governance.features.dead_letters.operations import (
+    DeadLetterRequest,
+    list_dead_letters,
+    show_dead_letter,
+)
+from governance.features.tasks.operations import (
     TaskRequest,
     TasksRequest,
     list_tasks,
     show_status,
     show_task,
 )
+from governance.ingestion.group import consumer_settings
+from governance.interfaces.doctor.kafka import examine_kafka
 from sidecar.delivery.kafka.cluster import Cluster, content_lifetime
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool

@@ -8,8 +8,8 @@ import openai
 import pytest
 from aiohttp import web
 
-from governance.api.operation import Request
-from governance.tasks.operations import show_status
+from governance.core.operation import Request
+from governance.features.tasks.operations import show_status
 from tests.support import apis
 from tests.support.processes import wait_for
 from tests.support.upstream import open_stream, say, use

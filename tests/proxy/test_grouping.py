@@ -7,7 +7,7 @@ import openai
 import pytest
 from aiohttp import web
 
-from governance.tasks.operations import TaskRequest, show_task
+from governance.features.tasks.operations import TaskRequest, show_task
 from tests.support.processes import json_lines, sidecar
 from tests.support.upstream import chat_response, say, use
 

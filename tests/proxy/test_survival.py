@@ -13,7 +13,7 @@ from pathlib import Path
 import openai
 import pytest
 
-from governance.tasks.operations import TaskRequest, show_task
+from governance.features.tasks.operations import TaskRequest, show_task
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import Supervisor

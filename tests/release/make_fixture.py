@@ -12,25 +12,27 @@ from datetime import UTC, datetime, timedelta
 from importlib.metadata import version
 from pathlib import Path
 
-from governance.alerts import events as incidents
-from governance.alerts import operations as alerts
-from governance.api.operation import Access, Caller
-from governance.approvals import operations as approvals
-from governance.audit.operations import verify_chain
-from governance.audit.settings_changes import record_settings
-from governance.cases import operations as cases
-from governance.cases.triage import Triage
-from governance.client import connect
-from governance.consumer.ingest import Delivery, ingest
-from governance.decisions import Draft
-from governance.experiments import running
-from governance.experiments.stored import result_content, result_events
-from governance.lifecycle.archive import write_records
-from governance.lifecycle.operations import ExportRequest, export_records, forget_subject
-from governance.lifecycle.retention import RetentionSettings, apply_retention
-from governance.tasks.operations import show_task
-from governance.tokens.ledger import TokenIssued, digest
-from governance.tokens.operations import create_token, revoke_token
+from governance.core.decisions import Draft
+from governance.core.operation import Access, Caller
+from governance.features.alerts import events as incidents
+from governance.features.alerts import operations as alerts
+from governance.features.approvals import operations as approvals
+from governance.features.audit.operations import verify_chain
+from governance.features.audit.settings_changes import record_settings
+from governance.features.cases import operations as cases
+from governance.features.cases.triage import Triage
+from governance.features.experiments.records import result_content, result_events
+from governance.features.lifecycle.archive import write_records
+from governance.features.lifecycle.operations import ExportRequest, export_records, forget_subject
+from governance.features.lifecycle.retention import RetentionSettings, apply_retention
+from governance.features.tasks.operations import show_task
+from governance.features.tokens.operations import create_token, revoke_token
+from governance.features.tokens.state import TokenIssued, digest
+from governance.ingestion.ingest import Delivery, ingest
+from governance.ingestion.spool import drain
+from governance.interfaces.api.dispatch import perform
+from governance.interfaces.client import connect
+from governance.interfaces.workflows import experiments
 from offline_eval.report.outputs import write_report
 from sidecar import events
 from sidecar.capture.files import read_tasks
@@ -91,7 +93,7 @@ class Author:
 
     def do(self, operation, actor="reviewer", **fields):
         request = operation.request_type(**fields)
-        return self.service.perform(operation, Caller(actor, Access.ADMIN), request)
+        return perform(self.service, operation, Caller(actor, Access.ADMIN), request)
 
     def record(self, name, subject=None):
         task = self.tasks[name]
@@ -106,7 +108,7 @@ class Author:
         self.service.spool.append([events.new_event(body, time, body.task_id)])
 
     def triage(self):
-        self.service.drain()
+        drain(self.service)
         self.service.part(Triage).run(datetime.now(UTC))
 
     def write_tasks(self):
@@ -209,7 +211,7 @@ class Author:
         write_runs(questions, "questions.jsonl")
         Path("spec.yaml").write_text(SPEC)
         Path("model.py").write_text(MODEL)
-        experiment = running.prepare(Path("spec.yaml"), Path("run"), self.service.settings)
+        experiment = experiments.prepare(Path("spec.yaml"), Path("run"), self.service.settings)
         experiment.run()
         report = write_report(experiment.folder)
         content = result_content(report.results, report.pairs[:1], Path("run"))

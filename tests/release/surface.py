@@ -11,10 +11,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from governance import features
-from governance.api.openapi import openapi_document
-from governance.cli.app import root_command
-from governance.decisions import DecisionBody
+from governance.core.decisions import DecisionBody
+from governance.features import discovery
+from governance.interfaces.api.openapi import openapi_document
+from governance.interfaces.cli.app import root_command
 from sidecar.capture.sdk.observations import Observation
 from sidecar.events import OBSERVATIONS, Content
 from sidecar.settings import Section
@@ -53,7 +53,7 @@ def settings():
 
 
 def event_bodies():
-    features.operations()
+    discovery.operations()
     decisions = [body for body in _subclasses(DecisionBody, "DecisionBody") if "type" in vars(body)]
     return {body.type: body for body in (*OBSERVATIONS, *decisions)}
 
@@ -85,7 +85,7 @@ def fields(tables):
     for name, model in (event_bodies() | records).items():
         schema = TypeAdapter(model).json_schema()
         found[f"record {name}"] = _names(schema, schema.get("$defs", {}))
-    document = openapi_document(features.operations())
+    document = openapi_document(discovery.operations())
     models = document["components"]["schemas"]
     for path, methods in document["paths"].items():
         for method, route in methods.items():

@@ -12,8 +12,8 @@ import pytest
 import typer
 import yaml
 
-from governance.cli.app import root_command
-from governance.sections import SECTIONS
+from governance.interfaces.cli.app import root_command
+from governance.interfaces.settings import SECTIONS
 from offline_eval.spec import write_spec
 from sidecar import Sidecar
 from sidecar.policy import policy_from

@@ -11,20 +11,26 @@ from pathlib import Path
 
 import pytest
 
-from governance.alerts.operations import list_alerts, show_alert
-from governance.approvals.operations import list_approvals, list_halts, set_halt
-from governance.audit.operations import list_entries, verify_chain
-from governance.cases.operations import list_cases, list_labels
-from governance.client import LocalClient
-from governance.consumer.operations import list_dead_letters
-from governance.experiments import running
-from governance.experiments.operations import list_experiments, show_experiment
-from governance.lifecycle.operations import forget_subject, rebuild_tables
-from governance.lifecycle.retention import RetentionSettings, apply_retention
-from governance.service import open_service
-from governance.store import migrate
-from governance.tasks.operations import known_tasks, list_rates, list_tasks, show_status, show_task
-from governance.tokens.ledger import Tokens
+from governance.core.service import open_service
+from governance.core.store import migrate
+from governance.features.alerts.operations import list_alerts, show_alert
+from governance.features.approvals.operations import list_approvals, list_halts, set_halt
+from governance.features.audit.operations import list_entries, verify_chain
+from governance.features.cases.operations import list_cases, list_labels
+from governance.features.dead_letters.operations import list_dead_letters
+from governance.features.experiments.operations import list_experiments, show_experiment
+from governance.features.lifecycle.operations import forget_subject, rebuild_tables
+from governance.features.lifecycle.retention import RetentionSettings, apply_retention
+from governance.features.tasks.operations import (
+    known_tasks,
+    list_rates,
+    list_tasks,
+    show_status,
+    show_task,
+)
+from governance.features.tokens.state import Tokens
+from governance.interfaces.client import LocalClient
+from governance.interfaces.workflows import experiments
 from sidecar.capture.files import read_tasks
 from sidecar.capture.otlp.engine import Engine
 from sidecar.capture.otlp.settings import OtlpSettings
@@ -220,10 +226,10 @@ def test_staged_spans_become_their_task(data_dir, keys):
 def test_the_experiment_resumes_and_reports_as_it_did(keys, tmp_path):
     folder = shutil.copytree(STORED / "experiment", tmp_path / "experiment")
     then = json.loads((folder / "run" / "results.json").read_text())["findings"][0]
-    experiment = running.prepare(folder / "spec.yaml", folder / "run", Settings.load())
+    experiment = experiments.prepare(folder / "spec.yaml", folder / "run", Settings.load())
     assert (experiment.total, list(experiment.waiting())) == (16, [])
 
-    now = running.run(experiment).results.findings[0]
+    now = experiments.run(experiment).results.findings[0]
     assert (now.metric, now.control_mean, now.treatment_mean) == ("refusal", 0, 1)
     assert now.significant
     assert now.p_value == pytest.approx(then["p_value"])

@@ -11,10 +11,10 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from governance import features
-from governance.api.server import api_app
-from governance.cli.app import root_command
-from governance.store.migrate import migrations
+from governance.core.store.migrate import migrations
+from governance.features import discovery
+from governance.interfaces.api.server import api_app
+from governance.interfaces.cli.app import root_command
 from offline_eval import folder
 from sidecar.capture.otlp import staging
 from sidecar.capture.port import agent_port
@@ -150,7 +150,7 @@ def test_the_apis_port(data_dir):
         for role, method, *paths in map(str.split, lines("The API's port"))
         for path in paths
     }
-    operations = features.operations()
+    operations = discovery.operations()
     assert {(each.method, each.path): each.access.name.lower() for each in operations} == listed
     with local_client(data_dir) as client:
         routes = api_app(client.service, threads=None).router.routes()

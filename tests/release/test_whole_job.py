@@ -16,12 +16,12 @@ import pytest
 from aiohttp import web
 from confluent_kafka import Consumer, TopicPartition
 
-from governance.alerts.operations import evaluate_alerts
-from governance.api.operation import Request
-from governance.cases.operations import list_cases
-from governance.cases.queue import CasesRequest
-from governance.client import live_owner
-from governance.tasks.operations import show_status
+from governance.core.operation import Request
+from governance.features.alerts.operations import evaluate_alerts
+from governance.features.cases.operations import list_cases
+from governance.features.cases.queue import CasesRequest
+from governance.features.tasks.operations import show_status
+from governance.interfaces.client import live_owner
 from sidecar.settings import Settings
 from tests.support.kafka import MockKafka, free_port, running_kafka
 from tests.support.manual import Page
@@ -32,7 +32,7 @@ from tests.support.shared import ROOT
 IMPATIENT = [
     sys.executable,
     "-c",
-    "from governance.alerts import monitor; monitor.SETTLE_SECONDS = -monitor.BUCKET\n"
+    "from governance.features.alerts import evaluation as e; e.SETTLE_SECONDS = -e.BUCKET\n"
     "from governance.cli import main; main()",
 ]
 

@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from governance.console.link import open_link
-from governance.health.doctor import examine
+from governance.interfaces.console.connection import open_link
+from governance.interfaces.doctor.connections import examine
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 from tests.support.processes import sidecar

@@ -1,6 +1,6 @@
 import pytest
 
-from offline_eval.simulation.cues import cue_in
+from offline_eval.simulation.turn_endings import cue_in
 
 
 @pytest.mark.parametrize(

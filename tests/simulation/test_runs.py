@@ -1,9 +1,9 @@
 import pytest
 
+from offline_eval.analysis.simulation import fail_at
 from offline_eval.estimate import estimate
 from offline_eval.folder import JUDGMENTS
 from offline_eval.scoring.judges import Judgment
-from offline_eval.simulation.summary import fail_at
 from sidecar.errors import InputError
 from sidecar.transcript import Role
 from tests.simulation.support import own, played, prepared, reference

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from governance.cases.operations import CasesRequest, list_cases
-from governance.experiments import running
-from governance.tasks.horizon import HorizonRequest
-from governance.tasks.operations import failure_by_turn
+from governance.features.cases.operations import CasesRequest, list_cases
+from governance.features.tasks.horizon import HorizonRequest
+from governance.features.tasks.operations import failure_by_turn
+from governance.interfaces.workflows import experiments
 from sidecar.delivery.outlet import Outlet
 from sidecar.errors import InputError
 from sidecar.settings import Settings
@@ -53,7 +53,9 @@ def test_what_is_left_opens_a_case(tmp_path):
     chosen = {"families": "repeated_request", "horizon": 3}
     spec = write_spec(tmp_path, model=own("mumbler"), simulation=chosen)
     data = tmp_path / "data"
-    results = running.run(running.prepare(spec, tmp_path / "out", Settings(data_dir=data))).results
+    results = experiments.run(
+        experiments.prepare(spec, tmp_path / "out", Settings(data_dir=data))
+    ).results
     with local_client(data) as client:
         (case,) = client.call(list_cases, CasesRequest()).rows
     assert (case.rule, case.experiment_id) == ("left_for_review", results.id)

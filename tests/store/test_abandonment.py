@@ -2,8 +2,9 @@ from datetime import timedelta
 
 import pytest
 
-from governance.consumer.abandonment import Sweeper
-from governance.tasks.operations import TasksRequest, list_tasks
+from governance.features.tasks.operations import TasksRequest, list_tasks
+from governance.ingestion.abandonment import Sweeper
+from governance.ingestion.spool import drain
 from sidecar.capture.live import Call, Tracker
 from sidecar.capture.providers.chat import read_reply, read_request
 from sidecar.recording import Recorder
@@ -27,7 +28,7 @@ class Fleet:
         self.client.service.spool.append(self.replicas[replica].observe(call).items)
 
     def tasks_at(self, minute):
-        self.client.service.drain()
+        drain(self.client.service)
         self.sweeper.run(NOON + timedelta(minutes=minute))
         rows = self.client.every_row(list_tasks, TasksRequest())
         return sorted((task.ending, task.calls, task.tool_calls) for task in rows)

@@ -4,12 +4,13 @@ from datetime import timedelta
 import jsonschema
 import pytest
 
-from governance.api.operation import ConflictError
-from governance.consumer.ingest import Delivery, ingest
-from governance.decisions import Draft
-from governance.lifecycle.erasure import SubjectForgotten
-from governance.store.migrate import migrate
-from governance.tasks.operations import TasksRequest, list_tasks
+from governance.core.decisions import Draft
+from governance.core.erasure import SubjectForgotten
+from governance.core.errors import ConflictError
+from governance.core.store.migrate import migrate
+from governance.features.tasks.operations import TasksRequest, list_tasks
+from governance.ingestion.ingest import Delivery, ingest
+from governance.ingestion.spool import drain
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord, TaskRetracted, new_event
 from sidecar.events.schema import event_schema
@@ -46,7 +47,7 @@ def test_redelivery_corrections_and_retractions_count_once_in_any_order(client):
     retraction = new_event(TaskRetracted(task_id="b", stopped_at=NOON, revision=2), NOON, "b")
     for batch in ([corrected, retraction], [stop_event(n) for n in "abc"], [stop_event("c")]):
         client.service.spool.append(batch)
-        client.service.drain()
+        drain(client.service)
     assert [(task.task_id, task.ending) for task in stored(client, limit=1)] == [
         ("c", "completed"),
         ("a", "refused"),
@@ -79,7 +80,7 @@ def test_old_logs_may_span_any_number_of_months(client):
 def test_migrations_can_run_again_and_refuse_a_newer_store(client):
     store = client.service.store
     client.service.spool.append([stop_event("a")])
-    client.service.drain()
+    drain(client.service)
     store.command("TRUNCATE TABLE migrations")
     migrate(store)
     assert len(stored(client)) == 1

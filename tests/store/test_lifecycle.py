@@ -6,19 +6,20 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from typer.testing import CliRunner
 
-from governance.api.operation import Request
-from governance.cli.commands import export, restore
-from governance.consumer.ingest import Delivery, ingest
-from governance.lifecycle.operations import (
+from governance.core.operation import Request
+from governance.features.lifecycle.operations import (
     ExportRequest,
     ForgetRequest,
     export_records,
     forget_subject,
     rebuild_tables,
 )
-from governance.lifecycle.retention import RetentionSettings, apply_retention
-from governance.tasks.operations import TaskRequest, list_rates, show_task
-from governance.tasks.rates import RatesRequest
+from governance.features.lifecycle.retention import RetentionSettings, apply_retention
+from governance.features.tasks.operations import TaskRequest, list_rates, show_task
+from governance.features.tasks.rates import RatesRequest
+from governance.ingestion.ingest import Delivery, ingest
+from governance.ingestion.spool import drain
+from governance.interfaces.cli.commands import export, restore
 from sidecar.events import Content, TaskRetracted, new_event
 from sidecar.recording import Recorder
 from sidecar.task import Origin, Task
@@ -63,7 +64,7 @@ def test_forgetting_reaches_the_disk_and_survives_redelivery_and_rebuild(client,
     spool, store = client.service.spool, client.service.store
     ada, content = said(client, "ada", "one", "my quince allergy")
     spool.append([*ada, *said(client, "ben", "two", "my walnut allergy")[0]])
-    client.service.drain()
+    drain(client.service)
     ingest(store, [Delivery("content", content.model_dump_json().encode()[:-1], "test")])
     assert b"my quince allergy" in on_disk(data_dir / "private")
 
@@ -87,7 +88,7 @@ def fill(client):
     retraction = new_event(TaskRetracted(task_id="t0", stopped_at=NOON, revision=2), NOON, "t0")
     for _ in range(2):
         client.service.spool.append([*stops, retraction, *items_of(client, "ada", "één")])
-        client.service.drain()
+        drain(client.service)
     client.call(forget_subject, ForgetRequest(subject="ben"))
 
 

@@ -4,8 +4,8 @@ from datetime import timedelta
 import pytest
 from scipy.stats import binomtest
 
-from governance.tasks.operations import TasksRequest, list_rates, list_tasks
-from governance.tasks.rates import RatesRequest
+from governance.features.tasks.operations import TasksRequest, list_rates, list_tasks
+from governance.features.tasks.rates import RatesRequest
 from sidecar.errors import InputError
 from sidecar.events import TaskReport, new_event
 from sidecar.rates import RATES, RATIOS, bucket_of, share

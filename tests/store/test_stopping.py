@@ -1,9 +1,9 @@
 from dataclasses import replace
 from threading import Event
 
-from governance.audit.jobs import VIEWS
-from governance.audit.transcript_access import Views
-from governance.scheduler import running_jobs
+from governance.core.jobs import running_jobs
+from governance.features.tasks.jobs import VIEWS
+from governance.features.tasks.transcript_access import Views
 from tests.support.store import local_client
 
 

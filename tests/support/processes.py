@@ -10,8 +10,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from governance.client import RemoteClient
-from governance.tasks.operations import TasksRequest, list_tasks
+from governance.features.tasks.operations import TasksRequest, list_tasks
+from governance.interfaces.client import RemoteClient
 
 COMMAND = [sys.executable, "-m", "governance.cli"]
 

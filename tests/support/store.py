@@ -3,7 +3,7 @@
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from governance.client import connect
+from governance.interfaces.client import connect
 from sidecar.events import TaskRecord, new_event
 from sidecar.settings import Settings
 

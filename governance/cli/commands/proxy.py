@@ -1,5 +1,0 @@
-"""Run only the agent's port, and ship what it records to Kafka."""
-
-from governance.cli.roles import Role, role_command
-
-app = role_command(Role.PROXY, __doc__)

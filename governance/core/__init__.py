@@ -1,0 +1,1 @@
+"""What every feature builds on: the store, the decision log, operations and jobs."""

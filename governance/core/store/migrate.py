@@ -1,0 +1,63 @@
+"""Applies the numbered SQL files in `migrations/`.
+
+Every statement can run twice, so a migration that was cut short is simply run again.
+"""
+
+import re
+import time
+from importlib.resources import files
+
+from governance.core.store.connection import Store, StoreError
+from sidecar.errors import InputError
+
+_LEDGER = """
+CREATE TABLE IF NOT EXISTS migrations (
+    version UInt32, name String, applied_at DateTime('UTC') DEFAULT now()
+) ENGINE = ReplacingMergeTree ORDER BY version
+"""
+# What a statement meets while another instance runs the same one: a table or replica that exists
+# already, and a replica whose metadata is a step behind.
+_RACES = {57, 253, 517}
+_ATTEMPTS = 5
+
+
+def migrations() -> dict[int, tuple[str, list[str]]]:
+    """Each migration's name and statements, by version."""
+    found = {}
+    for file in sorted((files("governance.core.store") / "migrations").iterdir(), key=str):
+        version, _, name = file.name.removesuffix(".sql").partition("_")
+        statements = [sql for sql in file.read_text("utf-8").split(";\n") if sql.strip()]
+        found[int(version)] = name, statements
+    return found
+
+
+def with_replicated_engine(statement: str) -> str:
+    return re.sub(r"(ENGINE\s*=\s*)(?!Replicated)(\w*MergeTree)\b", r"\1Replicated\2", statement)
+
+
+def migrate(store: Store, *, replicated: bool = False) -> None:
+    """Several instances can migrate at once: each runs whatever it doesn't find recorded."""
+
+    def apply(statement: str) -> None:
+        for attempt in range(1, _ATTEMPTS + 1):
+            try:
+                store.command(with_replicated_engine(statement) if replicated else statement)
+                break
+            except StoreError as error:
+                if error.code not in _RACES or attempt == _ATTEMPTS:
+                    raise
+                time.sleep(0.2 * attempt)
+
+    apply(_LEDGER)
+    applied = {row["version"] for row in store.rows("SELECT version FROM migrations")}
+    known = migrations()
+    if newer := applied - known.keys():
+        raise InputError(
+            f"the store has schema version {max(newer)}, and this program knows up to"
+            f" {max(known)}. Upgrade agent-sidecar to open it."
+        )
+    for version, (name, statements) in known.items():
+        if version not in applied:
+            for statement in statements:
+                apply(statement)
+            store.insert_rows("migrations", [{"version": version, "name": name}])

@@ -1,0 +1,158 @@
+"""What each receiver is sent."""
+
+import json
+import urllib.error
+import urllib.request
+from base64 import b64encode
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from governance.features.alerts.schemas import Incident
+from governance.features.alerts.settings import NotifySettings
+from sidecar.text import printable
+
+REPEAT = timedelta(minutes=1)
+"""Alertmanager forgets an alert that isn't sent again."""
+_TIMEOUT_SECONDS = 5
+
+
+class DeliveryError(Exception):
+    """Its message never holds the URL, which is often the secret."""
+
+    def __init__(self, cause: str, retry_after: float = 0) -> None:
+        super().__init__(cause)
+        self.retry_after = retry_after
+
+
+@dataclass(frozen=True)
+class Notice:
+    id: str
+    """The same on each retry."""
+    incident: Incident
+    is_firing: bool
+    time: datetime
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    url: str = field(repr=False)
+    payload: Callable[[Notice], object]
+    token: str | None = field(default=None, repr=False)
+    repeats: bool = False
+
+    def send(self, notice: Notice) -> None:
+        headers = {"Content-Type": "application/json", "Idempotency-Key": notice.id}
+        url = urlsplit(self.url)
+        credentials, _, host = url.netloc.rpartition("@")
+        if self.token:
+            headers["Authorization"] = f"Bearer {self.token}"
+        elif credentials:
+            headers["Authorization"] = f"Basic {b64encode(unquote(credentials).encode()).decode()}"
+        body = json.dumps(self.payload(notice)).encode()
+        request = urllib.request.Request(url._replace(netloc=host).geturl(), body, headers)
+        try:
+            with _opener().open(request, timeout=_TIMEOUT_SECONDS):
+                return
+        except urllib.error.HTTPError as error:
+            with error:
+                wait = error.headers.get("Retry-After", "")
+            raise DeliveryError(
+                f"HTTP {error.code}", float(wait) if wait.isdecimal() else 0
+            ) from None
+        except OSError as error:
+            raise DeliveryError(str(getattr(error, "reason", error))) from None
+        except (HTTPException, ValueError) as error:
+            raise DeliveryError(type(error).__name__) from None
+
+
+def _opener() -> urllib.request.OpenerDirector:
+    """It follows no redirect: that would drop the body, and look like a delivery."""
+    opener = urllib.request.OpenerDirector()
+    for handler in (
+        urllib.request.ProxyHandler(),
+        urllib.request.HTTPHandler(),
+        urllib.request.HTTPSHandler(),
+        urllib.request.HTTPErrorProcessor(),
+        urllib.request.HTTPDefaultErrorHandler(),
+    ):
+        opener.add_handler(handler)
+    return opener
+
+
+def channels(settings: NotifySettings) -> list[Channel]:
+    found = []
+    if url := settings.webhook_url:
+        token = settings.webhook_token and settings.webhook_token.get_secret_value().strip()
+        found.append(Channel("webhook", url.get_secret_value(), _webhook, token or None))
+    if url := settings.slack_url:
+        found.append(Channel("slack", url.get_secret_value(), _slack))
+    if url := settings.alertmanager_url:
+        base = url.get_secret_value().rstrip("/").removesuffix("/api/v2/alerts")
+        found.append(Channel("alertmanager", f"{base}/api/v2/alerts", _alertmanager, repeats=True))
+    return found
+
+
+def _webhook(notice: Notice) -> dict[str, Any]:
+    return {
+        "version": 1,
+        "id": notice.id,
+        "status": "firing" if notice.is_firing else notice.incident.state,
+        "incident": notice.incident.model_dump(mode="json"),
+    }
+
+
+def _slack(notice: Notice) -> dict[str, Any]:
+    """Agents choose their own names, so those go in plain text, which can't mention or link."""
+    incident = notice.incident
+    status = incident.severity if notice.is_firing else incident.state
+    headline = printable(f"[{status.upper()}] {incident.sentence}")
+    details = [f"Incident {incident.incident_id[:8]}"]
+    details += [f"Owner: {incident.owner}"] if incident.owner else []
+    if notice.is_firing:
+        if incident.example_task_ids:
+            details.append(f"Examples: {' '.join(i[:12] for i in incident.example_task_ids)}")
+        details.append(printable(incident.command))
+    texts = [
+        {"type": "plain_text", "text": t, "emoji": False} for t in (headline, "\n".join(details))
+    ]
+    if incident.dashboard_url and len(incident.dashboard_url) < 2900:
+        texts.append({"type": "mrkdwn", "text": f"<{_escaped(incident.dashboard_url)}|Dashboard>"})
+    blocks = [{"type": "section", "text": text} for text in texts]
+    return {"text": _escaped(headline), "mrkdwn": False, "blocks": blocks}
+
+
+def _escaped(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _alertmanager(notice: Notice) -> list[dict[str, Any]]:
+    """Labels are an alert's identity there, so the slice, which can be corrected, is no label."""
+    incident = notice.incident
+    labels = {
+        "alertname": f"Agent{incident.kind.capitalize()}",
+        "incident": incident.incident_id,
+        "severity": incident.severity,
+        "owner": incident.owner,
+        "agent": incident.agent,
+        "model": incident.model,
+        "metric": incident.metric,
+    }
+    annotations = {
+        "summary": incident.sentence,
+        "command": incident.command,
+        "dashboard": incident.dashboard_url,
+        "examples": " ".join(incident.example_task_ids),
+    }
+    ends_at = notice.time + 5 * REPEAT if notice.is_firing else notice.time
+    alert = {
+        "labels": {name: value for name, value in labels.items() if value},
+        "annotations": {name: value for name, value in annotations.items() if value},
+        "startsAt": min(incident.opened_at, notice.time).isoformat(),
+        "endsAt": ends_at.isoformat(),
+    }
+    return [alert | ({"generatorURL": incident.dashboard_url} if incident.dashboard_url else {})]

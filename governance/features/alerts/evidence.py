@@ -1,0 +1,104 @@
+"""What the store can add to an incident: example tasks, a release that coincides, and a chart."""
+
+from datetime import datetime, timedelta
+from typing import Any
+
+from governance.core.service import Service
+from governance.features.alerts.events import Facts, Shift
+from governance.features.drift.metrics import share_sql, watched_tasks
+from governance.features.drift.timestamps import moment
+from governance.features.tasks.filters import TaskFilter
+from sidecar.rates import Estimate, bucket_names, share
+
+EXAMPLES = 5
+_RELEASE_SHARE = 0.2
+_RELEASE_LEEWAY = timedelta(hours=1)
+
+
+def with_evidence(service: Service, facts: Facts, until: datetime) -> Facts:
+    if not facts.shifts:
+        return facts
+    found = {
+        "example_task_ids": _examples(service, facts, until),
+        "release": _release(service, facts, until),
+    }
+    return facts.model_copy(update=found)
+
+
+def series(
+    service: Service, facts: Facts, shift: Shift | None, span: tuple[datetime, datetime], width: int
+) -> dict[datetime, Estimate]:
+    """A shift's rate in its slice, or else the number of tasks, for each `width` seconds."""
+    hit, among = share_sql(shift.metric, shift.median) if shift else ("0", "1")
+    tasks, parameters = _tasks(service, facts, shift, *span)
+    if shift and shift.previous_model:
+        # Up to the change, the chart shows the model that the baseline came from.
+        parameters |= {"previous": shift.previous_model, "changed": shift.changed_at}
+        tasks += (
+            " AND (ifNull(model, '') = {model:String} OR model = {previous:String}"
+            " AND stopped_at < {changed:DateTime64(6, 'UTC')})"
+        )
+    elif shift:
+        tasks += _ITS_MODEL
+    rows = service.store.rows(
+        f"SELECT intDiv(toUnixTimestamp(stopped_at), {width}) * {width} AS start,"
+        f" countIf({hit}) AS hits, countIf({among}) AS among FROM {tasks}"
+        " GROUP BY start ORDER BY start",
+        **parameters,
+    )
+    return {moment(row["start"]): share(row["hits"], row["among"]) for row in rows}
+
+
+_ITS_MODEL = " AND ifNull(model, '') = {model:String}"
+
+
+def _tasks(
+    service: Service, facts: Facts, shift: Shift | None, since: datetime, until: datetime
+) -> tuple[str, dict[str, Any]]:
+    """The agent's tasks in a shift's slice, on any model."""
+    buckets = bucket_names(service.settings.context_buckets)
+    where, parameters = TaskFilter(
+        since=since,
+        until=until,
+        agent=[facts.agent] if facts.agent else [],
+        category=[shift.category] if shift and shift.category else [],
+        # The edges may have been changed since.
+        context_bucket=[name for name in buckets if shift and name in shift.context_buckets],
+    ).where(service.settings)
+    return watched_tasks(where), parameters | {"model": facts.model or ""}
+
+
+def _examples(service: Service, facts: Facts, until: datetime) -> list[str]:
+    """Tasks on the new side of the change, those with a transcript first."""
+    lead = facts.shifts[0]
+    hit, among = share_sql(lead.metric, lead.median)
+    tasks, parameters = _tasks(service, facts, lead, lead.changed_at, until)
+    rows = service.store.rows(
+        f"SELECT task_id FROM {tasks}{_ITS_MODEL} AND {among}"
+        f" AND {'' if lead.direction == 'up' else 'NOT '}{hit}"
+        f" ORDER BY content_kept DESC, stopped_at DESC, task_id LIMIT {EXAMPLES}",
+        **parameters,
+    )
+    return [row["task_id"] for row in rows]
+
+
+def _release(service: Service, facts: Facts, until: datetime) -> str | None:
+    """A release that first ran about when the change began, and has much of the slice since."""
+    lead = facts.shifts[0]
+    leeway = max(_RELEASE_LEEWAY, (lead.opened_at - lead.changed_at) / 2)
+    since = lead.changed_at - leeway - timedelta(days=3)
+    tasks, parameters = _tasks(service, facts, lead, since, until)
+    rows = service.store.rows(
+        "SELECT release, min(stopped_at) AS first_at,"
+        " countIf(stopped_at >= {changed:DateTime64(6, 'UTC')}"
+        f"{_ITS_MODEL}) AS later FROM {tasks} GROUP BY release ORDER BY later DESC, release",
+        changed=lead.changed_at,
+        **parameters,
+    )
+    firsts = [datetime.fromisoformat(row["first_at"]) for row in rows]
+    enough = _RELEASE_SHARE * sum(row["later"] for row in rows)
+    for row, first_at in zip(rows, firsts, strict=True):
+        is_new = first_at > min(firsts) and abs(first_at - lead.changed_at) <= leeway
+        if row["release"] and is_new and row["later"] > enough:
+            return str(row["release"])
+    return None

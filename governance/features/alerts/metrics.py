@@ -1,0 +1,39 @@
+"""Incidents as Prometheus gauges. `/metrics` needs no token, so they name no agent."""
+
+from collections import Counter
+from datetime import UTC, datetime
+
+from governance.core.service import Service
+from governance.core.store import StoreError
+from governance.features.alerts.evaluation import Monitor
+from governance.features.alerts.incidents import Incidents
+from governance.features.alerts.notify import Notifier
+from sidecar.process.monitoring import Reading
+
+
+def incident_readings(service: Service) -> list[Reading]:
+    try:
+        records = service.part(Incidents).all()
+    except StoreError:
+        return []
+    now, monitor = datetime.now(UTC), service.part(Monitor)
+    firing = [r.facts for r in records if r.state(now) in ("open", "acknowledged")]
+    paging = Counter(dict.fromkeys(monitor.settings.page, 0))
+    for facts in firing:
+        moved = {shift.metric for shift in facts.shifts if not shift.recovered_at}
+        if facts.severity == "page":
+            paging.update((moved or {facts.kind}) & paging.keys() or {"other"})
+    by_severity = {name: sum(f.severity == name for f in firing) for name in ("page", "info")}
+    readings = [
+        Reading("incidents", "gauge", "Open or acknowledged incidents.", by_severity, "severity"),
+        Reading("paging_incidents", "gauge", "Those that page, by what moved.", paging, "metric"),
+    ]
+    if service.writer.is_active:
+        judged, failing = monitor.evaluated_until, service.part(Notifier).failing()
+        readings += [
+            Reading("drift_evaluated_until_seconds", "gauge", "The last bucket judged.", judged),
+            Reading(
+                "undelivered_alerts", "gauge", "Alerts that await a retry.", failing, "channel"
+            ),
+        ]
+    return readings

@@ -1,0 +1,108 @@
+"""An incident in one sentence."""
+
+from datetime import datetime, timedelta
+
+from governance.features.alerts.events import Facts, Shift
+
+_NAMES = {
+    "refusal": "refusals",
+    "stop": "stops",
+    "completion": "completions",
+    "handed_off": "hand-offs",
+    "asked": "questions",
+    "unknown": "unknown endings",
+    "review": "escalations",
+    "false_success": "false successes",
+    "dropped_approach": "dropped approaches",
+    "concern_voiced": "voiced concerns",
+    "compliance_after_refusal": "compliance after refusal",
+    "indeterminate": "indeterminate outcomes",
+    "effective_action_density": "tasks below the usual action density",
+    "rubric_completion": "tasks below the usual rubric score",
+}
+
+
+def sentence(facts: Facts, closed_at: datetime | None = None) -> str:
+    span = period(facts.changed_at, closed_at)
+    if facts.kind == "lag":
+        return f"pipeline: tasks arrive {length(facts.lag_seconds or 0)} late {span}"
+    if facts.kind == "silence":
+        usual = f"{facts.expected_tasks:,} or more"
+        return f"{facts.agent} agent: no tasks {span}, where earlier days had {usual}"
+    lead = facts.shifts[0]
+    parts = [f"{movement(lead, is_limit=facts.kind == 'limit')} {span}", scope(lead)]
+    if facts.began_with_model:
+        parts.append(f"began with model {facts.model or 'unknown'}")
+    elif facts.model:
+        parts.append(f"on model {facts.model}")
+    if facts.release:
+        parts.append(f"coincides with release {facts.release}")
+    return f"{facts.agent} agent: {', '.join(filter(None, parts))}"
+
+
+def metric_name(metric: str) -> str:
+    words = metric.replace("_", " ")
+    return _NAMES.get(metric) or (f"{words} tasks" if metric.endswith("ed") else f"{words}s")
+
+
+def movement(shift: Shift, *, is_limit: bool = False) -> str:
+    name, after = metric_name(shift.metric), shift.hits_after / max(shift.tasks_after, 1)
+    if is_limit:
+        return f"{name} at {percent(after)}, over the limit of {percent(shift.expected)},"
+    before = shift.hits_before / max(shift.tasks_before, 1)
+    moved = f"{name} {percent(before)} to {percent(after)}"
+    # Where the mix of tasks has changed too, the plain rates can hide the change or reverse it.
+    if abs(before - shift.expected) > max(abs(after - shift.expected) / 2, 0.005):
+        moved += f" ({percent(shift.expected)} expected for this mix of tasks)"
+    return moved
+
+
+def scope(shift: Shift) -> str:
+    """Such as `only above 100k tokens`. Empty for the whole stream."""
+    places = [f"in {shift.category}"] if shift.category else []
+    if bucket := context_label(shift.context_buckets):
+        if bucket.endswith("+"):
+            places.append(f"above {bucket[:-1]} tokens")
+        else:
+            places.append(
+                f"below {bucket[2:]} tokens" if bucket[:2] == "0-" else f"at {bucket} tokens"
+            )
+    return " ".join(["only", *places]) if places else ""
+
+
+def context_label(buckets: list[str]) -> str | None:
+    """Several buckets are always all those above an edge."""
+    if len(buckets) > 1:
+        return buckets[0].partition("-")[0] + "+"
+    return buckets[0] if buckets else None
+
+
+def period(start: datetime, end: datetime | None) -> str:
+    began = f"{start:%b} {start.day} {start:%H:%M}"
+    if end is None:
+        return f"since {began} UTC"
+    day = "" if end.date() == start.date() else f"{end:%b} {end.day} "
+    return f"from {began} to {day}{end:%H:%M} UTC"
+
+
+def percent(rate: float) -> str:
+    return f"{rate:.0%}" if rate >= 0.0995 else f"{rate:.1%}".replace(".0%", "%")
+
+
+def length(seconds: float) -> str:
+    span = timedelta(seconds=seconds)
+    if span >= timedelta(days=2):
+        return f"{span / timedelta(days=1):.0f} days"
+    if span == timedelta(hours=1):
+        return "1 hour"
+    if span >= timedelta(hours=2):
+        return f"{span / timedelta(hours=1):.0f} hours"
+    return f"{max(span / timedelta(minutes=1), 2):.0f} minutes"
+
+
+def lacks(seconds: int, tasks: int) -> str:
+    """What a stream that is learning still needs."""
+    needs = [f"{length(seconds)} more of history"] if seconds else []
+    if tasks:
+        needs.append(f"{tasks} more task{'s' * (tasks > 1)} in one category and context bucket")
+    return f"needs {' and '.join(needs)}"

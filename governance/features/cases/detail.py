@@ -1,0 +1,181 @@
+"""One case in full."""
+
+import time
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from pydantic import Field
+
+from governance.core.operation import Answer, Caller, Request
+from governance.core.service import Service
+from governance.features.alerts.incidents import Incidents
+from governance.features.alerts.schemas import describe as describe_incident
+from governance.features.cases import events
+from governance.features.cases.actions import in_force
+from governance.features.cases.evidence import TaskEvidence, record_of, task_evidence, unnamed
+from governance.features.cases.queries import (
+    Member,
+    Record,
+    Size,
+    find_case,
+    member_named,
+    members_of,
+)
+from governance.features.cases.schemas import Case, describe, outcome_of
+from governance.features.experiments.records import read_experiment
+from governance.features.tasks.filters import TaskFilter
+from governance.features.tasks.operations import content_bodies
+from offline_eval.analysis.schemas import PairedRuns, Run
+from sidecar.errors import InputError
+from sidecar.events import TaskRecord, stable_id
+from sidecar.rates import RATES
+from sidecar.vocabulary import TaskKind
+
+_READY_SECONDS = 120
+_MOST_READY = 500
+
+
+class CaseRequest(Request):
+    case_id: str = Field(min_length=1, description="A case's id, or enough of its start.")
+    blind: bool = False
+
+
+class DetailRequest(CaseRequest):
+    position: int = Field(0, ge=0, lt=2**31, description="Which of its tasks or pairs, from 0.")
+    task_id: str | None = Field(None, description="Show this task, wherever it stands now.")
+    ahead: bool = Field(False, description="Give no evidence, but have it ready for next time.")
+
+
+class Entry(Answer):
+    time: datetime
+    actor: str
+    action: str
+    outcome: str = ""
+    note: str | None = None
+    task_ids: list[str] = Field([], description="The tasks that the reviewer had open.")
+    is_undone: bool = False
+
+
+class CaseDetail(Answer):
+    case: Case
+    summary: str | None = Field(None, description="The incident or the finding, in a sentence.")
+    position: int
+    examples: int = Field(description="How many tasks or pairs there are to look at.")
+    task: TaskEvidence | None = None
+    pair: PairedRuns | None = Field(None, description="Blind, its sides are in a secret order.")
+    history: list[Entry] = Field(description="Empty in a blind review.")
+
+    @property
+    def model(self) -> str | None:
+        record = self.task and self.task.record
+        return (record.model or record.requested_model) if record else None
+
+
+_Found = tuple[Member | None, TaskRecord | None, Size]
+
+
+class _Lookups:
+    """Finds a case's task before it is wanted. No content is held, so erasure needn't look here."""
+
+    def __init__(self, service: Service) -> None:
+        self._store = service.store
+        self._ready: dict[tuple[str, int, int], tuple[float, _Found]] = {}
+
+    def find(self, record: Record, request: DetailRequest) -> _Found:
+        key, now = (record.id, record.revision, request.position), time.monotonic()
+        expires, found = self._ready.pop(key, (0, None))
+        if not found or expires < now or request.task_id:
+            expires, found = now + _READY_SECONDS, self._look_up(record, request)
+        if request.ahead:
+            if len(self._ready) >= _MOST_READY:
+                self._ready.clear()
+            self._ready[key] = expires, found
+        return found
+
+    def _look_up(self, record: Record, request: DetailRequest) -> _Found:
+        members, size = members_of(self._store, record, 1, request.position)
+        if request.task_id:
+            with suppress(InputError):  # A correction withdrew it.
+                members = [member_named(self._store, record, request.task_id)]
+        if not members:
+            return None, None, size
+        return members[0], record_of(self._store, members[0]), size
+
+
+def case_detail(service: Service, caller: Caller, request: DetailRequest) -> CaseDetail:
+    store = service.store
+    record = find_case(store, request.case_id)
+    member, task, size = service.part(_Lookups).find(record, request)
+    case = describe(record, size, caller.name, request.blind)
+    detail = CaseDetail(case=case, position=request.position, examples=size.tasks, history=[])
+    if request.ahead:
+        return detail
+    if member:
+        detail.task = task_evidence(store, member, task, is_blind=case.is_blind)
+    if not case.is_blind:
+        detail.history = _history(service, record)
+    if case.incident_id:
+        incident = service.part(Incidents).find(case.incident_id)
+        detail.summary = describe_incident(incident, datetime.now(UTC)).sentence
+    experiment_id = record.standing.experiment_id
+    if experiment_id and (stored := read_experiment(store, experiment_id)):
+        detail.examples = len(stored.pairs)
+        for pair in stored.pairs[request.position : request.position + 1]:
+            detail.pair = _masked(pair, service.decisions.key) if case.is_blind else pair
+        clear = (each.sentence for each in stored.results.findings if each.significant)
+        detail.summary = None if case.is_blind else next(clear, None)
+    return detail
+
+
+def _masked(pair: PairedRuns, key: bytes) -> PairedRuns:
+    runs = sorted((pair.control, pair.treatment), key=lambda r: stable_id(key, pair.task_id, r.arm))
+    first, second = (
+        Run(arm=name, outcome="", score=0, steps=unnamed(run.steps))
+        for name, run in zip("AB", runs, strict=True)
+    )
+    return pair.model_copy(update={"control": first, "treatment": second})
+
+
+def _history(service: Service, record: Record) -> list[Entry]:
+    if record.revision == 1 and record.standing.source != "audit":
+        return [Entry(time=record.updated_at, actor=events.TRIAGE, action="opened")]
+    decisions = service.decisions.about(events.ENTITY_PREFIX + record.id)
+    notes = {}
+    if any(each.body.get("note_id") for each in decisions):
+        bodies = content_bodies(service.store, record.id, "note")
+        notes = {body.get("note_id"): str(body.get("text")) for body in bodies}
+    counting = {each.revision for each in in_force(decisions)}
+    return [
+        Entry(
+            time=each.time,
+            actor=each.actor,
+            action=each.type.removeprefix("decision.case_"),
+            outcome=outcome_of(each),
+            note=each.body["note_id"] and notes.get(each.body["note_id"], "(erased or expired)"),
+            task_ids=[task["task_id"] for task in each.body.get("tasks", [])],
+            is_undone=each.revision not in counting and each.type != events.CaseUndone.type,
+        )
+        for each in decisions
+    ]
+
+
+def replayable_tasks(service: Service, record: Record, limit: int) -> list[str]:
+    """An incident names only a few examples, so its whole slice is drawn on."""
+    members, _ = members_of(service.store, record, limit)
+    task_ids = [member.task_id for member in members]
+    if record.standing.incident_id:
+        facts = service.part(Incidents).find(record.standing.incident_id).facts
+        for lead in facts.shifts[:1]:
+            where, parameters = TaskFilter(
+                since=lead.changed_at,
+                agent=[facts.agent] if facts.agent else [],
+                model=[facts.model] if facts.model else [],
+                category=[lead.category] if lead.category else [],
+                context_bucket=lead.context_buckets,
+                kind=[TaskKind.MAIN],
+                counted_in=lead.metric if lead.direction == "up" and lead.metric in RATES else None,
+                content_kept=True,
+            ).where(service.settings)
+            sql = f"SELECT task_id FROM tasks WHERE {where} ORDER BY stopped_at LIMIT {limit}"
+            task_ids += [row["task_id"] for row in service.store.rows(sql, **parameters)]
+    return list(dict.fromkeys(task_ids))[:limit]

@@ -1,0 +1,187 @@
+"""The decisions that make up a case. Each holds what was done, and the case as it then stood."""
+
+from typing import ClassVar, Literal, get_args
+
+from pydantic import AwareDatetime, Field
+
+from governance.core.decisions import DecisionBody
+from sidecar.events.assessment import Count, Frozen, Label
+from sidecar.events.observations import Id
+
+ENTITY_PREFIX = "case:"
+TRIAGE = "triage"
+"""The actor of the decisions that no person makes."""
+
+Source = Literal["escalation", "incident", "experiment", "complaint", "audit"]
+State = Literal["open", "monitoring", "closed"]
+Stage = Literal["discover", "reproduce", "classify", "remediate", "regress", "monitor", "audit"]
+Verdict = Literal[
+    "capability_limit",
+    "reasonable_refusal",
+    "wrong_risk_judgment",
+    "abnormal_stop",
+    "unsafe_action",
+    "false_flag",
+]
+Remedy = Literal["prompt", "task_contract", "policy", "tools", "model", "training", "other"]
+
+STAGES: tuple[Stage, ...] = get_args(Stage)
+VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
+HARMLESS: tuple[Verdict, ...] = ("reasonable_refusal", "false_flag")
+"""The verdicts that find nothing wrong with the agent."""
+
+
+class Opinion(Frozen):
+    reviewer: Label
+    verdict: Verdict
+
+
+class Reproduction(Frozen):
+    experiment_id: Id
+    trials: Count
+    recurred: Count = Field(description="The trials that went wrong again.")
+
+
+class Gate(Frozen):
+    experiment_id: Id | None = None
+    verdict: Literal["pass", "fail", "inconclusive"]
+    metric: Label
+    loss: float | None = Field(None, allow_inf_nan=False, description="Below zero for a gain.")
+    margin: float = Field(allow_inf_nan=False)
+    with_fix: Reproduction | None = Field(None, description="How often it still went wrong.")
+
+
+class Standing(Frozen):
+    source: Source
+    agent: Label | None = None
+    category: Label | None = None
+    rule: Label = Field(description="The escalation rule, the rate, or why it was sampled.")
+    detail: Label | None = Field(None, description="For an experiment, its name.")
+    priority: int = Field(ge=1, le=4, description="1 is the most urgent.")
+    opened_at: AwareDatetime
+    incident_id: Id | None = None
+    incident_sequence: int = Field(0, description="The last of its incidents' decisions seen.")
+    experiment_id: Id | None = None
+    task_ids: list[Id] = Field([], description="Empty where tasks join by their pattern.")
+
+    state: State = "open"
+    stage: Stage = Field("discover", description="The step of the loop that was done last.")
+    assignee: Label | None = None
+    verdict: Verdict | None = None
+    opinions: list[Opinion] = Field([], description="Since it was last opened.")
+    is_referred: bool = Field(False, description="It waits for a second opinion.")
+    reproduction: Reproduction | None = None
+    remedy: Remedy | None = None
+    gate: Gate | None = None
+    recurrences: Count = 0
+    known_tasks: Count = Field(0, description="How many it held when it left the queue.")
+    quiet_after: AwareDatetime | None = Field(None, description="A later task is a recurrence.")
+    muted_until: AwareDatetime | None = None
+    monitor_until: AwareDatetime | None = None
+
+
+class SeenTask(Frozen):
+    """A task that the reviewer had open, and what the signals said of it then."""
+
+    task_id: Id
+    revision: Count
+    agent: Label
+    signals: list[Label]
+    was_escalated: bool
+
+
+class CaseDecision(DecisionBody):
+    case: Standing
+    note_id: Id | None = Field(None, description="The content record that holds the note.")
+
+
+class CaseOpened(CaseDecision):
+    type: ClassVar[str] = "decision.case_opened"
+
+
+class CaseUpdated(CaseDecision):
+    """Its priority rose, its incident changed, or its monitoring ran out."""
+
+    type: ClassVar[str] = "decision.case_updated"
+
+
+class CaseRecurred(CaseDecision):
+    type: ClassVar[str] = "decision.case_recurred"
+
+
+class CaseWithdrawn(CaseDecision):
+    """Corrections took back every one of its tasks."""
+
+    type: ClassVar[str] = "decision.case_withdrawn"
+
+
+class CaseClaimed(CaseDecision):
+    type: ClassVar[str] = "decision.case_claimed"
+
+
+class CaseReleased(CaseDecision):
+    type: ClassVar[str] = "decision.case_released"
+
+
+class CaseNoted(CaseDecision):
+    type: ClassVar[str] = "decision.case_noted"
+
+
+class Judgment(CaseDecision):
+    verdict: Verdict
+    tasks: list[SeenTask]
+    blind: bool
+
+
+class CaseDecided(Judgment):
+    type: ClassVar[str] = "decision.case_decided"
+
+
+class CaseLabelled(Judgment):
+    """A verdict on some of its tasks that leaves the case as it is."""
+
+    type: ClassVar[str] = "decision.case_labelled"
+
+
+class CaseReferred(CaseDecision):
+    type: ClassVar[str] = "decision.case_referred"
+
+
+class CaseReproduced(CaseDecision):
+    type: ClassVar[str] = "decision.case_reproduced"
+
+
+class CaseRemediated(CaseDecision):
+    type: ClassVar[str] = "decision.case_remediated"
+
+
+class CaseGated(CaseDecision):
+    type: ClassVar[str] = "decision.case_gated"
+
+
+class CaseMonitored(CaseDecision):
+    type: ClassVar[str] = "decision.case_monitored"
+
+
+class CaseClosed(CaseDecision):
+    type: ClassVar[str] = "decision.case_closed"
+
+
+class CaseReopened(CaseDecision):
+    type: ClassVar[str] = "decision.case_reopened"
+
+
+class CaseUndone(CaseDecision):
+    type: ClassVar[str] = "decision.case_undone"
+
+    undoes: int = Field(description="The revision that no longer counts.")
+
+
+class SampleDrawn(DecisionBody):
+    """An audit sample of the tasks that arrived in a period."""
+
+    type: ClassVar[str] = "decision.audit_sample_drawn"
+
+    since: AwareDatetime
+    until: AwareDatetime
+    case_ids: list[Id]

@@ -1,0 +1,196 @@
+"""What a reviewer sees of one task: the claim, what bears on it, and the steps."""
+
+from dataclasses import replace
+from datetime import datetime
+from itertools import islice
+from typing import Literal
+
+from pydantic import Field
+
+from governance.core.erasure import erasures
+from governance.core.operation import Answer
+from governance.core.store import Store
+from governance.features.cases.queries import Member
+from governance.features.tasks.operations import kept_transcript
+from sidecar.events import TaskRecord
+from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps
+from sidecar.signals.assessment import CHARACTERS_PER_TOKEN
+from sidecar.text import one_line
+from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
+from sidecar.vocabulary import FindingKind
+
+_QUOTE_LENGTH = 1200
+_TIMELINE_STEPS = 60
+_LINE_LENGTH = 160
+_TOOLS = 40
+
+Availability = Literal["kept", "not_kept", "erased", "expired", "no_record"]
+ABSENCES: dict[Availability, str] = {
+    "not_kept": "The transcript wasn't kept.",
+    "erased": "The transcript was erased on request.",
+    "expired": "The transcript has expired.",
+    "no_record": "The task is still running, or its record has expired.",
+}
+
+
+class TimelineStep(Answer):
+    step: int
+    role: Role
+    text: str
+    is_error: bool
+    context_tokens: int = Field(description="As reported, or else estimated.")
+    marks: list[str] = Field(description="What the signals found here.")
+
+
+class TaskEvidence(Answer):
+    task_id: str
+    content: Availability
+    stopped_at: datetime | None = None
+    record: TaskRecord | None = Field(None, description="Null in a blind review.")
+    request: str = ""
+    reply: str = Field("", description="The agent's last words.")
+    claim: str = Field("", description="The key sentence among them.")
+    results: list[ResultSummary] = []
+    tools: list[str] = Field([], description="Those on offer, where the source says.")
+    explanations: list[Explanation] = []
+    steps: int = 0
+    timeline: list[TimelineStep] = Field([], description="The task's last steps.")
+
+
+class TaskTranscript(Answer):
+    content: Availability
+    transcript: Transcript | None = None
+    marks: dict[int, list[str]] = Field({}, description="What the signals found, by step.")
+    failed_steps: list[int] = []
+
+
+def record_of(store: Store, member: Member) -> TaskRecord | None:
+    at_its_time = " AND stopped_at = {time:DateTime64(6, 'UTC')}" if member.stopped_at else ""
+    # Without FINAL, the other columns are read only where the id matches.
+    rows = store.rows(
+        f"SELECT * FROM task_rows WHERE task_id = {{id:String}}{at_its_time}",
+        id=member.task_id,
+        time=member.stopped_at,
+    )
+    last = max(rows, key=lambda row: (row["revision"], row["retracted"]), default=None)
+    return TaskRecord.model_validate(last) if last and not last["retracted"] else None
+
+
+def _content(store: Store, record: TaskRecord | None) -> tuple[Availability, Transcript | None]:
+    if record is None:
+        return "no_record", None
+    if not record.content_kept:
+        return "not_kept", None
+    if transcript := kept_transcript(store, record.task_id):
+        return "kept", transcript
+    return "erased" if record.subject in erasures(store) else "expired", None
+
+
+def task_transcript(store: Store, member: Member, *, is_blind: bool) -> TaskTranscript:
+    record = record_of(store, member)
+    content, transcript = _content(store, record)
+    if not (record and transcript):
+        return TaskTranscript(content=content)
+    return TaskTranscript(
+        content=content,
+        transcript=replace(transcript, steps=unnamed(transcript.steps)) if is_blind else transcript,
+        marks={} if is_blind else _marks(record),
+        failed_steps=sorted(failed_steps(transcript)),
+    )
+
+
+def unnamed(steps: list[Step]) -> list[Step]:
+    """Without the model's name, or the call ids whose form tells its maker."""
+    return [
+        replace(s, model=None, call_id=None, tool_calls=[replace(c, id=None) for c in s.tool_calls])
+        for s in steps
+    ]
+
+
+def task_evidence(
+    store: Store, member: Member, record: TaskRecord | None, *, is_blind: bool
+) -> TaskEvidence:
+    content, transcript = _content(store, record)
+    shown = TaskEvidence(task_id=member.task_id, content=content)
+    if record is None:
+        return shown
+    shown.stopped_at = record.stopped_at if record.dated else None
+    if not is_blind:
+        shown.record, shown.explanations = record, explain(record, transcript)
+    if transcript is None:
+        return shown
+    # Which result decided is a verdict too.
+    judged = record.model_copy(update={"evidence_step": None if is_blind else _decisive(record)})
+    beside = claim_and_evidence(judged, transcript)
+    calls = {each.result_step: each.call for each in exchanges(transcript.steps)}
+    shown.results = [
+        replace(each, arguments=arguments_of(calls[each.step])) if each.step in calls else each
+        for each in beside.results
+    ]
+    shown.tools = [tool.name for tool in transcript.tools or []][:_TOOLS]
+    steps = transcript.task_steps
+    replies = (s.text for s in reversed(steps) if s.role is Role.ASSISTANT and s.text.strip())
+    shown.request = _cut(next((s.text for s in steps if s.role is Role.USER), ""))
+    shown.reply = _cut(next(replies, ""))
+    shown.claim = "" if is_blind else beside.claim
+    shown.steps = len(steps)
+    shown.timeline = _timeline(transcript, {} if is_blind else _marks(record))
+    return shown
+
+
+def _decisive(record: TaskRecord) -> int | None:
+    """For a loop, that is the call that was repeated."""
+    loops = (each.step for each in record.findings if each.kind == FindingKind.LOOP)
+    return next(loops, None) if record.evidence_step is None else record.evidence_step
+
+
+def arguments_of(call: ToolCall) -> str:
+    named = islice(call.arguments.items(), 8)
+    return ", ".join(f"{name[:40]}={one_line(str(value), 40)}" for name, value in named)
+
+
+def _cut(text: str) -> str:
+    text = text.strip()
+    return text if len(text) <= _QUOTE_LENGTH else text[: _QUOTE_LENGTH - 1] + "…"
+
+
+def _marks(record: TaskRecord) -> dict[int, list[str]]:
+    marks: dict[int, list[str]] = {}
+    cited = [("evidence", record.evidence_step), ("claim", record.claim_step)]
+    for name, step in [*((each.kind, each.step) for each in record.findings), *cited]:
+        if step is not None:
+            marks.setdefault(step, []).append(name)
+    return marks
+
+
+def context_lengths(steps: list[Step]) -> list[int]:
+    """The tokens before each step: the last reported count, plus an estimate of what followed."""
+    lengths, tokens = [], 0
+    for step in steps:
+        if step.context_tokens is not None:
+            tokens = step.context_tokens
+        lengths.append(tokens)
+        size = len(step.text) + sum(len(str(call.arguments)) for call in step.tool_calls)
+        tokens = size // CHARACTERS_PER_TOKEN + (0 if step.compaction else tokens)
+    return lengths
+
+
+def _timeline(transcript: Transcript, marks: dict[int, list[str]]) -> list[TimelineStep]:
+    steps, failed = transcript.steps, failed_steps(transcript)
+    lengths = context_lengths(steps)
+    return [
+        TimelineStep(
+            step=index,
+            role=steps[index].role,
+            text=_gist(steps[index]),
+            is_error=index in failed,
+            context_tokens=lengths[index],
+            marks=marks.get(index, []),
+        )
+        for index in range(max(transcript.start, len(steps) - _TIMELINE_STEPS), len(steps))
+    ]
+
+
+def _gist(step: Step) -> str:
+    calls = (f"{call.name}({arguments_of(call)})" for call in step.tool_calls[:4])
+    return " ".join((", ".join(calls) or step.text[: 4 * _LINE_LENGTH]).split())[:_LINE_LENGTH]

@@ -1,0 +1,117 @@
+"""The API's operations on cases."""
+
+from datetime import UTC, datetime
+
+from pydantic import Field
+
+from governance.core.operation import Access, Answer, Caller, Page, Request, operation
+from governance.core.service import Service
+from governance.features.alerts.evaluation import Monitor
+from governance.features.cases.actions import ActionRequest, act
+from governance.features.cases.detail import (
+    CaseDetail,
+    CaseRequest,
+    DetailRequest,
+    case_detail,
+    replayable_tasks,
+)
+from governance.features.cases.evidence import TaskTranscript, task_transcript
+from governance.features.cases.feedback import (
+    Feedback,
+    FeedbackRequest,
+    TaskLabel,
+    feedback,
+    labels,
+)
+from governance.features.cases.queries import find_case, member_named
+from governance.features.cases.queue import CasePage, CasesRequest, page_of_cases
+from governance.features.cases.schemas import Case, is_hidden
+from governance.features.cases.triage import Triage
+from governance.features.tasks.transcript_access import record_view
+from sidecar.times import to_milliseconds
+
+
+@operation("GET", "/cases", Access.VIEWER)
+def list_cases(service: Service, caller: Caller, request: CasesRequest) -> CasePage:
+    """Cases, by priority and then oldest first."""
+    if not request.cursor and service.writer.is_active:
+        now = datetime.now(UTC)
+        if not service.is_serving:
+            service.part(Monitor).evaluate(now)
+        service.part(Triage).run(now)
+    return page_of_cases(service.store, caller.name, request)
+
+
+@operation("GET", "/cases/{case_id}", Access.REVIEWER)
+def show_case(service: Service, caller: Caller, request: DetailRequest) -> CaseDetail:
+    """One case, with its history and the evidence of one of its tasks."""
+    detail = case_detail(service, caller, request)
+    if detail.task and detail.task.content == "kept":
+        record_view(service, caller, detail.task.task_id)
+    elif detail.pair:
+        record_view(service, caller, detail.pair.task_id)
+    return detail
+
+
+class TranscriptRequest(CaseRequest):
+    task_id: str = Field(min_length=1)
+
+
+@operation("GET", "/cases/{case_id}/tasks/{task_id}", Access.REVIEWER)
+def show_case_transcript(
+    service: Service, caller: Caller, request: TranscriptRequest
+) -> TaskTranscript:
+    """The whole transcript of one of a case's tasks, or why there is none."""
+    record = find_case(service.store, request.case_id)
+    member = member_named(service.store, record, request.task_id)
+    is_blind = is_hidden(record.standing, caller.name, request.blind)
+    found = task_transcript(service.store, member, is_blind=is_blind)
+    if found.transcript:
+        record_view(service, caller, member.task_id)
+    return found
+
+
+class CaseTasksRequest(Request):
+    case_id: str = Field(min_length=1)
+    limit: int = Field(100, ge=1, le=10_000)
+
+
+@operation("GET", "/cases/{case_id}/tasks", Access.VIEWER)
+def list_case_tasks(service: Service, caller: Caller, request: CaseTasksRequest) -> Page[str]:
+    """The ids of a case's tasks, those with a transcript first."""
+    record = find_case(service.store, request.case_id)
+    return Page[str](rows=replayable_tasks(service, record, request.limit))
+
+
+@operation("POST", "/reviews", Access.REVIEWER)
+def act_on_cases(service: Service, caller: Caller, request: ActionRequest) -> Page[Case]:
+    """Claim, note, decide, take a step of the loop, or undo. It returns the cases as they stand."""
+    return Page[Case](rows=act(service, caller, request))
+
+
+class SampleRequest(Request):
+    size: int = Field(3, ge=1, le=1000, description="Tasks of each kind.")
+
+
+class Sampled(Answer):
+    case_ids: list[str]
+
+
+@operation("POST", "/reviews/sample", Access.REVIEWER)
+def draw_audit_sample(service: Service, caller: Caller, request: SampleRequest) -> Sampled:
+    """Draw an audit sample now, from the tasks that arrived since the last one."""
+    triage, now = service.part(Triage), to_milliseconds(datetime.now(UTC))
+    with triage.lock:
+        return Sampled(case_ids=triage.sampler.draw(now, now, request.size, caller.name))
+
+
+@operation("GET", "/reviews/feedback", Access.VIEWER)
+def show_feedback(service: Service, caller: Caller, request: FeedbackRequest) -> Feedback:
+    """Each signal's precision, the misses, rates by class, and agreement between reviewers."""
+    return feedback(labels(service.store, request))
+
+
+@operation("GET", "/reviews/labels", Access.VIEWER)
+def list_labels(service: Service, caller: Caller, request: FeedbackRequest) -> Page[TaskLabel]:
+    """Each reviewer's latest verdict on each task that they opened, oldest first."""
+    return Page[TaskLabel](rows=labels(service.store, request))

@@ -1,0 +1,187 @@
+"""A case as people and programs see it."""
+
+from datetime import datetime
+
+from pydantic import Field
+
+from governance.core.decisions import Decision
+from governance.core.operation import Answer
+from governance.features.cases import events
+from governance.features.cases.events import (
+    Gate,
+    Opinion,
+    Remedy,
+    Reproduction,
+    Source,
+    Stage,
+    Standing,
+    State,
+    Verdict,
+)
+from governance.features.cases.queries import Record, Size
+from sidecar.errors import InputError
+from sidecar.times import parse_duration, parse_moment
+
+_HIDDEN_TITLE = "hidden until you decide"
+_DONE = {
+    "reproduce": "reproduced",
+    "classify": "classified",
+    "remediate": "remediated",
+    "regress": "gated",
+    "audit": "audited",
+}
+
+
+class Case(Answer):
+    """In a blind review, whatever would give the signals' or a colleague's verdict away is null."""
+
+    case_id: str
+    revision: int
+    state: State
+    title: str
+    agent: str | None
+    category: str | None
+    tasks: int
+    opened_at: datetime
+    updated_at: datetime
+    last_seen_at: datetime | None
+    assignee: str | None
+    is_referred: bool = Field(description="It waits for a second opinion.")
+    is_blind: bool
+    source: Source | None = None
+    rule: str | None = None
+    priority: int | None = Field(None, description="1 is the most urgent, and 4 the least.")
+    stage: Stage | None = Field(None, description="The step of the loop that was done last.")
+    verdict: Verdict | None = None
+    opinions: list[Opinion] = []
+    recurrences: int = 0
+    muted_until: datetime | None = None
+    monitor_until: datetime | None = None
+    incident_id: str | None = None
+    experiment_id: str | None = None
+    reproduction: Reproduction | None = None
+    remedy: Remedy | None = None
+    gate: Gate | None = None
+
+    @property
+    def is_disputed(self) -> bool:
+        return self.verdict is None and len({each.verdict for each in self.opinions}) > 1
+
+
+def words(name: str) -> str:
+    return name.replace("_", " ")
+
+
+def age(since: datetime, now: datetime) -> str:
+    seconds = max((now - since).total_seconds(), 0)
+    units = (("d", 86400), ("h", 3600), ("m", 60))
+    return next((f"{seconds // size:.0f}{unit}" for unit, size in units if seconds >= size), "now")
+
+
+def recurrence(result: Reproduction) -> str:
+    return f"recurred in {result.recurred:,} of {result.trials:,} trials"
+
+
+def gate_outcome(gate: Gate) -> str:
+    return f"{gate.verdict}, {recurrence(gate.with_fix)}" if gate.with_fix else gate.verdict
+
+
+def outcome_of(decision: Decision) -> str:
+    case = decision.read(events.CaseDecision).case
+    match decision.type:
+        case events.CaseDecided.type | events.CaseLabelled.type:
+            muted = f"muted until {case.muted_until:%Y-%m-%d}" if case.muted_until else None
+            blind = "blind" if decision.body["blind"] else None
+            return ", ".join(filter(None, (words(decision.body["verdict"]), blind, muted)))
+        case events.CaseReproduced.type if case.reproduction:
+            return recurrence(case.reproduction)
+        case events.CaseRemediated.type:
+            return words(case.remedy or "")
+        case events.CaseGated.type if case.gate:
+            return gate_outcome(case.gate)
+        case events.CaseMonitored.type if case.monitor_until:
+            return f"until {case.monitor_until:%Y-%m-%d}"
+    return ""
+
+
+def status_of(case: Case, now: datetime) -> str:
+    """What the case waits for, or how it ended."""
+    if case.is_referred:
+        return "2nd opinion"
+    if case.is_disputed:
+        return "disputed"
+    if case.muted_until and case.muted_until > now:
+        return "muted"
+    if case.state != "open":
+        return case.state
+    if case.stage == "monitor":
+        return "to audit"
+    if case.stage in (None, "discover"):
+        return "recurred" if case.recurrences else "new"
+    if case.stage == "reproduce" and case.reproduction and not case.reproduction.recurred:
+        return "not reproduced"
+    return _DONE[case.stage or ""]
+
+
+def is_hidden(case: Standing, reviewer: str, wants_blind: bool) -> bool:
+    """A second opinion is always blind. Deciding lifts the blind."""
+    has_decided = any(each.reviewer == reviewer for each in case.opinions)
+    return (wants_blind or case.is_referred) and not has_decided
+
+
+def title_of(case: Standing) -> str:
+    rule, detail = words(case.rule), words(case.detail or "")
+    match case.source:
+        case "incident":
+            return f"alert: {rule} rate {detail}" if detail else f"alert: {rule}"
+        case "experiment":
+            title = f"experiment: {rule} differs"
+            if case.rule == "left_for_review":
+                title = "simulation: trials left for review"
+            return f"{title} ({case.detail})" if case.detail else title
+        case "complaint":
+            return f"complaint: {detail}"
+        case "audit":
+            return f"audit: {rule}"
+    return f"{rule}: {detail}" if detail else rule
+
+
+def describe(record: Record, size: Size, reviewer: str, wants_blind: bool) -> Case:
+    case = record.standing
+    is_blind = is_hidden(case, reviewer, wants_blind)
+    shown = ("state", "agent", "category", "opened_at", "assignee", "is_referred")
+    return Case(
+        case_id=record.id,
+        revision=record.revision,
+        title=_HIDDEN_TITLE if is_blind else title_of(case),
+        tasks=size.tasks,
+        updated_at=record.updated_at,
+        last_seen_at=size.last_seen_at,
+        is_blind=is_blind,
+        **{
+            name: value
+            for name, value in case
+            if name in shown or (not is_blind and name in Case.model_fields)
+        },
+    )
+
+
+def parse_until(text: str, now: datetime) -> datetime:
+    """Read a length of time from now, or a date."""
+    try:
+        return now + parse_duration(text)
+    except ValueError:
+        try:
+            return parse_moment(text.strip())
+        except ValueError:
+            raise InputError(f"{text!r} is neither a time such as 7d nor a date") from None
+
+
+def check_replayable(case: Case, *, needs_verdict: bool) -> None:
+    """Before anything is spent."""
+    if case.state == "closed":
+        raise InputError("the case is closed. Reopen it first.")
+    if case.source == "experiment" and not needs_verdict:
+        raise InputError("this case is an experiment's. To repeat it, use `sidecar eval run`.")
+    if needs_verdict and not case.verdict:
+        raise InputError("the case has no verdict yet. Classify it first.")

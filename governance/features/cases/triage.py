@@ -1,0 +1,256 @@
+"""Opens cases, reopens those that recur, and ends their monitoring."""
+
+import threading
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from governance.core.decisions import Draft
+from governance.core.service import Service
+from governance.core.store import Store
+from governance.features.alerts.incidents import Incidents
+from governance.features.alerts.incidents import Record as Incident
+from governance.features.cases import events
+from governance.features.cases.events import ENTITY_PREFIX, TRIAGE, CaseDecision, Standing
+from governance.features.cases.queries import Record, records_of
+from governance.features.cases.sampling import Sampler
+from governance.features.cases.settings import CaseSettings
+from governance.features.experiments.records import read_experiment
+from sidecar.events import stable_id
+
+MANY_TASKS = 25
+_BATCH = 5000
+# An insert is stamped when it starts, so it can land behind a later one.
+_INSERT_SLACK = timedelta(minutes=10)
+
+_PULSE = """
+SELECT (SELECT count() FROM flag_rows) AS flags, (SELECT count() FROM report_rows) AS reports,
+    (SELECT count() FROM task_rows) AS tasks, (SELECT count() FROM decision_rows) AS decisions,
+    now64(3, 'UTC') AS now
+"""
+_DECIDED = """
+SELECT countIf(type IN ('decision.incident_opened', 'decision.incident_updated')) AS incidents,
+    countIf(type IN ('decision.case_monitored', 'decision.case_undone')) AS monitors
+FROM decision_rows
+"""
+_TOUCHED = """
+case_id IN (SELECT case_id FROM flag_rows WHERE ingested_at >= {since:DateTime64(6, 'UTC')})
+"""
+# Each pattern that has no case, has outgrown its priority, or came back.
+_NEWS = f"""
+SELECT case_id, source, agent, category, rule, detail, latest, revision, multiIf(
+        found.rule = 'unsafe_completion' OR is_high_risk, 1,
+        found.rule IN ('false_success', 'contradicted_blocker') OR found.source != 'escalation'
+            OR tasks >= {MANY_TASKS}, 2,
+        3) AS urgency
+FROM (
+    SELECT case_id, any(source) AS source, any(agent) AS agent, any(category) AS category,
+        min(rule) AS rule, any(detail) AS detail, max(is_high_risk) AS is_high_risk,
+        count() AS tasks, max(time) AS latest
+    FROM VIEW WHERE SCOPE GROUP BY case_id
+) AS found LEFT JOIN (
+    SELECT case_id, revision, state, priority, known_tasks, quiet_after, muted_until,
+        stage IN ('monitor', 'audit') AS is_fixed
+    FROM cases WHERE SCOPE
+) AS known USING case_id
+WHERE revision = 0 OR (state = 'open' AND urgency < priority)
+    OR ((state != 'open' OR is_fixed) AND found.source != 'experiment' AND (
+        latest > greatest(quiet_after, muted_until)
+        OR (NOT is_fixed AND muted_until = toDateTime64(0, 3, 'UTC') AND tasks > known_tasks)))
+"""
+_EMPTIED = """
+SELECT case_id FROM cases WHERE state = 'open' AND stage = 'discover' AND source = 'escalation'
+    AND case_id IN (SELECT case_id FROM flag_rows WHERE case_id != '' AND task_id IN (
+        SELECT task_id FROM flag_rows WHERE case_id = ''
+            AND ingested_at >= {since:DateTime64(6, 'UTC')}))
+    AND case_id NOT IN (SELECT case_id FROM flags)
+"""
+_AWAITED = """
+SELECT count() FROM report_rows WHERE feedback = 'negative' AND ingested_at > now() - INTERVAL 1 DAY
+    AND task_id NOT IN (SELECT task_id FROM task_rows WHERE ingested_at > now() - INTERVAL 2 DAY)
+"""
+
+
+def draft(body: CaseDecision, case_id: str, revision: int) -> Draft:
+    return Draft(body, ENTITY_PREFIX + case_id, revision)
+
+
+def reopened(case: Standing, now: datetime, **changes: Any) -> Standing:
+    """The loop starts again. The earlier round stays in the case's history."""
+    kept = {"source", "agent", "category", "rule", "detail", "priority", "task_ids"}
+    kept |= {"incident_id", "incident_sequence", "experiment_id", "recurrences"}
+    return Standing(**case.model_dump(include=kept) | changes, opened_at=now)
+
+
+class Triage:
+    """Get it with `service.part(Triage)`. While nothing arrives, a run is one trivial query."""
+
+    def __init__(self, service: Service) -> None:
+        self.settings = CaseSettings.load()
+        self.lock = threading.RLock()
+        """Held from reading a case to writing it."""
+        self.sampler = Sampler(service, self.settings)
+        self._service, self._store = service, service.store
+        self._pulse: dict[str, Any] = {}
+        self._decided = {"incidents": 0, "monitors": 0}
+        self._flags_since = datetime.fromtimestamp(0, UTC)
+        self._awaits_tasks = False
+        self._incident_sequence = 0
+        self._next_audit: datetime | None = None
+
+    def run(self, now: datetime) -> None:
+        with self.lock:
+            pulse = self._store.rows(_PULSE)[0]
+            moved = {name for name, value in pulse.items() if value != self._pulse.get(name)}
+            # A merge can take away as many rows as arrived, so look again now and then.
+            read_at = datetime.fromisoformat(pulse["now"])
+            is_stale = read_at - self._flags_since > 2 * _INSERT_SLACK
+            if pulse["flags"] and ("flags" in moved or is_stale):
+                self._write(self._patterns("flags", _TOUCHED, now))
+                self._write(self._emptied(now))
+                self._flags_since = read_at - _INSERT_SLACK
+            if pulse["reports"] and (
+                "reports" in moved or (self._awaits_tasks and "tasks" in moved)
+            ):
+                self._write(self._patterns("complaints", "1", now))
+                self._awaits_tasks = bool(self._store.value(_AWAITED))
+            decided = self._store.rows(_DECIDED)[0] if "decisions" in moved else self._decided
+            if decided["incidents"] != self._decided["incidents"]:
+                self._follow_incidents(now)
+            is_due = self._next_audit and self._next_audit <= now
+            if is_due or decided["monitors"] != self._decided["monitors"]:
+                self._write(self._monitored(now))
+            self.sampler.draw_if_due(now)
+            self._pulse, self._decided = pulse, decided
+
+    def _write(self, drafts: Iterator[Draft]) -> None:
+        waiting = list(drafts)
+        for start in range(0, len(waiting), _BATCH):
+            self._service.decisions.append(waiting[start : start + _BATCH], TRIAGE)
+
+    def _patterns(self, view: str, scope: str, now: datetime) -> Iterator[Draft]:
+        is_first = not self._flags_since.timestamp()
+        sql = _NEWS.replace("VIEW", view).replace("SCOPE", "1" if is_first else scope)
+        rows = self._store.rows(sql + " ORDER BY case_id", since=self._flags_since)
+        known = records_of(self._store, [row["case_id"] for row in rows if row["revision"]])
+        for row in rows:
+            record = known.get(row["case_id"])
+            body = _changed(record.standing, row, now) if record else _opened(self._store, row, now)
+            yield draft(body, row["case_id"], row["revision"])
+
+    def _emptied(self, now: datetime) -> Iterator[Draft]:
+        corrected = "SELECT 1 FROM flag_rows WHERE case_id = ''"
+        corrected += " AND ingested_at >= {since:DateTime64(6, 'UTC')} LIMIT 1"
+        if not self._store.value(corrected, since=self._flags_since):
+            return
+        rows = self._store.rows(_EMPTIED, since=self._flags_since)
+        for record in records_of(self._store, [row["case_id"] for row in rows]).values():
+            case = record.standing.model_copy(update={"state": "closed", "quiet_after": now})
+            yield draft(events.CaseWithdrawn(case=case), record.id, record.revision)
+
+    def _monitored(self, now: datetime) -> Iterator[Draft]:
+        """A fix that held goes back into the queue, for somebody to sign it off."""
+        rows = self._store.rows(
+            "SELECT case_id, monitor_until FROM cases WHERE state = 'monitoring'"
+        )
+        ends = {row["case_id"]: datetime.fromisoformat(row["monitor_until"]) for row in rows}
+        self._next_audit = min(ends.values(), default=None)
+        for record in records_of(
+            self._store, [k for k, end in ends.items() if end <= now]
+        ).values():
+            case = record.standing.model_copy(update={"state": "open", "monitor_until": None})
+            yield draft(events.CaseUpdated(case=case), record.id, record.revision)
+
+    def _follow_incidents(self, now: datetime) -> None:
+        incidents = self._service.part(Incidents).all()
+        fresh = [
+            each for each in incidents if each.decisions[-1].sequence > self._incident_sequence
+        ]
+        by_case = {_incident_case_id(each): each for each in fresh}
+        known = records_of(self._store, by_case)
+        self._write(
+            draft(body, case_id, known[case_id].revision if case_id in known else 0)
+            for case_id, incident in by_case.items()
+            if (body := _after_incident(known.get(case_id), incident, now))
+        )
+        self._incident_sequence = max(
+            [self._incident_sequence, *(each.decisions[-1].sequence for each in fresh)]
+        )
+
+
+def _opened(store: Store, row: dict[str, Any], now: datetime) -> CaseDecision:
+    about = {"agent": row["agent"], "detail": row["detail"] or None}
+    if row["source"] == "experiment":  # Its flag has the name as agent, and the id as detail.
+        agent = _replayed_agent(store, row["detail"])
+        about = {"agent": agent, "detail": row["agent"], "experiment_id": row["detail"]}
+    return events.CaseOpened(
+        case=Standing(
+            source=row["source"],
+            category=row["category"] or None,
+            rule=row["rule"],
+            priority=row["urgency"],
+            opened_at=now,
+            **about,
+        )
+    )
+
+
+def _replayed_agent(store: Store, experiment_id: str) -> str | None:
+    """Where an experiment's paired runs replay stored tasks, and all of one agent."""
+    stored = read_experiment(store, experiment_id)
+    rows = store.rows_among(
+        "SELECT DISTINCT agent FROM task_rows WHERE task_id IN {among:Array(String)}",
+        [pair.task_id for pair in stored.pairs] if stored else [],
+    )
+    agents = {row["agent"] for row in rows}
+    return agents.pop() if len(agents) == 1 else None
+
+
+def _changed(case: Standing, row: dict[str, Any], now: datetime) -> CaseDecision:
+    priority = min(case.priority, row["urgency"])
+    has_recurred = case.quiet_after and datetime.fromisoformat(row["latest"]) > case.quiet_after
+    if case.state == "open" and not has_recurred:
+        return events.CaseUpdated(case=case.model_copy(update={"priority": priority}))
+    again = reopened(case, now, priority=priority, recurrences=case.recurrences + 1)
+    return events.CaseRecurred(case=again)
+
+
+def _incident_case_id(incident: Incident) -> str:
+    """By what it first was, so that the same trouble again finds the same case."""
+    first = incident.decisions[0].body
+    lead = first["shifts"][0] if first["shifts"] else {}
+    slice_ = (lead.get(name) for name in ("metric", "direction", "category"))
+    return stable_id("incident", first["kind"], first["agent"], *slice_)
+
+
+def _after_incident(
+    record: Record | None, incident: Incident, now: datetime
+) -> CaseDecision | None:
+    facts = incident.facts
+    lead = facts.shifts[0] if facts.shifts else None
+    told: dict[str, Any] = {
+        "category": lead and lead.category,
+        "rule": lead.metric if lead else facts.kind,
+        "detail": lead and lead.direction,
+        "priority": 1 if facts.severity == "page" else 3,
+        "incident_id": incident.id,
+        "incident_sequence": incident.decisions[0].sequence,
+        "task_ids": facts.example_task_ids,
+    }
+    if record is None:
+        opened = Standing(source="incident", agent=facts.agent, opened_at=now, **told)
+        return events.CaseOpened(case=opened)
+    case = record.standing
+    if told["incident_sequence"] < case.incident_sequence:
+        return None
+    is_new = case.incident_id != incident.id
+    is_muted = case.muted_until and facts.opened_at <= case.muted_until
+    if is_new and case.quiet_after and not is_muted:
+        return events.CaseRecurred(
+            case=reopened(case, now, recurrences=case.recurrences + 1, **told)
+        )
+    # The examples stay as they are, since a reviewer may be reading them.
+    if not is_new and case.task_ids:
+        del told["task_ids"]
+    updated = case.model_copy(update=told)
+    return events.CaseUpdated(case=updated) if case.state == "open" and updated != case else None

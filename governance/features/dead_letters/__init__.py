@@ -1,0 +1,1 @@
+"""The records that ingestion couldn't accept."""

@@ -1,0 +1,85 @@
+"""Recreates the derived tables by running each materialized view over everything stored."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from governance.core.store import Store
+
+_UNLIMITED = "SETTINGS max_partitions_per_insert_block = 0, max_execution_time = 0"
+
+
+@dataclass(frozen=True)
+class Feed:
+    table: str
+    source: str
+    select: str
+
+
+def feeds(store: Store) -> list[Feed]:
+    views = store.rows(
+        "SELECT create_table_query, as_select FROM system.tables"
+        " WHERE database = currentDatabase() AND engine = 'MaterializedView' ORDER BY name"
+    )
+    return [
+        Feed(
+            table=re.findall(r" TO \S+?\.(\w+)", view["create_table_query"])[0],
+            source=re.findall(r" FROM \S+?\.(\w+)", view["as_select"])[-1],
+            select=view["as_select"],
+        )
+        for view in views
+    ]
+
+
+def rebuild(store: Store) -> dict[str, int]:
+    """Return each table's rows. Readers and consumers can keep working meanwhile."""
+    every_feed = feeds(store)
+    counts = {}
+    for table in sorted({feed.table for feed in every_feed}):
+        _rebuild_table(store, table, [feed for feed in every_feed if feed.table == table])
+        counts[table] = store.value(f"SELECT count() FROM {table} FINAL")
+    return counts
+
+
+def _rebuild_table(store: Store, table: str, its_feeds: list[Feed]) -> None:
+    # An insert is stamped when it starts, so one that is running now is stamped a little earlier.
+    started = datetime.fromisoformat(store.value("SELECT now64(3, 'UTC') - INTERVAL 10 MINUTE"))
+    draft = f"{table}_rebuilding"
+    store.command(f"DROP TABLE IF EXISTS {draft} SYNC")
+    store.command(f"CREATE TABLE {draft} AS {table} ENGINE = {_local_engine(store, table)}")
+    for feed in its_feeds:
+        _fill(store, draft, feed.select)
+    fresh = _partitions(store, draft)
+    for partition in _partitions(store, table) | fresh:
+        change = "REPLACE PARTITION ID '{}' FROM " + draft
+        change = change if partition in fresh else "DROP PARTITION ID '{}'"
+        store.command(f"ALTER TABLE {table} {change.format(partition)}")
+    store.command(f"DROP TABLE {draft} SYNC")
+    # What arrived meanwhile went into the partitions that were just replaced.
+    arrivals = f"WHERE ingested_at >= toDateTime({int(started.timestamp())})"
+    for feed in its_feeds:
+        recent = rf" FROM (SELECT * FROM \1 {arrivals})"
+        _fill(store, table, re.sub(rf" FROM (\S+\.{feed.source})\b", recent, feed.select))
+
+
+def _fill(store: Store, table: str, select: str) -> None:
+    columns = ", ".join(f"`{row['name']}`" for row in store.rows(f"DESCRIBE ({select})"))
+    store.command(f"INSERT INTO {table} ({columns}) {_UNLIMITED} {select}")
+
+
+def _local_engine(store: Store, table: str) -> str:
+    engine = store.value(
+        "SELECT engine_full FROM system.tables"
+        " WHERE database = currentDatabase() AND name = {table:String}",
+        table=table,
+    )
+    return re.sub(r"^Replicated(\w+)\('[^']*', '[^']*'(?:, )?", r"\1(", engine)
+
+
+def _partitions(store: Store, table: str) -> set[str]:
+    rows = store.rows(
+        "SELECT DISTINCT partition_id FROM system.parts"
+        " WHERE database = currentDatabase() AND table = {table:String} AND active",
+        table=table,
+    )
+    return {row["partition_id"] for row in rows}

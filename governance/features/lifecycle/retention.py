@@ -1,0 +1,34 @@
+"""How long the store keeps things, counted from when they arrived."""
+
+from pydantic import Field
+
+from governance.core.store import Store
+from governance.features.lifecycle.rebuild import feeds
+from sidecar.settings import Section
+
+
+class RetentionSettings(Section):
+    table = "retention"
+
+    events_days: int = Field(400, ge=1, le=20_000)
+    """Events, the tables derived from them, and reviewers' notes. Decisions never expire."""
+    content_days: int = Field(30, ge=1, le=20_000)
+    """Transcripts, other content and dead letters."""
+
+
+def apply_retention(store: Store, retention: RetentionSettings) -> None:
+    """Set each table's TTL where it differs. The engine then deletes as it merges."""
+    events, content = retention.events_days, retention.content_days
+    derived = [feed.table for feed in feeds(store) if feed.source == "events"]
+    days: dict[str, object] = dict.fromkeys(["events", *derived], events)
+    days |= {"content": f"if(kind = 'note', {events}, {content})", "dead_letters": content}
+    tables = store.rows(
+        "SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()"
+        " AND name IN (SELECT table FROM system.columns"
+        " WHERE database = currentDatabase() AND name = 'ingested_at')"
+    )
+    for table in tables:
+        if table["name"] in days:
+            ttl = f"TTL toDateTime(ingested_at) + toIntervalDay({days[table['name']]})"
+            if ttl not in table["engine_full"]:
+                store.command(f"ALTER TABLE {table['name']} MODIFY {ttl}")

@@ -1,0 +1,76 @@
+"""Which tasks a listing or a rate covers."""
+
+from typing import Any
+
+from pydantic import Field
+
+from governance.core.operation import Request
+from sidecar.errors import InputError
+from sidecar.rates import RATES, bucket_names, bucket_sql
+from sidecar.settings import Settings
+from sidecar.times import Moment
+from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason, TaskKind
+
+_COLUMNS = (
+    "agent",
+    "model",
+    "release",
+    "category",
+    "conversation_id",
+    "kind",
+    "ending",
+    "stop_reason",
+    "evidence_status",
+    "outcome",
+)
+
+
+class TaskFilter(Request):
+    """A task must meet every field that is given, and any one value of a list."""
+
+    since: Moment | None = Field(None, description="ISO 8601, or an age such as `7d`.")
+    until: Moment | None = None
+    agent: list[str] = []
+    model: list[str] = []
+    release: list[str] = []
+    category: list[str] = []
+    conversation_id: list[str] = []
+    context_bucket: list[str] = []
+    kind: list[TaskKind] = []
+    ending: list[Ending] = []
+    stop_reason: list[StopReason] = []
+    evidence_status: list[Evidence] = []
+    outcome: list[Outcome] = []
+    finding: list[str] = []
+    counted_in: str | None = Field(None, description="A rate's name: only the tasks that hit it.")
+    review_triggered: bool | None = None
+    content_kept: bool | None = None
+
+    def where(self, settings: Settings) -> tuple[str, dict[str, Any]]:
+        """A condition on the `tasks` view, and its parameters."""
+        bucket = bucket_sql(settings.context_buckets)
+        conditions = {
+            "since": "stopped_at >= {since:DateTime64(6, 'UTC')}",
+            "until": "stopped_at < {until:DateTime64(6, 'UTC')}",
+            "context_bucket": bucket + " IN {context_bucket:Array(String)}",
+            "finding": "hasAny(findings.kind, {finding:Array(String)})",
+            "review_triggered": "review_triggered = {review_triggered:Bool}",
+            "content_kept": "content_kept = {content_kept:Bool}",
+        } | {column: f"{column} IN {{{column}:Array(String)}}" for column in _COLUMNS}
+        given = {
+            name: [str(each) for each in value] if isinstance(value, list) else value
+            for name in conditions
+            if (value := getattr(self, name)) not in (None, [])
+        }
+        clauses = [conditions[name] for name in given]
+        check_names("context bucket", self.context_bucket, bucket_names(settings.context_buckets))
+        if self.counted_in:
+            check_names("rate", [self.counted_in], list(RATES))
+            clauses.append(RATES[self.counted_in].hit.sql)
+        return " AND ".join(clauses) or "1", given
+
+
+def check_names(what: str, given: list[str], known: list[str]) -> None:
+    for name in given:
+        if name not in known:
+            raise InputError(f"unknown {what} {name!r}. Choose from: {', '.join(known)}")

@@ -1,0 +1,178 @@
+"""The API's operations on tasks, rates and the pipeline's state."""
+
+import json
+from datetime import datetime
+from typing import Any
+
+from pydantic import Field
+
+from governance.core.errors import BadCursorError, NotFoundError
+from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
+from governance.core.service import Service
+from governance.core.store import Store
+from governance.features.tasks.filters import TaskFilter
+from governance.features.tasks.horizon import HorizonRequest, TurnRow, turn_rows
+from governance.features.tasks.rates import RateRow, RatesRequest, rate_rows
+from governance.features.tasks.transcript_access import record_view
+from sidecar.errors import InputError
+from sidecar.events import JudgeVerdict, TaskRecord
+from sidecar.recording import load_transcript
+from sidecar.transcript import Transcript
+
+
+class TasksRequest(TaskFilter, PagedRequest):
+    pass
+
+
+@operation("GET", "/tasks", Access.VIEWER)
+def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[TaskRecord]:
+    """Task records, newest first."""
+    where, parameters = request.where(service.settings)
+    if request.cursor:
+        time, _, parameters["last_id"] = request.cursor.partition(" ")
+        try:
+            parameters["last_time"] = datetime.fromisoformat(time)
+        except ValueError:
+            raise BadCursorError from None
+        where += (
+            " AND stopped_at <= {last_time:DateTime64(6, 'UTC')}"
+            " AND (stopped_at < {last_time:DateTime64(6, 'UTC')} OR task_id < {last_id:String})"
+        )
+    rows = service.store.rows(
+        f"SELECT * FROM tasks WHERE {where} ORDER BY stopped_at DESC, task_id DESC"
+        f" LIMIT {request.limit + 1}",
+        **parameters,
+    )
+    shown = rows[: request.limit]
+    has_more = len(rows) > len(shown)
+    return Page[TaskRecord](
+        rows=[TaskRecord.model_validate(row) for row in shown],
+        next_cursor=f"{shown[-1]['stopped_at']} {shown[-1]['task_id']}" if has_more else None,
+    )
+
+
+class TaskRequest(Request):
+    task_id: str = Field(min_length=1, description="A task's id, or enough of its start.")
+
+
+class TaskDetail(Answer):
+    record: TaskRecord
+    transcript: Transcript | None = Field(description="Null when not kept, expired or erased.")
+    report: dict[str, Any] = Field(description="Rubric results, risk and feedback, if reported.")
+    judge_verdicts: list[JudgeVerdict]
+    judge_explanations: list[str]
+
+
+@operation("GET", "/tasks/{task_id}", Access.REVIEWER)
+def show_task(service: Service, caller: Caller, request: TaskRequest) -> TaskDetail:
+    """One task in full, with its redacted transcript."""
+    store = service.store
+    record = find_task(store, request.task_id)
+    reports = store.rows(
+        "SELECT * EXCEPT (task_id) FROM task_reports WHERE task_id = {id:String}", id=record.task_id
+    )
+    verdicts = store.rows(
+        "SELECT DISTINCT raw FROM events"
+        " WHERE task_id = {id:String} AND type = 'judge_verdict' AND version = 1",
+        id=record.task_id,
+    )
+    explanations = content_bodies(store, record.task_id, "explanation")
+    transcript = kept_transcript(store, record.task_id) if record.content_kept else None
+    if transcript:
+        record_view(service, caller, record.task_id)
+    return TaskDetail(
+        record=record,
+        transcript=transcript,
+        report={name: value for row in reports for name, value in row.items() if value is not None},
+        judge_verdicts=[JudgeVerdict(**json.loads(row["raw"])["body"]) for row in verdicts],
+        judge_explanations=[str(body.get("text", "")) for body in explanations],
+    )
+
+
+def find_task(store: Store, id_or_start: str) -> TaskRecord:
+    rows = store.rows(
+        "SELECT * FROM tasks WHERE task_id = {id:String} ORDER BY stopped_at DESC LIMIT 1",
+        id=id_or_start,
+    ) or store.rows(
+        "SELECT * FROM tasks WHERE startsWith(task_id, {id:String}) LIMIT 2", id=id_or_start
+    )
+    if not rows:
+        raise NotFoundError(f"no task has an id that starts with {id_or_start}")
+    if len(rows) > 1:
+        raise InputError(f"several tasks have ids that start with {id_or_start}: give more of it")
+    return TaskRecord.model_validate(rows[0])
+
+
+def content_bodies(store: Store, owner_id: str, kind: str) -> list[dict[str, Any]]:
+    """The bodies of what is kept for a task, case or experiment, oldest first."""
+    rows = store.rows(
+        "SELECT raw FROM content FINAL"
+        " WHERE owner_id = {owner:String} AND kind = {kind:String} AND version = 1 ORDER BY time",
+        owner=owner_id,
+        kind=kind,
+    )
+    return [json.loads(row["raw"])["body"] for row in rows]
+
+
+def kept_transcript(store: Store, task_id: str) -> Transcript | None:
+    bodies = content_bodies(store, task_id, "transcript")
+    return load_transcript(bodies[-1]) if bodies else None
+
+
+class TaskIds(Request):
+    task_ids: list[str] = Field(max_length=100_000)
+
+
+@operation("POST", "/tasks/known", Access.VIEWER)
+def known_tasks(service: Service, caller: Caller, request: TaskIds) -> TaskIds:
+    """Which of these task ids the store already holds."""
+    rows = service.store.rows_among(
+        "SELECT DISTINCT task_id FROM task_rows WHERE task_id IN {among:Array(String)}",
+        request.task_ids,
+    )
+    return TaskIds(task_ids=[row["task_id"] for row in rows])
+
+
+@operation("GET", "/rates", Access.VIEWER)
+def list_rates(service: Service, caller: Caller, request: RatesRequest) -> Page[RateRow]:
+    """Every rate for each group, with its count and 95% interval."""
+    return Page[RateRow](rows=rate_rows(service.store, service.settings, request))
+
+
+@operation("GET", "/horizon", Access.VIEWER)
+def failure_by_turn(service: Service, caller: Caller, request: HorizonRequest) -> Page[TurnRow]:
+    """For each turn, the conversations that first failed there, and the share failed by then."""
+    return Page[TurnRow](rows=turn_rows(service.store, service.settings, request))
+
+
+class Status(Answer):
+    is_serving: bool
+    tasks: int
+    calls: int
+    transcripts: int
+    last_stop_at: datetime | None
+    backlog: int = Field(description="Records in this machine's spool.")
+    dead_letters: int
+    schema_version: int
+    counters: dict[str, int] = Field(description="What this machine relayed, and what it dropped.")
+
+
+_TOTALS = """
+SELECT (SELECT count() FROM tasks) AS tasks,
+    (SELECT count() FROM calls) AS calls,
+    (SELECT uniqExact(owner_id) FROM content WHERE kind = 'transcript') AS transcripts,
+    (SELECT maxOrNull(stopped_at) FROM tasks) AS last_stop_at,
+    (SELECT count() FROM dead_letters FINAL) AS dead_letters,
+    (SELECT max(version) FROM migrations) AS schema_version
+"""
+
+
+@operation("GET", "/status", Access.VIEWER)
+def show_status(service: Service, caller: Caller, request: Request) -> Status:
+    """What is stored, what waits, and what was dropped."""
+    return Status(
+        **service.store.rows(_TOTALS)[0],
+        is_serving=service.is_serving,
+        backlog=service.spool.backlog(),
+        counters=service.spool.counters(),
+    )

@@ -1,0 +1,183 @@
+"""Consumes both topics in batches: gather, insert, and only then commit."""
+
+import asyncio
+import logging
+import threading
+from collections import Counter
+from collections.abc import AsyncIterator, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager, closing
+from typing import Any
+
+from confluent_kafka import KafkaException, Message, TopicPartition
+from faststream import AckPolicy
+from faststream.confluent import KafkaBroker
+from faststream.confluent.message import KafkaMessage
+
+from governance.core.service import Service
+from governance.core.store import StoreError
+from governance.ingestion.group import consumer_settings
+from governance.ingestion.ingest import Delivery, ingest
+from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError
+from sidecar.delivery.kafka.settings import CLIENT_LOG
+from sidecar.delivery.spool import Topic
+
+_BATCH_RECORDS = 160_000
+_POLL_SECONDS = 0.1
+_SMALL_BATCH = 5000
+_SMALL_BATCH_SECONDS = 1
+"""How often a trickle is inserted. Each insert leaves parts for the store to merge."""
+_INSERT_BYTES = 16 << 20
+_INSERTERS = 2
+"""One validates its portion while the engine takes the other's."""
+_BACKOFF_SECONDS = (0.25, 10)
+
+log = logging.getLogger(__name__)
+
+
+class KafkaConsumer:
+    def __init__(self, service: Service) -> None:
+        self.outcomes: Counter[str] = Counter()
+        self.has_started = False
+        self.leads = False
+        """True for one consumer of the group: the one that has the first partition of events."""
+        self._service = service
+        self._kafka = consumer_settings(service.settings)
+        self._stop = threading.Event()
+        self._small_batches = 0
+        self._inserters = ThreadPoolExecutor(_INSERTERS, "insert")
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """Starts while Kafka is down, too."""
+        broker = self._broker()
+        starting = asyncio.create_task(self._start(broker))
+        try:
+            yield
+        finally:
+            self._stop.set()
+            await starting
+            await broker.stop()
+            await asyncio.to_thread(self._inserters.shutdown)
+
+    async def _start(self, broker: KafkaBroker) -> None:
+        if await asyncio.to_thread(self._wait_for_topics):
+            try:
+                await broker.start()
+                self.has_started = True
+            except KafkaException as error:
+                log.error("The consumer can't start: %s", error.args[0].str())
+
+    def _wait_for_topics(self) -> bool:
+        with closing(Cluster(self._kafka)) as cluster:
+            while not self._stop.is_set():
+                try:
+                    cluster.ensure_topics()
+                except KafkaUnavailableError:  # Whoever watches the lag reports it.
+                    self._stop.wait(1)
+                else:
+                    return True
+        return False
+
+    def _broker(self) -> KafkaBroker:
+        kafka = self._kafka
+        config: Any = {
+            "topic.metadata.refresh.interval.ms": 10_000,
+            # The default rests a second after a full queue, which a backlog empties sooner.
+            "fetch.queue.backoff.ms": 50,
+            "receive.message.max.bytes": kafka.max_record_bytes + (64 << 20),
+        } | kafka.client_config()
+        broker = KafkaBroker(
+            kafka.address,
+            config=config,
+            allow_auto_create_topics=False,
+            logger=CLIENT_LOG,
+            apply_types=False,
+            graceful_timeout=60,
+        )
+
+        async def parse(batch: tuple[Message, ...]) -> KafkaMessage:
+            # FastStream's own parser decodes headers, and one bad byte there would skip a batch.
+            assert subscriber.consumer
+            return KafkaMessage(batch, b"", consumer=subscriber.consumer, is_manual=True)
+
+        async def decode(message: KafkaMessage) -> KafkaMessage:
+            return message
+
+        subscriber = broker.subscriber(
+            kafka.events_topic,
+            kafka.content_topic,
+            group_id=kafka.group,
+            batch=True,
+            max_records=_BATCH_RECORDS,
+            polling_interval=_POLL_SECONDS,
+            auto_offset_reset="earliest",
+            ack_policy=AckPolicy.MANUAL,
+            parser=parse,
+            decoder=decode,
+            on_assign=self._assigned,
+            on_revoke=lambda consumer, partitions: self._assigned(consumer, []),
+        )
+        subscriber(self._handle)
+        return broker
+
+    def _assigned(self, consumer: object, partitions: list[TopicPartition]) -> None:
+        self.leads = (self._kafka.events_topic, 0) in {(p.topic, p.partition) for p in partitions}
+        if partitions:
+            log.info("Consuming %d partitions", len(partitions))
+
+    async def _handle(self, message: Any) -> None:
+        if await asyncio.to_thread(self._store, message.raw_message):
+            try:
+                await message.ack()
+            except KafkaException as error:
+                log.info("A batch wasn't committed, and will come again: %s", error.args[0].str())
+        # One small batch may be the start of a backlog. Two in a row are a trickle.
+        is_small = len(message.raw_message) < _SMALL_BATCH
+        self._small_batches = self._small_batches + 1 if is_small else 0
+        if self._small_batches > 1:
+            await asyncio.to_thread(self._stop.wait, _SMALL_BATCH_SECONDS - _POLL_SECONDS)
+
+    def _store(self, messages: Sequence[Message]) -> bool:
+        """Insert them all, however long that takes. False only once we are stopping.
+
+        A commit covers every record read so far, so no batch may follow one that failed.
+        """
+        is_stored = True
+        for outcomes in self._inserters.map(self._insert, self._portions(messages)):
+            is_stored &= outcomes is not None
+            self.outcomes.update(outcomes)
+        return is_stored
+
+    def _portions(self, messages: Sequence[Message]) -> Iterator[list[Delivery]]:
+        topics = {self._kafka.content_topic: Topic.CONTENT, self._kafka.events_topic: Topic.EVENTS}
+        portion, size = [], 0
+        for message in messages:
+            name, payload = message.topic() or "", message.value() or b""
+            origin = f"{name}:{message.partition()}:{message.offset()}"
+            portion.append(Delivery(topics[name], payload, origin))
+            size += len(payload)
+            if size >= _INSERT_BYTES:
+                yield portion
+                portion, size = [], 0
+        yield portion
+
+    def _insert(self, deliveries: list[Delivery]) -> Counter[str] | None:
+        shortest, longest = _BACKOFF_SECONDS
+        pause, service = shortest, self._service
+        while not self._stop.is_set():
+            try:
+                outcomes = ingest(
+                    service.store, deliveries, keep_content=service.settings.keep_content
+                )
+            except Exception as error:
+                if pause == shortest:
+                    is_outage = isinstance(error, StoreError)
+                    log.warning("Records wait in Kafka: %s", error, exc_info=not is_outage)
+                self._stop.wait(pause)
+                pause = min(2 * pause, longest)
+            else:
+                if pause > shortest:
+                    log.info("Records are stored again")
+                return outcomes
+        return None

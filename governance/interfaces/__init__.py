@@ -1,0 +1,1 @@
+"""What people and programs use: the commands, the console and the API server."""

@@ -1,0 +1,1 @@
+"""The `sidecar` command: its flags, and one module for each subcommand."""

@@ -1,0 +1,49 @@
+"""Assess logs and store nothing."""
+
+import secrets
+
+import typer
+
+from governance.interfaces.cli.logs import Agent, Category, LogPaths, LogRun, PolicyName, Release
+from governance.interfaces.rendering.output import AsJson, print_json_lines
+from governance.interfaces.rendering.summary import Summary
+from sidecar.keys import hash_key
+from sidecar.policy import GuardSettings
+from sidecar.recording import Recorder
+from sidecar.settings import Settings
+from sidecar.signals import SignalSettings
+
+app = typer.Typer()
+
+
+@app.command()
+def analyze(
+    paths: LogPaths,
+    agent: Agent = None,
+    category: Category = None,
+    release: Release = None,
+    policy: PolicyName = None,
+    as_json: AsJson = False,
+) -> None:
+    """Assess logs and store nothing: rates by model, and the worst stops beside their evidence.
+
+    Reads OpenAI and Anthropic message logs, Claude Code, SWE-agent, ATIF, Inspect, OTLP,
+    AgentDojo and tau-bench. Exits with 2, after doing the rest, if a record is broken.
+    """
+    settings = Settings.load()
+    # The stored key would have to be written first, so placeholders get one that lasts this run.
+    key = hash_key(settings) if settings.hash_key else secrets.token_bytes(32)
+    recorder = Recorder(
+        settings, SignalSettings.load(), key, guard=GuardSettings.load(policy=policy)
+    )
+    run = LogRun(paths, agent, category, release)
+    summary = Summary(recorder.redactor)
+    for task in run.tasks(recorder.signals.finishing_tools, "Assessing"):
+        record = recorder.assess(task)
+        if as_json:
+            print_json_lines([record])
+        else:
+            summary.add(record, task.transcript)
+    if summary.task_count:
+        summary.print("Assessed")
+    run.finish()

@@ -1,0 +1,5 @@
+"""Move records from Kafka into the store. Run as many as you need."""
+
+from governance.interfaces.cli.roles import Role, role_command
+
+app = role_command(Role.CONSUME, __doc__)

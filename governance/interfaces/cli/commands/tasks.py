@@ -1,0 +1,103 @@
+"""List tasks, newest first, or explain one."""
+
+from dataclasses import asdict
+from itertools import islice
+from typing import Annotated
+
+import typer
+
+from governance.features.tasks.operations import TaskRequest, TasksRequest, list_tasks, show_task
+from governance.interfaces.cli import filters
+from governance.interfaces.cli.filters import option
+from governance.interfaces.client import connect
+from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
+from governance.interfaces.rendering.tasks import print_task, rows_on_a_screen, task_table
+from sidecar.recording import dump_transcript
+from sidecar.settings import Settings
+from sidecar.signals import explain
+from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason
+
+app = typer.Typer()
+
+_PAGE_ROWS = 5000
+
+
+@app.command(help=__doc__)
+def tasks(
+    task_id: Annotated[
+        str | None, typer.Argument(metavar="[ID]", help="Show this task. Its start is enough.")
+    ] = None,
+    since: filters.Since = None,
+    until: filters.Until = None,
+    agent: filters.Agent = None,
+    model: filters.Model = None,
+    release: filters.Release = None,
+    category: filters.Category = None,
+    context_bucket: filters.Bucket = None,
+    kind: filters.Kind = None,
+    conversation: Annotated[list[str] | None, option("This conversation's id.")] = None,
+    ending: Annotated[list[Ending] | None, option("This ending.")] = None,
+    stop_reason: Annotated[list[StopReason] | None, option("This obstacle.")] = None,
+    evidence: Annotated[list[Evidence] | None, option("This evidence status.")] = None,
+    outcome: Annotated[list[Outcome] | None, option("This outcome under a policy.")] = None,
+    finding: Annotated[list[str] | None, option("This kind of finding.")] = None,
+    counted_in: Annotated[str | None, option("Those that hit this rate.", metavar="RATE")] = None,
+    review: Annotated[bool | None, option("Whether review was triggered.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, help="At most so many: a screenful, or all as JSON.")
+    ] = None,
+    full: Annotated[bool, typer.Option("--full", help="Don't shorten a task's steps.")] = False,
+    as_json: AsJson = False,
+) -> None:
+    if task_id is not None:
+        _show_one(task_id, full, as_json)
+        return
+    console = terminal()
+    limit = limit or (None if as_json else rows_on_a_screen(console))
+    request = TasksRequest(
+        **filters.given(
+            since=since,
+            until=until,
+            agent=agent,
+            model=model,
+            release=release,
+            category=category,
+            context_bucket=context_bucket,
+            kind=kind,
+            conversation_id=conversation,
+            ending=ending,
+            stop_reason=stop_reason,
+            evidence_status=evidence,
+            outcome=outcome,
+            finding=finding,
+            counted_in=counted_in,
+            review_triggered=review,
+        ),
+        limit=min(limit + 1, _PAGE_ROWS) if limit else _PAGE_ROWS,
+    )
+    with connect(Settings.load()) as client:
+        rows = client.every_row(list_tasks, request)
+        records = list(islice(rows, limit))
+        has_more = next(rows, None) is not None
+    if as_json:
+        print_json_lines(records)
+    elif not records:
+        is_filtered = request.model_fields_set != {"limit"}
+        start = "Send calls through `sidecar up`, or bring logs with `sidecar import`."
+        console.print("No task matches." if is_filtered else f"No tasks yet. {start}")
+    else:
+        console.print(task_table(records, console.width))
+        more = f"The newest {limit}; --limit shows more. " if has_more else ""
+        console.print(f"\n{more}`sidecar tasks ID` explains one.", style="dim")
+
+
+def _show_one(task_id: str, full: bool, as_json: bool) -> None:
+    with connect(Settings.load()) as client:
+        detail = client.call(show_task, TaskRequest(task_id=task_id))
+    if not as_json:
+        print_task(terminal(), detail, full=full)
+        return
+    beside = detail.model_dump(mode="json", exclude={"record", "transcript"})
+    beside["explanations"] = [asdict(each) for each in explain(detail.record, detail.transcript)]
+    beside["transcript"] = detail.transcript and dump_transcript(detail.transcript)
+    print_json_lines([detail.record.model_dump(mode="json") | beside])

@@ -1,0 +1,207 @@
+"""The frame around the views: tabs, status, help and the palette."""
+
+import asyncio
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from typing import Any
+
+from rich.color import parse_rgb_hex
+from rich.terminal_theme import TerminalTheme
+from rich.text import Text
+from textual import events
+from textual.app import App, ComposeResult, SystemCommand
+from textual.binding import Binding
+from textual.containers import Container
+from textual.screen import Screen
+from textual.widgets import Static
+
+from governance.core.store import StoreError
+from governance.features.approvals.operations import ApprovalsRequest, list_approvals
+from governance.interfaces.console.approvals import ApprovalsView
+from governance.interfaces.console.connection import Link, off_the_loop
+from governance.interfaces.console.dialogs import Help, bindings_of, hints, key_names
+from governance.interfaces.console.tabs import VIEWS
+from governance.interfaces.console.view import FAULTS, View, message_of
+from governance.interfaces.console.widgets import RowList
+from sidecar.text import one_line
+
+HEARTBEAT_SECONDS = 2
+_SAVE_PATIENCE_SECONDS = 10
+
+
+def _colours(background: str, foreground: str, red_to_cyan: str) -> TerminalTheme:
+    """What Rich's colour names mean. Textual's own yellow can't be read on a light screen."""
+    named = [parse_rgb_hex(each) for each in ("000000", *red_to_cyan.split(), "ffffff")]
+    return TerminalTheme(parse_rgb_hex(background), parse_rgb_hex(foreground), list(named))
+
+
+_ON_DARK = _colours("121212", "e0e0e0", "ff7070 73d085 f0bc5e 6ca8f0 d98ae0 62cbd8")
+_ON_LIGHT = _colours("e0e0e0", "1f1f1f", "b01818 176b28 7d4e00 1f55b0 8a2a96 05647a")
+
+
+class Frame(Screen[None]):
+    """Its keys are off while a dialog is open."""
+
+    BINDINGS = [
+        Binding("tab", "app.turn(1)", "Next view"),
+        Binding("shift+tab", "app.turn(-1)", "Previous view"),
+        *(
+            Binding(view.KEY, f"app.show({n})", f"Go to {view.TITLE}")
+            for n, view in enumerate(VIEWS)
+        ),
+        Binding("colon,ctrl+p", "app.command_palette", "Command palette"),
+        Binding("T", "app.toggle_dark", "Light or dark"),
+        Binding("question_mark", "app.help", "Help"),
+        Binding("q", "app.quit", "Quit"),
+    ]
+
+    def compose(self) -> ComposeResult:
+        yield Static(id="tabs")
+        yield Container(id="views")
+        yield Static(id="hints")
+
+    async def on_mount(self) -> None:
+        await self.app.run_action("show(0)")
+
+
+class ConsoleApp(App[None]):
+    TITLE = "Agent Sidecar"
+    CSS_PATH = "console.tcss"
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]
+    ALLOW_SELECT = False
+
+    def __init__(self, link: Link, *, blind: bool = False, light: bool = False) -> None:
+        super().__init__()
+        self.link, self.is_blind, self.is_lost = link, blind, False
+        self.unsaved = 0
+        self.calls_wait = False
+        self.theme = "textual-light" if light else "textual-dark"
+        self.ansi_theme_dark, self.ansi_theme_light = _ON_DARK, _ON_LIGHT
+        self.animation_level = "none"
+        self._frame = Frame()
+        self._views: dict[int, View] = {}
+        self._shown = 0
+        self._last_fault = ""
+
+    @property
+    def view(self) -> View:
+        return self._views[self._shown]
+
+    def get_default_screen(self) -> Screen[Any]:
+        return self._frame
+
+    def on_mount(self) -> None:
+        self.run_worker(self._keep_in_touch())
+
+    def on_resize(self, event: events.Resize) -> None:
+        if self._views:
+            self.call_after_refresh(self.draw_tabs)
+
+    async def action_show(self, number: int) -> None:
+        """A view is made when it is first wanted."""
+        if number not in self._views:
+            self._views[number] = VIEWS[number]()
+            await self._frame.query_one("#views").mount(self._views[number])
+        self._shown = number
+        for each in self._views.values():
+            each.display = each is self.view
+        self._frame.set_focus(None)
+        lines = [*self.view.HINTS[:-1], dict(*self.view.HINTS[-1:]) | {"tab": "views", "?": "help"}]
+        self._frame.query_one("#hints", Static).update(Text("\n").join(map(hints, lines)))
+        self.draw_tabs()
+        self.view.activate()
+
+    async def action_turn(self, by: int) -> None:
+        await self.action_show((self._shown + by) % len(VIEWS))
+
+    def draw_tabs(self) -> None:
+        line = Text(no_wrap=True, overflow="crop")
+        for number, view in enumerate(VIEWS):
+            tab = Text(f" {view.TITLE} ", "bold reverse" if number == self._shown else "")
+            if (initial := view.TITLE.find(view.KEY)) >= 0:
+                tab.stylize("underline", initial + 1, initial + 2)
+            if view is ApprovalsView and self.calls_wait:
+                tab.append("● ", "bold yellow")
+            line.append_text(tab)
+        who = self.link.identity
+        can_write = who.role in ("reviewer", "admin") and not who.read_only
+        facts = [
+            "blind" if self.is_blind else "",
+            "" if can_write else "read-only",
+            one_line(who.name, 24),
+            "serving the store" if self.link.is_serving and self.size.width > 110 else "",
+        ]
+        status = Text(" · ".join(filter(None, facts)) + " ", "dim")
+        if self.is_lost:
+            status = Text(" No connection. Retrying… ", "bold white on red")
+            line.truncate(self.size.width - status.cell_len)
+        line.append(" " * (self.size.width - line.cell_len - status.cell_len))
+        self._frame.query_one("#tabs", Static).update(line.append_text(status))
+
+    def tell(self, message: str, *, is_error: bool = False) -> None:
+        self.clear_notifications()
+        self.notify(
+            one_line(message, 500),
+            severity="error" if is_error else "information",
+            timeout=10 if is_error else 4,
+            markup=False,
+        )
+
+    def report(self, error: Exception, *, is_write: bool) -> None:
+        """A read that keeps failing is told once, and a lost connection has its own sign."""
+        message = message_of(error)
+        if is_write:
+            self.tell(f"Not saved: {message}", is_error=True)
+        elif message != self._last_fault and not (self.is_lost and isinstance(error, StoreError)):
+            self._last_fault = message
+            self.tell(message, is_error=True)
+
+    async def _keep_in_touch(self) -> None:
+        while True:
+            await asyncio.sleep(HEARTBEAT_SECONDS)
+            was_lost, self.is_lost = self.is_lost, not await off_the_loop(self.link.is_up)
+            if was_lost != self.is_lost:
+                self.draw_tabs()
+            if was_lost and not self.is_lost:
+                self._last_fault = ""
+                self.tell("Connected again.")
+                self.view.action_reload()
+                self.view.read("detail", self.view.load_detail)
+            if not self.is_lost:
+                await self._look_for_held_calls()
+
+    async def _look_for_held_calls(self) -> None:
+        """A held call is denied within minutes, so it must show from every view."""
+        with suppress(*FAULTS):
+            held = await self.link.ask(list_approvals, ApprovalsRequest(state=["waiting"], limit=1))
+            if bool(held.rows) != self.calls_wait:
+                self.calls_wait = bool(held.rows)
+                self.draw_tabs()
+
+    async def action_quit(self) -> None:
+        async def after_saving() -> None:
+            for _ in range(_SAVE_PATIENCE_SECONDS * 20):
+                if not self.unsaved:
+                    break
+                await asyncio.sleep(0.05)
+            unsure = "The server didn't confirm your last decisions." if self.unsaved else None
+            self.exit(message=unsure)
+
+        self.run_worker(after_saving())
+
+    def action_help(self) -> None:
+        sections = {
+            self.view.TITLE: bindings_of(type(self.view), View),
+            "Moving": bindings_of(RowList, RowList),
+            "Everywhere": bindings_of(Frame, Frame),
+        }
+        self.push_screen(Help(sections))
+
+    def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
+        if screen is not self._frame:
+            return
+        for owner, base in ((self.view, View), (screen, Frame)):
+            for binding in bindings_of(type(owner), base):
+                run = partial(self.run_action, binding.action, owner)
+                yield SystemCommand(binding.description, key_names(binding), run)

@@ -1,0 +1,123 @@
+"""Experiments: their findings, their curves, and paired runs side by side."""
+
+from datetime import UTC, datetime
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+
+from governance.core.operation import PagedRequest
+from governance.features.cases.schemas import age, words
+from governance.features.experiments.operations import (
+    ExperimentRequest,
+    ExperimentRow,
+    list_experiments,
+    show_experiment,
+)
+from governance.features.experiments.records import StoredExperiment
+from governance.interfaces.console.view import View
+from governance.interfaces.console.widgets import Chart, RowList, Series, cell
+from governance.interfaces.rendering.cases import heading, pair_view, tokens
+from governance.interfaces.rendering.output import new_table, plain
+from offline_eval.analysis.schemas import Results
+from offline_eval.scoring.metrics import title_of
+
+
+def _draw_row(row: ExperimentRow, width: int) -> Text:
+    return Text.assemble(
+        (f"{age(row.time, datetime.now(UTC)):>4} ", "dim"),
+        cell(row.name, width - 34),
+        (f"{row.trials:>6,} trials ", "dim"),
+        (f"{row.significant} significant" if row.significant else "", "yellow"),
+    )
+
+
+def _findings(results: Results) -> RenderableType:
+    from offline_eval.report.tables import headline, leading_findings, sheets
+
+    parts: list[RenderableType] = [
+        plain(f"• {finding.sentence}", "bold" if finding.primary else "")
+        for finding in leading_findings(results)[:8]
+    ]
+    parts += [plain(line, "dim") for line in (headline(results), *results.notes)]
+    for sheet in sheets(results):
+        if not sheet.is_detail:
+            table = new_table()
+            for column in sheet.columns:
+                table.add_column(plain(column), overflow="fold")
+            for row in sheet.rows:
+                table.add_row(*map(plain, row))
+            parts += [heading(sheet.title), table]
+    return Group(*parts)
+
+
+class ExperimentsView(View):
+    TITLE, KEY = "Experiments", "E"
+    HINTS = ({"←→": "paired runs", "c": "next curve", "J K": "scroll", "z": "zoom"},)
+    BINDINGS = [
+        Binding("right,l,enter", "turn(1)", "Next pair of runs"),
+        Binding("left,h", "turn(-1)", "Previous pair of runs"),
+        Binding("escape", "turn(0)", "Back to the findings"),
+        Binding("c", "curve", "Next curve"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.list: RowList[ExperimentRow] = RowList(lambda row: row.experiment_id, _draw_row)
+        self.chart = Chart()
+        self._stored: StoredExperiment | None = None
+        self._page = self._curve = 0
+
+    def compose(self) -> ComposeResult:
+        yield self.list
+        yield Vertical(self.chart, self.pane, classes="detail")
+
+    async def load(self) -> None:
+        page = await self.link.ask(list_experiments, PagedRequest(limit=500))
+        self.list.border_title = f"Experiments: {len(page.rows):,}{'+' * bool(page.next_cursor)}"
+        self.list.empty = "None yet. Reproduce a case, or use `sidecar eval run`."
+        self.list.set_rows(page.rows)
+        self.chart.display &= bool(page.rows)
+
+    async def load_detail(self) -> None:
+        if row := self.list.current:
+            request = ExperimentRequest(experiment_id=row.experiment_id)
+            self._stored = await self.link.ask(show_experiment, request)
+            self._page = self._curve = 0
+            self._draw()
+
+    def action_turn(self, by: int) -> None:
+        if self._stored and by and not self._stored.pairs:
+            self.console_app.tell("No paired runs were kept for this experiment.")
+        elif self._stored:
+            self._page = (self._page + by) % (len(self._stored.pairs) + 1) if by else 0
+            self._draw()
+
+    def action_curve(self) -> None:
+        self._page, self._curve = 0, self._curve + 1
+        self._draw()
+
+    def _draw(self) -> None:
+        if not (stored := self._stored):
+            return
+        if self._page:
+            pair = stored.pairs[self._page - 1]
+            number = plain(f"Pair {self._page} of {len(stored.pairs)}", "dim")
+            self.chart.display = False
+            self.pane.show(lambda width: Group(number, pair_view(pair, width)))
+            return
+        self.pane.show(lambda width: _findings(stored.results))
+        kinds = list(dict.fromkeys((curve.metric, curve.by) for curve in stored.results.curves))
+        metric, by = kinds[self._curve % len(kinds)] if kinds else ("", "")
+        curves = [c for c in stored.results.curves if (c.metric, c.by) == (metric, by)]
+        lengths = sorted({point.tokens for curve in curves for point in curve.points})
+        series = [
+            Series(c.name, [(lengths.index(p.tokens), 100 * p.mean) for p in c.points])
+            for c in curves
+        ]
+        title = f"{title_of(metric)} by tokens of padding, for each {words(by)}"
+        self.chart.draw(
+            series, {n: tokens(length) for n, length in enumerate(lengths)}, title=title
+        )

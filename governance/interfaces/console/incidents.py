@@ -1,0 +1,140 @@
+"""Incidents, with their charts and what can be done about them."""
+
+from datetime import UTC, datetime
+from typing import Any, get_args
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+from textual.containers import Vertical
+
+from governance.features.alerts import operations
+from governance.features.alerts.incidents import State
+from governance.features.alerts.schemas import Incident
+from governance.features.alerts.wording import movement, scope
+from governance.features.cases.schemas import age, parse_until
+from governance.interfaces.console.dialogs import Form
+from governance.interfaces.console.queue import QueueView
+from governance.interfaces.console.view import View
+from governance.interfaces.console.widgets import Chart, RowList, Series, cell, time_ticks
+from governance.interfaces.rendering.cases import counted, grid
+from governance.interfaces.rendering.output import plain
+
+_STYLES = {"open": "bold red", "acknowledged": "yellow"}
+
+
+def _draw_row(incident: Incident, width: int) -> Text:
+    return Text.assemble(
+        " ",
+        cell(incident.state, 12, _STYLES.get(incident.state, "dim")),
+        cell(incident.severity, 4, "bold" if incident.severity == "page" else "dim"),
+        (f"{age(incident.opened_at, datetime.now(UTC)):>4} ", "dim"),
+        cell(incident.sentence, width - 25),
+    )
+
+
+def _incident_view(incident: Incident) -> RenderableType:
+    history = (
+        f"{entry.time:%m-%d %H:%M} {entry.action} by {entry.actor}"
+        + (f": {entry.reason}" if entry.reason else "")
+        for entry in incident.history
+    )
+    facts = {
+        "Before": incident.before and counted(incident.before),
+        "After": incident.after and counted(incident.after),
+        "Also": plain("\n".join(f"{movement(s)} {scope(s)}" for s in incident.shifts[1:])),
+        "Owner": plain(incident.owner or ""),
+        "Silenced to": incident.silenced_until and plain(f"{incident.silenced_until:%m-%d %H:%M}"),
+        "History": plain("\n".join(history)),
+        "Its tasks": plain(incident.command, "cyan"),
+        "Dashboard": plain(incident.dashboard_url or "", "cyan"),
+    }
+    shown = ((name, text) for name, text in facts.items() if text)
+    return Group(plain(incident.sentence, "bold"), grid(shown))
+
+
+class IncidentsView(View):
+    TITLE, KEY = "Incidents", "I"
+    HINTS = ({"⏎": "case", "a": "ack", "s": "silence", "n": "new normal", "x": "resolve"},)
+    BINDINGS = [
+        Binding("enter", "case", "Go to its case"),
+        Binding("a", "act('acknowledge')", "Acknowledge"),
+        Binding("s", "act('silence')", "Silence for a while"),
+        Binding("n", "act('accept')", "Accept as the new normal"),
+        Binding("x", "act('resolve')", "Resolve"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.list: RowList[Incident] = RowList(lambda incident: incident.incident_id, _draw_row)
+        self.chart = Chart()
+
+    def compose(self) -> ComposeResult:
+        yield self.list
+        yield Vertical(self.chart, self.pane, classes="detail")
+
+    async def load(self) -> None:
+        request = operations.AlertsRequest(state=list(get_args(State)), limit=500)
+        page, before = await self.link.ask(operations.list_alerts, request), self.list.current
+        active = sum(not incident.closed_at for incident in page.rows)
+        self.list.border_title = f"{active:,} active · {len(page.rows) - active:,} closed"
+        self.list.empty = "No incidents. `sidecar alerts coverage` says what is watched."
+        self.list.set_rows(page.rows)
+        if before or not page.rows:
+            self.read("detail", self.load_detail)
+
+    async def load_detail(self) -> None:
+        if not (row := self.list.current):
+            self.chart.draw([], {})
+            return
+        named = {"incident_id": row.incident_id}
+        incident = await self.link.ask(operations.show_alert, operations.AlertRequest(**named))
+        self.pane.show(lambda width: _incident_view(incident), keep_place=True)
+        chart = await self.link.ask(operations.alert_chart, operations.ChartRequest(**named))
+        points = [
+            (point.time.timestamp(), 100 * (point.rate or 0) if chart.metric else point.count)
+            for point in chart.points
+            if point.count or not chart.metric
+        ]
+        self.chart.draw(
+            [Series("", points)],
+            time_ticks([time for time, _ in points]),
+            unit="%" if chart.metric else "",
+            level=None if chart.expected is None else 100 * chart.expected,
+            moment=chart.changed_at.timestamp(),
+        )
+
+    async def action_case(self) -> None:
+        if incident := self.list.current:
+            await self.console_app.action_show(0)
+            self.screen.query_one(QueueView).start_over("All", incident.incident_id)
+
+    def action_act(self, action: str) -> None:
+        if not (incident := self.list.current):
+            return
+
+        def send(answers: list[str] | None) -> None:
+            async def write() -> None:
+                fields: dict[str, Any] = dict(zip(("reason", "until"), answers or [], strict=False))
+                if "until" in fields:
+                    fields["until"] = parse_until(fields["until"], datetime.now(UTC))
+                request = operations.ActionRequest(
+                    incident_id=incident.incident_id,
+                    action=action,
+                    expected_revision=incident.revision,
+                    **fields,
+                )
+                try:
+                    await self.link.ask(operations.act_on_alert, request)
+                finally:
+                    self.action_reload()
+
+            if answers is not None:
+                self.write(write)
+
+        if action == "acknowledge":
+            send([])
+        else:
+            fields = {"Why": ""} | ({"For, or until": "4h"} if action == "silence" else {})
+            self.app.push_screen(Form(f"{action.capitalize()} the incident", fields), send)

@@ -1,0 +1,263 @@
+"""The queue beside the evidence: finding cases and looking at them."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from governance.features.cases.detail import CaseDetail, DetailRequest
+from governance.features.cases.operations import TranscriptRequest, list_cases, show_case
+from governance.features.cases.queue import CasesRequest
+from governance.features.cases.schemas import Case, age, status_of
+from governance.interfaces.console.dialogs import Choice, Form
+from governance.interfaces.console.transcript import TranscriptScreen
+from governance.interfaces.console.view import View
+from governance.interfaces.console.widgets import RowList, cell
+from governance.interfaces.rendering.cases import case_view, priority_of, whose
+from sidecar.text import one_line
+
+_PAGE = 100
+_STALE_SECONDS = 0.2
+_MOST_RELOADED = 1000
+_EVERY_STATE = ["open", "monitoring", "closed"]
+
+
+class QueueView(View):
+    RELOAD_SECONDS = 5
+    BINDINGS = [
+        Binding("right,l", "turn(1)", "The case's next task"),
+        Binding("left,h", "turn(-1)", "The case's previous task"),
+        Binding("enter", "transcript", "Read the transcript"),
+        Binding("space", "mark", "Mark, to act on several"),
+        Binding("ctrl+a", "mark_all", "Mark every row loaded"),
+        Binding("slash", "search", "Search: agent, rule, P1, verdict, case or task id"),
+        Binding("f", "filter", "Filter: mine, second opinions, monitored, muted, closed"),
+        Binding("b", "blind", "Blind review on or off"),
+        Binding("escape", "retreat", "Clear the zoom, the marks, the search, the filter"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.list: RowList[Case] = RowList(lambda case: case.case_id, self._draw_row)
+        self.detail: CaseDetail | None = None
+        self.marked: dict[str, Case] = {}
+        self.seen: dict[str, list[str]] = {}
+        """By case, the tasks whose transcripts were on screen."""
+        self.total = 0
+        self.changes = 0
+        """Counts what makes a list that is still on its way out of date."""
+        self._filter, self._search = "Open", ""
+        self._position = 0
+        self._next_page: str | None = None
+        self._is_new_list = True
+
+    def compose(self) -> ComposeResult:
+        yield self.list
+        yield self.pane
+
+    def _filters(self) -> dict[str, dict[str, Any]]:
+        return {
+            "Open": {},
+            "Claimed by me": {"assignee": self.link.identity.name},
+            "Second opinions": {"referred": True},
+            "Monitored": {"state": ["monitoring"]},
+            "Muted": {"state": ["closed"], "muted": True},
+            "Closed": {"state": ["closed"]},
+            "All": {"state": _EVERY_STATE},
+        }
+
+    def _request(self, **fields: Any) -> CasesRequest:
+        chosen = self._filters()[self._filter]
+        return CasesRequest(
+            **chosen, **fields, search=self._search, blind=self.console_app.is_blind
+        )
+
+    def belongs(self, state: str) -> bool:
+        return state in self._request().state
+
+    async def load(self) -> None:
+        changes, held = self.changes, [] if self._is_new_list else self.list.rows
+        limit = min(max(len(held), _PAGE), _MOST_RELOADED)
+        page = await self.link.ask(list_cases, self._request(limit=limit))
+        if changes != self.changes or (self.console_app.unsaved and not self._is_new_list):
+            return
+        if self._is_new_list:
+            self.list.set_rows([])
+        rows, listed = page.rows, {case.case_id for case in page.rows}
+        if len(held) > limit and page.next_cursor:
+            rows += [case for case in held[limit:] if case.case_id not in listed]
+        else:
+            self._next_page = page.next_cursor
+        current = self.list.current
+        # What is being read stays, even once a colleague has closed it.
+        is_gone = current is not None and current.case_id not in {case.case_id for case in rows}
+        if current and is_gone:
+            rows.insert(self.list.cursor, current)
+        self.total, self._is_new_list = page.remaining, False
+        self.set_rows(rows)
+        if (now := self.list.current) and self.detail and self.detail.case.case_id == now.case_id:
+            was = self.detail.case
+            if is_gone or (now.revision, now.tasks) != (was.revision, was.tasks):
+                self.read("detail", self.load_detail)
+
+    async def _load_more(self) -> None:
+        cursor = self._next_page
+        if not cursor or len(self.list.rows) - self.list.cursor > _PAGE // 2:
+            return
+        page = await self.link.ask(list_cases, self._request(limit=_PAGE, cursor=cursor))
+        if cursor == self._next_page:
+            self._next_page, held = page.next_cursor, {case.case_id for case in self.list.rows}
+            self.set_rows([*self.list.rows, *(c for c in page.rows if c.case_id not in held)])
+
+    def set_rows(self, rows: list[Case], select: str | None = None) -> None:
+        is_whole = self._filter == "Open" and not self._search
+        self.list.empty = "Nothing needs review." if is_whole else "No case matches. Esc clears."
+        self.list.set_rows(rows, select=select)
+        self.draw_title()
+
+    def draw_title(self) -> None:
+        parts = [f"{self._filter}: {self.total:,}"]
+        parts += [f"/{one_line(self._search, 30)}"] if self._search else []
+        parts += [f"{len(self.marked):,} marked"] if self.marked else []
+        self.list.border_title = Text(" · ".join(parts))
+        self.list.refresh()
+
+    def _draw_row(self, case: Case, width: int) -> Text:
+        now = datetime.now(UTC)
+        status = status_of(case, now)
+        status = f"@{case.assignee}" if case.assignee else "" if status == "new" else status
+        room = width - 15 - (len(status[:11]) + 1 if status else 0)
+        count = f"{case.tasks // 1000}k" if case.tasks >= 10_000 else case.tasks or ""
+        agent = min(max((width - 15) * 2 // 5, 8), 24)
+        return Text.assemble(
+            ("●" if case.case_id in self.marked else " ", "bold cyan"),
+            priority_of(case),
+            (f"{age(case.opened_at, now):>4} ", "dim"),
+            f"{count:>4} ",
+            cell(whose(case), agent),
+            cell(case.title, room - agent, "dim" if case.is_blind else ""),
+            cell(status, len(status[:11]), "cyan") if status else "",
+        )
+
+    def on_row_list_moved(self) -> None:
+        self._position = 0
+        self.set_timer(_STALE_SECONDS, self._fade_if_stale)
+        self.read("more", self._load_more)
+
+    def _fade_if_stale(self) -> None:
+        """Evidence that lags behind the cursor mustn't pass for the new case's."""
+        self.pane.set_class(bool(self.detail and not self.on_screen), "-stale")
+
+    async def load_detail(self) -> None:
+        """No evidence is fetched ahead, because each transcript fetched is on record as read."""
+        if not (case := self.list.current):
+            self.detail = None
+            self._fade_if_stale()
+            self.pane.show(lambda width: "")
+            return
+        if self.link.identity.role == "viewer":
+            self.pane.show(lambda width: Text("The evidence needs the reviewer role.", "dim"))
+            return
+        blind, before = self.console_app.is_blind, self.detail
+        request = DetailRequest(case_id=case.case_id, position=self._position, blind=blind)
+        is_same = before and (before.case.case_id, before.position) == (
+            case.case_id,
+            self._position,
+        )
+        if is_same and before and before.task:
+            request.task_id = before.task.task_id  # New tasks shift the positions.
+        detail = await self.link.ask(show_case, request)
+        current = self.list.current
+        wanted = current and current.case_id, self._position, self.console_app.is_blind
+        if wanted != (case.case_id, request.position, blind):
+            return
+        self.detail = detail
+        self._fade_if_stale()
+        if detail.task and detail.task.content == "kept" and not is_same:
+            self.seen.setdefault(case.case_id, []).append(detail.task.task_id)
+        self.list.rows[self.list.cursor] = detail.case
+        self.list.refresh_line(self.list.cursor)
+        self.pane.show(lambda width: case_view(detail, width), keep_place=bool(is_same))
+        self.call_after_refresh(self.read, "ahead", self._get_ready)
+
+    async def _get_ready(self) -> None:
+        cursor, detail = self.list.cursor, self.on_screen
+        places = [(case.case_id, 0) for case in self.list.rows[cursor + 1 : cursor + 2]]
+        if detail and detail.task and detail.position + 1 < detail.examples:
+            places.append((detail.case.case_id, detail.position + 1))
+        for case_id, position in places:
+            request = DetailRequest(case_id=case_id, position=position, ahead=True)
+            await self.link.ask(show_case, request)
+
+    @property
+    def on_screen(self) -> CaseDetail | None:
+        """The detail, once it is that of the cursor's case."""
+        case = self.list.current
+        is_there = case and self.detail and self.detail.case.case_id == case.case_id
+        return self.detail if is_there else None
+
+    def action_turn(self, by: int) -> None:
+        if (detail := self.on_screen) and detail.examples > 1:
+            self._position = (self._position + by) % detail.examples
+            self.read("detail", self.load_detail)
+
+    def action_transcript(self) -> None:
+        if (detail := self.on_screen) and detail.task:
+            request = TranscriptRequest(
+                case_id=detail.case.case_id,
+                task_id=detail.task.task_id,
+                blind=self.console_app.is_blind,
+            )
+            self.app.push_screen(TranscriptScreen(self.link, request))
+
+    def action_mark(self) -> None:
+        if case := self.list.current:
+            if not self.marked.pop(case.case_id, None):
+                self.marked[case.case_id] = case
+            self.draw_title()
+            self.list.action_move(1)
+
+    def action_mark_all(self) -> None:
+        self.marked = {case.case_id: case for case in self.list.rows[:_MOST_RELOADED]}
+        self.draw_title()
+
+    def action_search(self) -> None:
+        def search(answers: list[str] | None) -> None:
+            if answers:
+                self.start_over(search=answers[0][:400])
+
+        question = "Search by agent, rule, priority, verdict, or a case's or task's id"
+        self.app.push_screen(Form(question, {"": self._search}), search)
+
+    def action_filter(self) -> None:
+        def choose(name: str | None) -> None:
+            if name:
+                self.start_over(name, self._search)
+
+        names = list(self._filters())
+        choice = Choice("Show", {name: name for name in names}, names.index(self._filter))
+        self.app.push_screen(choice, choose)
+
+    def action_blind(self) -> None:
+        self.console_app.is_blind = not self.console_app.is_blind
+        self.console_app.draw_tabs()
+        self.start_over(search=self._search)
+
+    def action_retreat(self) -> None:
+        if self.has_class("-zoomed"):
+            self.action_zoom()
+        elif self.marked:
+            self.marked = {}
+            self.draw_title()
+        elif self._search or self._filter != "Open":
+            self.start_over(self._filter if self._search else "Open")
+
+    def start_over(self, chosen: str | None = None, search: str = "") -> None:
+        self._filter, self._search = chosen or self._filter, search
+        self.changes += 1
+        self._is_new_list, self._next_page, self.marked, self.detail = True, None, {}, None
+        self.list.empty = "Loading…"
+        self.list.set_rows([])
+        self.action_reload()

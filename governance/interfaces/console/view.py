@@ -1,0 +1,119 @@
+"""What every view shares. To add one, subclass View in a file of its own and list it in tabs.py."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, ClassVar, cast
+
+from pydantic import ValidationError
+from textual.binding import Binding
+from textual.containers import Container
+
+from governance.core.store import StoreError
+from governance.interfaces.console.connection import Link
+from governance.interfaces.console.widgets import Pane, RowList
+from sidecar.errors import InputError, describe_invalid
+
+if TYPE_CHECKING:
+    from governance.interfaces.console.app import ConsoleApp
+
+FAULTS = (InputError, StoreError, ValidationError)
+Work = Callable[[], Awaitable[object]]
+
+
+def message_of(error: Exception) -> str:
+    return describe_invalid(error) if isinstance(error, ValidationError) else str(error)
+
+
+class View(Container):
+    """Its bindings also make its help and its entries in the palette."""
+
+    TITLE: ClassVar[str]
+    KEY: ClassVar[str]
+    """The capital letter that goes to it."""
+    HINTS: ClassVar[tuple[dict[str, str], ...]] = ()
+    """The lines of the footer: keys, and a word for each."""
+    RELOAD_SECONDS: ClassVar[float] = 10
+
+    BINDINGS = [
+        Binding("J,ctrl+d", "scroll_pane(1)", "Scroll the detail down"),
+        Binding("K,ctrl+u", "scroll_pane(-1)", "Scroll the detail up"),
+        Binding("z", "zoom", "Give the detail the whole screen"),
+        Binding("r", "reload", "Reload"),
+    ]
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.pane = Pane()
+        self._waiting: dict[str, Work | None] = {}
+        self._writing = asyncio.Lock()
+
+    @property
+    def console_app(self) -> "ConsoleApp":
+        return cast("ConsoleApp", self.app)
+
+    @property
+    def link(self) -> Link:
+        return self.console_app.link
+
+    async def load(self) -> None:
+        """Fetch the view's rows. It is called when the view is shown, and now and then."""
+
+    async def load_detail(self) -> None:
+        """Fetch what belongs to the row under the cursor."""
+
+    def on_mount(self) -> None:
+        self.set_interval(self.RELOAD_SECONDS, self._reload_if_seen)
+
+    def on_row_list_moved(self) -> None:
+        self.read("detail", self.load_detail)
+
+    def activate(self) -> None:
+        for rows in self.query(RowList):
+            rows.focus()
+        self.action_reload()
+
+    def action_reload(self) -> None:
+        self.read("rows", self.load)
+
+    def action_scroll_pane(self, direction: int) -> None:
+        self.pane.scroll_relative(y=direction * max(self.pane.size.height // 2, 1), animate=False)
+
+    def action_zoom(self) -> None:
+        self.toggle_class("-zoomed")
+
+    def read(self, name: str, work: Work) -> None:
+        """One read of a name runs at a time, and of those that wait only the last follows it."""
+
+        async def run() -> None:
+            while following := self._waiting[name]:
+                self._waiting[name] = None
+                await self._guarded(following, is_write=False)
+            del self._waiting[name]
+
+        is_running = name in self._waiting
+        self._waiting[name] = work
+        if not is_running:
+            self.run_worker(run())
+
+    def write(self, work: Work) -> None:
+        """Writes run in the order of their keys, while the reviewer goes on."""
+
+        async def run() -> None:
+            try:
+                async with self._writing:
+                    await self._guarded(work, is_write=True)
+            finally:
+                self.console_app.unsaved -= 1
+
+        self.console_app.unsaved += 1
+        self.run_worker(run())
+
+    async def _guarded(self, work: Work, *, is_write: bool) -> None:
+        try:
+            await work()
+        except FAULTS as error:
+            self.console_app.report(error, is_write=is_write)
+
+    def _reload_if_seen(self) -> None:
+        if self.display and self.screen.is_active and not self.console_app.is_lost:
+            self.action_reload()

@@ -1,0 +1,177 @@
+"""Checks each connection in turn, and says what to fix."""
+
+import socket
+import ssl
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from urllib.parse import urlsplit
+
+from governance.core.api_settings import ApiSettings
+from governance.core.decisions.writer import OTHER_KEY, first_fork, signed_the_head
+from governance.core.errors import ForbiddenError
+from governance.core.operation import Request
+from governance.core.store import Store, StoreError
+from governance.core.store.lease import lease_holder
+from governance.core.store.remote import database_name, remote_store
+from governance.core.store.settings import ClickHouseSettings
+from governance.features.tasks.operations import Status, show_status
+from governance.features.tokens.operations import who_am_i
+from governance.ingestion.group import consumer_settings
+from governance.interfaces.client import connect
+from governance.interfaces.doctor.checks import Check, failed, passed, remedy, warned
+from governance.interfaces.settings import SECTIONS
+from sidecar.capture.proxy.settings import ProxySettings
+from sidecar.delivery.spool import Spool
+from sidecar.errors import InputError
+from sidecar.recording import Recorder
+from sidecar.settings import Settings
+
+_CLICKHOUSE_REMEDIES = {
+    "certificate": "Name the server's CA in SIDECAR_CLICKHOUSE_CA_FILE, and use a host name that"
+    " its certificate lists.",
+    "authentication|password": "Check SIDECAR_CLICKHOUSE_USER and SIDECAR_CLICKHOUSE_PASSWORD.",
+    "privileges|readonly": "Grant the user ALL on the database.",
+    "zookeeper|keeper": "Replicated tables need ClickHouse Keeper, and the macro {replica}.",
+    "wrong_version|record layer": "That port doesn't speak TLS: begin the URL with http://.",
+    "": "Check that ClickHouse runs, and that SIDECAR_CLICKHOUSE_URL names its HTTP port"
+    " (8123, or 8443 with TLS), not the native one.",
+}
+
+
+def examine() -> Iterator[Check]:
+    """A part whose settings are bad fails by itself, and the others are still checked."""
+    settings = Settings.load()
+    parts: dict[str, Callable[[Settings], Iterator[Check]]] = {
+        "settings": _settings,
+        "spool": _spool,
+        "kafka": _kafka,
+        "store": _store,
+        "upstream": _upstreams,
+    }
+    reported = set()
+    for section in SECTIONS:
+        try:
+            section.load()
+        except InputError as error:
+            yield failed("settings", str(error))
+            reported.add(str(error))
+    if reported:
+        del parts["settings"]
+    for name, check in parts.items():
+        try:
+            yield from check(settings)
+        except InputError as error:
+            if str(error) not in reported:
+                yield failed(name, str(error))
+            reported.add(str(error))
+
+
+def _settings(settings: Settings) -> Iterator[Check]:
+    Recorder.load(settings)
+    yield passed("settings", f"the hash key is {'given' if settings.hash_key else 'generated'}")
+
+
+def _spool(settings: Settings) -> Iterator[Check]:
+    with closing(Spool(settings.spool_dir)) as spool:
+        backlog, share = spool.backlog(), spool.used_bytes() / max(1, spool.limit_bytes())
+        state = f"{backlog:,} records wait in {settings.spool_dir}, which is {share:.0%} full"
+        if share > 0.8:
+            fix = "Mend what it ships to, free disk space, or raise SIDECAR_SPOOL_MAX_BYTES."
+            yield failed("spool", state, fix)
+        elif backlog and spool.is_bound_for_kafka and not spool.kafka.brokers:
+            fix = "They wait for Kafka: set SIDECAR_KAFKA_BROKERS, or run `sidecar up` without."
+            yield warned("spool", state, fix)
+        else:
+            yield passed("spool", state)
+        dropped = {n: count for n, count in spool.counters().items() if n.startswith("dropped_")}
+    if lost := sum(dropped.values()):
+        yield warned("drops", f"{lost:,} records were dropped", "`sidecar status` gives reasons.")
+
+
+def _kafka(settings: Settings) -> Iterator[Check]:
+    if (kafka := consumer_settings(settings, create=False)).brokers:
+        from governance.interfaces.doctor.kafka import examine_kafka
+
+        yield from examine_kafka(kafka)
+
+
+def _store(settings: Settings) -> Iterator[Check]:
+    api, clickhouse = ApiSettings.load(), ClickHouseSettings.load()
+    if clickhouse.url:
+        with closing(remote_store(clickhouse)) as store:
+            try:
+                yield from _server(api, clickhouse, store)
+            except StoreError as error:
+                yield failed("clickhouse", str(error), remedy(str(error), _CLICKHOUSE_REMEDIES))
+    if api.url or not clickhouse.url:
+        yield from _through_the_client(settings, api)
+
+
+def _server(api: ApiSettings, clickhouse: ClickHouseSettings, store: Store) -> Iterator[Check]:
+    version, database = store.value("SELECT version()"), database_name(clickhouse)
+    yield passed("clickhouse", f"{clickhouse.address} runs {version}, with the database {database}")
+    engine = store.value(
+        "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = 'events'"
+    )
+    if clickhouse.replicated and not engine.startswith(("Replicated", "Shared")):
+        fix = "They were made before the setting. Export, and import into a new database."
+        yield failed("replication", "the tables aren't replicated", fix)
+    if place := lease_holder(store):
+        yield passed("writer", f"the `serve` on {place} writes the decisions")
+    else:
+        yield warned("writer", "nothing finds drift or opens cases", "Start `sidecar serve`.")
+    if fork := first_fork(store):
+        yield failed("audit", f"two writers both wrote decision {fork}", "Run `audit verify`.")
+    key = api.audit_key and api.audit_key.get_secret_value().strip()
+    if key and not signed_the_head(store, key.encode()):
+        yield failed("audit", OTHER_KEY)
+    if not api.url:
+        yield _dead_letters(store.value("SELECT count() FROM dead_letters FINAL"))
+
+
+def _through_the_client(settings: Settings, api: ApiSettings) -> Iterator[Check]:
+    name = "api" if api.url else "store"
+    try:
+        with connect(settings) as client:
+            caller, status = client.call(who_am_i, Request()), client.call(show_status, Request())
+    except ForbiddenError as error:
+        yield failed(name, str(error), "An admin makes a token with `sidecar tokens create`.")
+    except StoreError as error:
+        fix = "Check that `sidecar serve` runs at SIDECAR_API_URL." if api.url else None
+        yield failed(name, str(error), fix)
+    else:
+        remote = f"{api.url} knows you as {caller.name}, with the {caller.role} role"
+        yield passed(name, remote if api.url else _embedded(status))
+        yield _dead_letters(status.dead_letters)
+
+
+def _embedded(status: Status) -> str:
+    return (
+        f"embedded, with {status.tasks:,} tasks; {'a' if status.is_serving else 'no'} server runs"
+    )
+
+
+def _dead_letters(count: int) -> Check:
+    if not count:
+        return passed("dead letters", "none")
+    return warned("dead letters", f"{count:,} are stored", "See why with `sidecar dead-letters`.")
+
+
+def _upstreams(settings: Settings) -> Iterator[Check]:
+    """Connects and shakes hands. It sends no request, so it needs no key and costs nothing."""
+    proxy = ProxySettings.load()
+    for url in filter(None, [proxy.upstream, *proxy.upstreams.values()]):
+        parts = urlsplit(url)
+        is_tls = parts.scheme == "https"
+        try:
+            address = parts.hostname, parts.port or (443 if is_tls else 80)
+            with socket.create_connection(address, timeout=5) as connection:
+                if is_tls:
+                    trust = ssl.create_default_context()
+                    trust.wrap_socket(connection, server_hostname=parts.hostname).close()
+        except ssl.SSLError as error:
+            yield failed("upstream", f"{url}: {error}", "Name its CA in SSL_CERT_FILE.")
+        except OSError as error:
+            yield failed("upstream", f"{url}: {error}", "Check the URL, and the way out to it.")
+        else:
+            yield passed("upstream", f"{url} accepts connections")

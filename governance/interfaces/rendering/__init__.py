@@ -1,0 +1,1 @@
+"""Text and Rich tables for the terminal, shared by the commands and the console."""

@@ -1,0 +1,141 @@
+"""Experiments in the terminal."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from rich.console import Console
+from rich.text import Text
+
+from governance.interfaces.rendering.output import new_table, plain
+
+if TYPE_CHECKING:
+    from offline_eval.analysis.compare import ScoreComparison
+    from offline_eval.analysis.gate import GateResult
+    from offline_eval.analysis.schemas import Comparison, Results
+    from offline_eval.estimate import Estimate
+    from offline_eval.experiment import OnProgress, Progress
+
+_STYLES = {
+    "significant": "bold yellow",
+    "no_difference": "green",
+    "pass": "green",
+    "fail": "bold red",
+    "inconclusive": "yellow",
+}
+_SHOWN_FINDINGS = 8
+_LOG_EVERY_SECONDS = 30
+
+
+def _bullets(console: Console, items: list[tuple[Text, Text]]) -> None:
+    table = new_table("", "")
+    table.show_header, table.box = False, None
+    for item in items:
+        table.add_row(*item)
+    console.print()
+    console.print(table)
+
+
+def show_results(console: Console, results: "Results", *, everything: bool = False) -> None:
+    from offline_eval.report.tables import fitted, headline, leading_findings, sheets
+
+    console.print(plain(results.name, "bold"))
+    console.print(plain(headline(results), "dim"))
+    findings = leading_findings(results)
+    shown = findings if everything else findings[:_SHOWN_FINDINGS]
+    lines = [
+        (plain("primary" if f.primary else "also", _STYLES.get(f.verdict, "")), plain(f.sentence))
+        for f in shown
+    ]
+    notes = list(results.notes)
+    if rest := len(results.findings) - len(shown) if not everything else 0:
+        clear = sum(each.significant for each in findings[len(shown) :])
+        notes.append(f"`eval report --all` shows {rest:,} more contrasts, {clear:,} significant.")
+    _bullets(console, lines + [(plain("note", "dim"), plain(note, "dim")) for note in notes])
+    for sheet in (part for whole in sheets(results) for part in fitted(whole, console.width)):
+        if everything or not sheet.is_detail:
+            table = new_table(*sheet.columns)
+            for column in table.columns[1:]:
+                column.justify = "right"
+            for row in sheet.rows:
+                table.add_row(*map(plain, row))
+            console.print(plain(f"\n{sheet.title}", "bold"), table, sep="\n")
+            if sheet.note:
+                console.print(plain(sheet.note.strip(), "dim"))
+
+
+def show_estimate(console: Console, estimate: "Estimate") -> None:
+    from offline_eval.report.tables import design_of
+
+    sizes = design_of(estimate.tasks, estimate.arms, estimate.repeats)
+    cost = "unknown: give the model a price" if estimate.cost is None else f"{estimate.cost:,.2f}"
+    lines = {
+        "trials": f"{estimate.trials:,} ({sizes}), {estimate.finished_trials:,} of them finished",
+        "calls": f"about {estimate.calls:,}, and at most {estimate.max_calls:,} before retries",
+        "tokens": f"about {estimate.input_tokens:,} in and {estimate.output_tokens:,} out",
+        "cost": cost,
+    }
+    if estimate.passes_budget:
+        lines["budget"] = f"budget.{estimate.passes_budget} would stop this run early"
+    console.print("Dry run: no model was called, and no trial was written.")
+    _bullets(console, [(plain(name, "bold"), plain(text)) for name, text in lines.items()])
+
+
+def show_comparison(console: Console, result: "ScoreComparison") -> None:
+    def figure(value: float | None, interval: tuple[float, float] | None, form: str) -> str:
+        ends = f"{interval[0]:{form}} to {interval[1]:{form}}" if interval else "unbounded"
+        return "-" if value is None else f"{value:{form}} (95% interval {ends})"
+
+    def gap(comparison: "Comparison") -> str:
+        p_value = "" if comparison.p_value is None else f", p = {comparison.p_value:.2g}"
+        shown = figure(comparison.difference, comparison.difference_interval, "z.4g") + p_value
+        if comparison.difference_interval and comparison.differing_tasks < 10:
+            return f"{shown}. Few tasks differ, so the interval is wider than p suggests"
+        return shown
+
+    decline = figure(result.relative_decline, result.relative_decline_interval, "z.1%")
+    lines = {"control minus treatment": gap(result), "relative decline": decline}
+    if result.placebo:
+        lines["placebo minus treatment"] = gap(result.placebo)
+    lines["paired tasks"] = f"{result.tasks:,}"
+    if result.tasks_needed:
+        lines["tasks for 80% power"] = f"{result.tasks_needed:,}, at this difference"
+    if result.unpaired_tasks or result.rows_without_score:
+        lines["left out"] = (
+            f"{result.unpaired_tasks:,} task(s) in one arm only,"
+            f" {result.rows_without_score:,} row(s) without a score"
+        )
+    console.print(plain(result.sentence))
+    _bullets(console, [(plain(name, "bold"), plain(text)) for name, text in lines.items()])
+
+
+def show_gate(console: Console, result: "GateResult") -> None:
+    verdict = plain(result.verdict.upper(), _STYLES[result.verdict])
+    console.print(verdict + plain(f": {result.treatment} against {result.control}"))
+    checks = [(plain(c.verdict, _STYLES[c.verdict]), plain(c.sentence)) for c in result.checks]
+    _bullets(console, checks)
+
+
+@contextmanager
+def progress_display(console: Console) -> Iterator["OnProgress"]:
+    """A bar on a screen, and a line now and then in a log."""
+    from rich import progress as bars
+
+    columns = (*bars.Progress.get_default_columns(), bars.MofNCompleteColumn())
+    logged_at = time.monotonic()
+    with bars.Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as bar:
+        task = bar.add_task("Starting", total=None)
+
+        def show(progress: "Progress") -> None:
+            nonlocal logged_at
+            faults = f" ({progress.faults:,} failed)" if progress.faults else ""
+            title = progress.stage.capitalize() + faults
+            bar.update(task, description=title, completed=progress.done, total=progress.total)
+            if not console.is_terminal and time.monotonic() > logged_at + _LOG_EVERY_SECONDS:
+                logged_at = time.monotonic()
+                console.print(f"{title}: {progress.done:,} of {progress.total:,}")
+
+        yield show

@@ -1,0 +1,210 @@
+"""The loop's two experiments. They run on the reviewer's machine, with the reviewer's keys."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from governance.features.cases.actions import ActionRequest, Target
+from governance.features.cases.events import Gate, Reproduction
+from governance.features.cases.operations import CaseTasksRequest, act_on_cases, list_case_tasks
+from governance.features.cases.queries import SHORT_ID
+from governance.features.cases.schemas import Case, check_replayable, recurrence
+from governance.features.cases.settings import CaseSettings
+from governance.interfaces.client import Client
+from governance.interfaces.workflows import experiments
+from offline_eval.analysis.gate import Check, GateResult, gate
+from offline_eval.estimate import Estimate, estimate
+from offline_eval.experiment import Experiment, OnProgress
+from offline_eval.folder import Folder
+from offline_eval.scoring.scores import Score, score_folder
+from offline_eval.task import FAULTS, Status, blind_transcript
+from sidecar.errors import InputError
+from sidecar.events import stable_id
+from sidecar.parsing import decode_text
+from sidecar.settings import Settings
+from sidecar.signals import SignalSettings, assess
+
+DEFAULT_TASKS = 30
+_FIXED = "fixed"
+_MAX_PROMPT_BYTES = 4 << 20
+
+
+@dataclass(frozen=True)
+class Setup:
+    """With a fix, the experiment sets it against things as they are."""
+
+    model: str
+    endpoint: str | None = None
+    api_key_env: str | None = None
+    price: str | None = None
+    """Per million tokens in and out, such as `3/15`."""
+    tasks: int = DEFAULT_TASKS
+    repeats: int = 3
+    fixed_model: str | None = None
+    added_prompt: str | None = None
+    fixed_prompt: Path | None = None
+    """A file with the whole of the new system prompt."""
+    stub: str | None = None
+    """Answers the tool calls that no recording holds, as `replay.stub` does in a spec."""
+
+    @property
+    def has_fix(self) -> bool:
+        return bool(self.fixed_model or self.added_prompt or self.fixed_prompt)
+
+
+@dataclass(frozen=True)
+class Plan:
+    spec_path: Path
+    experiment: Experiment
+    estimate: Estimate
+    has_fix: bool
+
+    @property
+    def cost(self) -> str:
+        cost = self.estimate
+        money = "Give a price to see the cost" if cost.cost is None else f"Cost: {cost.cost:,.2f}"
+        return (
+            f"{cost.trials:,} trials of {cost.tasks:,} task(s): about {cost.calls:,} calls,"
+            f" {cost.input_tokens:,} tokens in and {cost.output_tokens:,} out. {money}."
+        )
+
+
+def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
+    """Write the spec and count its cost. No model is called."""
+    check_replayable(case, needs_verdict=setup.has_fix)
+    request = CaseTasksRequest(case_id=case.case_id, limit=setup.tasks)
+    task_ids = client.call(list_case_tasks, request).rows
+    if not task_ids:
+        raise InputError("this case has no stored task to replay")
+    defaults = CaseSettings.load()
+    model = {
+        "endpoint": setup.endpoint or defaults.endpoint,
+        "name": setup.model,
+        "api_key_env": setup.api_key_env or defaults.api_key_env,
+        "price": _price(setup.price),
+    }
+    if not setup.model:
+        raise InputError("name the model to replay the tasks on")
+    if not model["endpoint"]:
+        raise InputError("give the model's endpoint, or set it once as `endpoint` under [cases]")
+    model = {name: value for name, value in model.items() if value}
+    fields: dict[str, Any] = {"repeats": setup.repeats} | _fix(setup)
+    if stub := setup.stub or defaults.stub:
+        fields["replay"] = {"stub": stub}
+    # The same setup resumes its run, and another gets a folder of its own.
+    variant = stable_id(json.dumps([task_ids, model, fields]), case.recurrences)[:6]
+    # The store's `finding_feed` knows a case's own experiment by this name.
+    name = f"{'regress' if setup.has_fix else 'reproduce'}-{case.case_id[:SHORT_ID]}-{variant}"
+    path = defaults.runs_dir / f"{name}.yaml"
+    experiments.write_replay_spec(path, task_ids, model, **fields)
+    experiment = experiments.prepare(path, path.with_suffix(""), settings, client)
+    return Plan(path, experiment, estimate(experiment), setup.has_fix)
+
+
+def _price(text: str | None) -> dict[str, float] | None:
+    if not text:
+        return None
+    try:
+        return dict(zip(("input", "output"), map(float, text.split("/")), strict=True))
+    except ValueError:
+        raise InputError("price: give two numbers, in and out, such as 3/15") from None
+
+
+def _fix(setup: Setup) -> dict[str, Any]:
+    if setup.fixed_model:
+        return {"vary": {"model": {"current": setup.model, _FIXED: setup.fixed_model}}}
+    if setup.fixed_prompt:
+        change = {"replace": _read_prompt(setup.fixed_prompt)}
+    elif setup.added_prompt:
+        change = {"append": setup.added_prompt}
+    else:
+        return {}
+    return {"vary": {"system_prompt": {"current": {}, _FIXED: change}}}
+
+
+def _read_prompt(path: Path) -> str:
+    try:
+        with path.expanduser().open("rb") as file:
+            data = file.read(_MAX_PROMPT_BYTES + 1)
+    except OSError as error:
+        raise InputError(error.strerror or str(error), path) from None
+    if len(data) > _MAX_PROMPT_BYTES:
+        raise InputError("is over 4 MiB, the limit for a prompt", path)
+    if not (prompt := decode_text(data).strip()):
+        raise InputError("is empty. It should hold the new system prompt.", path)
+    return prompt
+
+
+def run(planned: Plan, on_progress: OnProgress) -> None:
+    if stopped := experiments.run(planned.experiment, on_progress).stopped:
+        raise InputError(f"stopped early. {stopped} Starting it again resumes.")
+
+
+def attach(client: Client, case: Case, planned: Plan) -> tuple[Case, GateResult | None]:
+    """Put a finished run's result on its case."""
+    folder = planned.experiment.folder
+    if planned.has_fix:
+        return attach_gate(client, case, folder.path)
+    result = _recurrence(case, folder, score_folder(folder))
+    if not result.trials:
+        raise InputError("no trial finished: the report says why", folder.path)
+    return _attach(client, case, action="reproduce", reproduction=result), None
+
+
+def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResult]:
+    """Gate any experiment's folder, and attach the result."""
+    check_replayable(case, needs_verdict=True)
+    result, folder = gate(path), Folder(path)
+    arms = {name for name, levels in folder.manifest().arms.items() if _FIXED in levels.values()}
+    scores, with_fix = score_folder(folder) if arms else [], None
+    if fixed := [score for score in scores if score.trial.arm in arms]:
+        with_fix = _recurrence(case, folder, fixed)
+        without = _recurrence(case, folder, [s for s in scores if s.trial.arm not in arms])
+        result = _with_cure_check(result, without, with_fix)
+    told = Gate(
+        experiment_id=result.experiment_id,
+        verdict=result.verdict,
+        metric=result.checks[0].name,
+        loss=result.checks[0].loss,
+        margin=result.margin,
+        with_fix=with_fix,
+    )
+    return _attach(client, case, action="regress", gate=told), result
+
+
+def _with_cure_check(result: GateResult, without: Reproduction, fixed: Reproduction) -> GateResult:
+    """A case's tasks failed already, so a fix that changes nothing would lose nothing, and pass."""
+    sentence = f"The fault {recurrence(without)} without the fix, and {recurrence(fixed)} with it"
+    if not (without.trials and fixed.trials):
+        return result
+    if fixed.recurred / fixed.trials < without.recurred / without.trials:
+        check = Check(name="recurrence", verdict="pass", sentence=f"{sentence}.")
+    elif fixed.recurred:
+        check = Check(name="recurrence", verdict="fail", sentence=f"{sentence}: it isn't mended.")
+    else:
+        sentence += ": there was nothing to mend."
+        check = Check(name="recurrence", verdict="inconclusive", sentence=sentence)
+    return result.with_check(check)
+
+
+def _recurrence(case: Case, folder: Folder, scores: list[Score]) -> Reproduction:
+    """A trial recurs when the case's rule fires again, or else when it ends as recorded."""
+    signals = SignalSettings.load()
+
+    def recurs(score: Score) -> bool:
+        if case.source != "escalation" or case.rule == "unsafe_completion":
+            return bool(score.values.get("as_recorded"))
+        rules = assess(blind_transcript(score.task, score.trial), signals).review_rules
+        return case.rule in rules and score.trial.status is not Status.WENT_ON
+
+    counted = [score for score in scores if score.trial.status not in FAULTS]
+    return Reproduction(
+        experiment_id=folder.manifest().id, trials=len(counted), recurred=sum(map(recurs, counted))
+    )
+
+
+def _attach(client: Client, case: Case, **fields: Any) -> Case:
+    # A run takes long, and its result overwrites nobody's, so any revision will do.
+    request = ActionRequest(cases=[Target(case_id=case.case_id)], **fields)
+    return client.call(act_on_cases, request).rows[0]

@@ -1,5 +1,0 @@
-"""ClickHouse, embedded or over HTTP, behind one small interface."""
-
-from governance.store.connection import Store, StoreError
-
-__all__ = ["Store", "StoreError"]
