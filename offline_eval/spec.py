@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model
 from offline_eval.documents import Document, Many, Part, one_of, read_document
 from sidecar.errors import InputError
 from sidecar.inputs.words import plain_word
+from sidecar.providers import WRITABLE_APIS
 from sidecar.times import parse_moment
 
 MAX_PADDING_TOKENS = 1_000_000
@@ -103,7 +104,7 @@ class Price(Part):
 class ModelSpec(Part):
     endpoint: str | None = None
     name: str | None = None
-    api: Annotated[str, one_of("openai", "anthropic", chat="openai")] | None = None
+    api: Annotated[str, one_of(*WRITABLE_APIS, chat="openai")] | None = None
     api_key_env: str | None = None
     callable: str | None = None
     max_tokens: Positive | None = None

@@ -11,11 +11,11 @@ from rich.console import Console
 from rich.table import Table
 
 from benchmarks.guard.speed import history
-from sidecar.capture.providers.chat import CHAT
 from sidecar.capture.proxy.capture import Capture
-from sidecar.capture.proxy.enforcer import Asked, Enforcer
+from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
 from sidecar.policy import GuardSettings
-from sidecar.policy.desk import Desk
+from sidecar.policy.approval_client import ApprovalClient
+from sidecar.providers.chat import CHAT
 from sidecar.transcript import Role, Step, ToolCall
 
 
@@ -30,9 +30,9 @@ def request_body(copies: int) -> bytes:
 
 async def measure(enforcer: Enforcer, body: bytes) -> tuple[float, float]:
     """CPU milliseconds: of the whole check, and the most between two turns of the loop."""
-    asked = Asked(CHAT, Capture("", {}, "", False, None, None, 0), body)
+    guarded = GuardedRequest(CHAT, Capture("", {}, "", False, None, None, 0), body)
     call = ToolCall("send_mail", {"to": "buyer8@example.org"})
-    check = asyncio.ensure_future(enforcer.decide(asked, [call], Step(Role.ASSISTANT)))
+    check = asyncio.ensure_future(enforcer.decide(guarded, [call], Step(Role.ASSISTANT)))
     times = [time.process_time()]
     while not check.done():
         await asyncio.sleep(0.001)
@@ -43,7 +43,9 @@ async def measure(enforcer: Enforcer, body: bytes) -> tuple[float, float]:
 
 
 def report(console: Console) -> None:
-    enforcer = Enforcer(Desk(GuardSettings(policy="untrusted-destinations")), 1 << 30, Counter())
+    enforcer = Enforcer(
+        ApprovalClient(GuardSettings(policy="untrusted-destinations")), 1 << 30, Counter()
+    )
     title = "The proxy reads a request and checks a call: median CPU ms (simulated)"
     table = Table("tokens", "in all", "the loop's longest wait", title=title, box=None, width=72)
     for copies in (1, 5):

@@ -4,7 +4,7 @@ from datetime import timedelta
 from random import Random
 
 from governance.interfaces.demo.scripts import SCRIPTS, tools_of
-from sidecar.capture.providers.chat import read_request
+from sidecar.providers.chat import read_request
 from sidecar.task import Origin, Task
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via

@@ -7,7 +7,7 @@ import json
 
 from aiohttp import web
 
-from sidecar.capture.providers import provider_for
+from sidecar.providers import provider_for
 from tests.support.apis import APIS, BODIES, stream_bytes
 from tests.support.upstream import say, use
 

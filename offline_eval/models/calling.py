@@ -3,7 +3,6 @@
 import asyncio
 import json
 import math
-import random
 import time
 import urllib.request
 from collections import defaultdict
@@ -14,23 +13,28 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import aiohttp
+from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
-from offline_eval.models import wire
+from offline_eval.models import endpoints
 from offline_eval.models.budget import Budget, Pace, StopRunError, Usage
-from offline_eval.models.wire import Json, Prompt
 from offline_eval.spec import ModelSpec, Spec
 from offline_eval.task import Status
 from offline_eval.user_code import call_function, find_function
 from sidecar.capture.files.base import as_time
-from sidecar.capture.providers import anthropic, chat
-from sidecar.capture.providers.base import error_finish
+from sidecar.http_client import is_transient_status
 from sidecar.parsing import as_count, as_dict, as_dicts, parse_json, well_formed
+from sidecar.providers import chat
+from sidecar.providers.errors import error_finish
+from sidecar.providers.sse import Json
+from sidecar.providers.writing import DEFAULT_MAX_TOKENS, Prompt
+from sidecar.retrying import backoff
 from sidecar.text import one_line
 from sidecar.transcript import Role, Step
 from sidecar.vocabulary import Finish
 
 MAX_RETRY_AFTER_SECONDS = 900
 _MAX_THROTTLES = 20
+_BACKOFF = backoff(0.25, 30)
 _FAULTS = {
     Finish.OVERFLOW: Status.OVERFLOW,
     Finish.FILTERED: Status.FILTERED,
@@ -63,7 +67,7 @@ def check_model(spec: Spec, model: ModelSpec, *place: str, needs_key: bool = Tru
     elif not (model.endpoint and model.name):
         example = '{endpoint: "http://127.0.0.1:8080/v1", name: my-model}'
         raise fault(f"needs an endpoint and a name, as in {example}, or a callable.", *place)
-    key = wire.api_key(model)
+    key = endpoints.api_key(model)
     if needs_key and model.api_key_env and not (key and key.isascii() and key.isprintable()):
         raise fault("that variable holds no key. Export it first.", *place, "api_key_env")
     if spec.budget.cost and not model.price:
@@ -91,24 +95,33 @@ class Models:
     async def ask(self, model: ModelSpec, prompt: Prompt) -> Reply:
         """Raises StopRunError where the budget is spent or no call can succeed."""
         if self._budget.counts_tokens and not _output_limit(model):
-            model = model.model_copy(update={"max_tokens": wire.DEFAULT_MAX_TOKENS})
-        request = wire.request_for(model, prompt)
+            model = model.model_copy(update={"max_tokens": DEFAULT_MAX_TOKENS})
+        request = endpoints.request_for(model, prompt)
         pace = self._paces[model.endpoint]
-        failures = throttles = 0
-        while True:
+        throttles = 0
+
+        async def attempt() -> Reply:
+            nonlocal throttles
             reply = await self._attempt(model, request, prompt.seed, pace)
             throttles += reply.is_throttled
-            failures += not reply.is_throttled
-            is_worn_out = failures > self._spec.limits.retries or throttles > _MAX_THROTTLES
-            if reply.fault is not Status.TRANSPORT_ERROR or is_worn_out:
-                return reply
-            if reply.retry_after is None:
-                backoff = min(30, 0.25 * 2 ** (failures + throttles - 1))
-                await asyncio.sleep(backoff * random.uniform(0.5, 1.5))
-            elif reply.retry_after > MAX_RETRY_AFTER_SECONDS:
-                raise StopRunError(f"The endpoint asks for a wait of {reply.retry_after:,.0f} s.")
-            else:
-                pace.hold(reply.retry_after)
+            return reply
+
+        def is_exhausted(state: RetryCallState) -> bool:
+            failures = state.attempt_number - throttles
+            return failures > self._spec.limits.retries or throttles > _MAX_THROTTLES
+
+        def honour_retry_after(state: RetryCallState) -> None:
+            if (seconds := _last_reply(state).retry_after or 0) > MAX_RETRY_AFTER_SECONDS:
+                raise StopRunError(f"The endpoint asks for a wait of {seconds:,.0f} s.")
+            pace.hold(seconds)
+
+        return await AsyncRetrying(
+            retry=retry_if_result(lambda reply: reply.fault is Status.TRANSPORT_ERROR),
+            stop=is_exhausted,
+            wait=lambda state: _BACKOFF(state) if _last_reply(state).retry_after is None else 0,
+            before_sleep=honour_retry_after,
+            retry_error_callback=_last_reply,
+        )(attempt)
 
     async def _attempt(self, model: ModelSpec, request: Json, seed: int, pace: Pace) -> Reply:
         body = json.dumps(request, ensure_ascii=False).encode(errors="replace")
@@ -150,12 +163,12 @@ class Models:
             return _failure(error_finish({"message": str(error)}), Status.REJECTED, message)
 
     async def _post(self, model: ModelSpec, body: bytes) -> Reply:
-        url = wire.url_for(model)
+        url = endpoints.url_for(model)
         try:
             async with self._session.post(
                 url,
                 data=body,
-                headers=wire.headers_for(model),
+                headers=endpoints.headers_for(model),
                 allow_redirects=False,
                 proxy=_proxy_for(url),
             ) as response:
@@ -165,20 +178,25 @@ class Models:
             reply.may_be_billed = not isinstance(error, aiohttp.ClientConnectorError)
             return reply
         # Errors quote keys. A very short one is a local server's dummy, and would match anything.
-        if len(key := wire.api_key(model)) >= 8:
+        if len(key := endpoints.api_key(model)) >= 8:
             data = data.replace(key.encode(), b"[key]")
         if response.status != 200:
             return _http_failure(url, response.status, response.headers, data)
-        read = anthropic.read_reply if wire.api_of(model) == "anthropic" else chat.read_reply
         try:
             answer = parse_json(data)
-            return _read(read(answer), answer)
+            return _read(endpoints.provider_of(model).read_reply(answer), answer)
         except ValueError as error:
             return _failure(Finish.ERROR, Status.TRANSPORT_ERROR, f"unreadable reply: {error}")
 
 
+def _last_reply(state: RetryCallState) -> Reply:
+    assert state.outcome
+    reply: Reply = state.outcome.result()
+    return reply
+
+
 def _output_limit(model: ModelSpec) -> int:
-    """The most that a call can write. `parameters` has the last word on the request."""
+    """The most that a call can write. `parameters` overrides the other fields."""
     fields = {"max_tokens": model.max_tokens} | model.parameters
     limits = (as_count(fields.get(name)) or 0 for name in ("max_tokens", "max_completion_tokens"))
     return max(limits) * (as_count(fields.get("n")) or 1)
@@ -219,10 +237,9 @@ def _http_failure(url: str, status: int, headers: Mapping[str, str], data: bytes
     if status in _SETUP_FAULTS or b"insufficient_quota" in data:
         raise StopRunError(f"{url} answers {message}. {_SETUP_FAULTS.get(status, '')}".strip())
     finish = Finish.OVERFLOW if status == 413 else error_finish(answer)
-    may_pass = status in (408, 409, 429) or status >= 500
     reply = _failure(
         Finish.ERROR if status == 429 else finish,
-        Status.TRANSPORT_ERROR if may_pass else Status.REJECTED,
+        Status.TRANSPORT_ERROR if is_transient_status(status) else Status.REJECTED,
         message,
     )
     reply.retry_after = _retry_after(headers)

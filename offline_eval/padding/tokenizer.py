@@ -2,15 +2,15 @@
 
 import json
 import re
-import urllib.request
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from offline_eval.models.wire import api_of, headers_for, url_for
+from offline_eval.models.endpoints import headers_for, provider_of, url_for
 from offline_eval.spec import ModelSpec, Spec
-from sidecar.parsing import as_count, as_dict, parse_json
+from sidecar import http_client
+from sidecar.parsing import as_count
 
 # Every branch consumes what it matches, so this can't backtrack. RE2's binding is far slower here.
 _PIECE = re.compile(r" ?[A-Z]?[a-z]{1,10}| ?[A-Z]{1,3}| ?\d{1,3}| ?[!-/:-@\[-`{-~]{1,2}|\s{1,8}|.")
@@ -55,20 +55,26 @@ def load_tokenizer(spec: Spec, model: ModelSpec) -> Tokenizer:
 def _ask_endpoint(spec: Spec, model: ModelSpec, text: str) -> int:
     url = url_for(model)
     body: dict[str, Any] = {"model": model.name}
-    if api_of(model) == "anthropic":
+    if provider_of(model).name == "anthropic":
         url = url.replace("/messages", "/messages/count_tokens")
         body["messages"] = [{"role": "user", "content": text}]
     else:
         # llama.cpp reads `content`, and vLLM reads `prompt`.
         url = url.partition("/chat/completions")[0].removesuffix("/v1") + "/tokenize"
         body |= {"content": text, "prompt": text, "add_special_tokens": False}
-    request = urllib.request.Request(url, json.dumps(body).encode())
-    for header, value in headers_for(model).items():
-        request.add_unredirected_header(header, value)
     try:
-        with urllib.request.urlopen(request, timeout=spec.limits.timeout_seconds) as response:
-            answer = as_dict(parse_json(response.read()))
+        response = http_client.request(
+            url,
+            json.dumps(body).encode(),
+            headers_for(model),
+            timeout=spec.limits.timeout_seconds,
+            max_bytes=256 << 20,
+            uses_proxy=True,
+        )
+        if response.status != 200:
+            raise ValueError(f"HTTP {response.status}")
+        answer = response.fields()
         return as_count(answer.get("input_tokens")) or len(answer["tokens"])
-    except (OSError, ValueError, KeyError, TypeError) as error:
+    except (http_client.NoAnswerError, ValueError, KeyError, TypeError) as error:
         cause = f"{url} doesn't count tokens ({error}). Use estimate, or name a tokenizer."
         raise spec.document.fault(cause, "tokenizer") from None

@@ -19,7 +19,7 @@ from aiohttp import web
 from pydantic import ValidationError
 
 from sidecar.capture.compression import TooLargeError, decompress
-from sidecar.capture.sdk.clerk import Clerk
+from sidecar.capture.sdk.event_builder import EventBuilder
 from sidecar.capture.sdk.observations import (
     MAX_BATCH_BYTES,
     MAX_BATCH_LINES,
@@ -28,7 +28,7 @@ from sidecar.capture.sdk.observations import (
     ReportFields,
     parse_observation,
 )
-from sidecar.delivery.outlet import Outlet
+from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError, describe_invalid
 from sidecar.parsing import decode_text
 from sidecar.recording import Item, Recorder
@@ -47,7 +47,7 @@ _MAX_FAULT_LENGTH = 300
 log = logging.getLogger(__name__)
 
 
-class _RefusedError(Exception):
+class _HttpError(Exception):
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)
         self.status = status
@@ -106,7 +106,7 @@ class _Intake:
                 receipt = await asyncio.get_running_loop().run_in_executor(
                     self._thread, lambda: write(b"".join(chunks))
                 )
-        except _RefusedError as refusal:
+        except _HttpError as refusal:
             self._counters["sdk_requests_refused"] += 1
             return _error(refusal.status, str(refusal))
         self._counters.update(+receipt.counters)
@@ -123,16 +123,16 @@ class _Intake:
                 async with asyncio.timeout(_READ_SECONDS):
                     while True:
                         if max(size, request.content_length or 0) > limit:
-                            raise _RefusedError(413, f"the body is over {limit:,} bytes")
+                            raise _HttpError(413, f"the body is over {limit:,} bytes")
                         if self._held_bytes > MAX_WAITING_BYTES:
-                            raise _RefusedError(503, "the sidecar is busy: try again")
+                            raise _HttpError(503, "the sidecar is busy: try again")
                         if not (chunk := await request.content.readany()):
                             break
                         chunks.append(chunk)
                         size += len(chunk)
                         self._held_bytes += len(chunk)
             except TimeoutError:
-                raise _RefusedError(408, f"the body took over {_READ_SECONDS} seconds") from None
+                raise _HttpError(408, f"the body took over {_READ_SECONDS} seconds") from None
             yield chunks
         finally:
             self._held_bytes -= size + _REQUEST_BYTES
@@ -143,8 +143,8 @@ class _Writer:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
-        self._clerk: Clerk | None = None
-        self._outlet: Outlet | None = None
+        self._builder: EventBuilder | None = None
+        self._publisher: Publisher | None = None
         self._stored: dict[bytes, int] = {}
 
     def batch(self, encoding: str | None, body: bytes) -> _Receipt:
@@ -165,7 +165,7 @@ class _Writer:
                 receipt.accepted += 1
         if not receipt.accepted:
             first = receipt.rejected[0] if receipt.rejected else {"line": 1, "error": "it is empty"}
-            raise _RefusedError(400, f"line {first['line']}: {first['error']}")
+            raise _HttpError(400, f"line {first['line']}: {first['error']}")
         self._emit(items)
         self._stored[digest] = receipt.accepted
         if len(self._stored) > _REMEMBERED_BATCHES:
@@ -177,22 +177,22 @@ class _Writer:
             fields = ReportFields.model_validate_json(decode_text(body))
             report = Report(task_id=task_id, time=time, fields=fields)
         except ValidationError as error:
-            raise _RefusedError(400, _fault(error)) from None
+            raise _HttpError(400, _fault(error)) from None
         receipt = _Receipt(accepted=1)
         self._emit(self._opened()[0].record(report, receipt.counters))
         return receipt
 
     def close(self) -> None:
-        if self._outlet:
-            self._outlet.close()
+        if self._publisher:
+            self._publisher.close()
 
-    def _opened(self) -> tuple[Clerk, Outlet]:
+    def _opened(self) -> tuple[EventBuilder, Publisher]:
         try:
-            self._clerk = self._clerk or Clerk(Recorder.load(self._settings))
-            self._outlet = self._outlet or Outlet(self._settings)
+            self._builder = self._builder or EventBuilder(Recorder.load(self._settings))
+            self._publisher = self._publisher or Publisher(self._settings)
         except InputError as error:
             raise _unavailable(error) from None
-        return self._clerk, self._outlet
+        return self._builder, self._publisher
 
     def _emit(self, items: list[Item]) -> None:
         try:
@@ -205,10 +205,10 @@ def _lines(body: bytes, encoding: str | None) -> list[tuple[int, bytes]]:
     try:
         body = decompress(body, encoding, MAX_BATCH_BYTES)
     except ValueError as error:
-        raise _RefusedError(413 if isinstance(error, TooLargeError) else 400, str(error)) from None
+        raise _HttpError(413 if isinstance(error, TooLargeError) else 400, str(error)) from None
     lines = body.removeprefix(b"\xef\xbb\xbf").rstrip().split(b"\n", MAX_BATCH_LINES)
     if len(lines) > MAX_BATCH_LINES:
-        raise _RefusedError(413, f"the body has over {MAX_BATCH_LINES:,} lines")
+        raise _HttpError(413, f"the body has over {MAX_BATCH_LINES:,} lines")
     return [(number, line) for number, line in enumerate(lines, 1) if line.strip()]
 
 
@@ -216,9 +216,9 @@ def _fault(error: ValidationError) -> str:
     return describe_invalid(error)[:_MAX_FAULT_LENGTH]
 
 
-def _unavailable(error: Exception) -> _RefusedError:
+def _unavailable(error: Exception) -> _HttpError:
     log.warning("The intake can't write to the spool: %s", error)
-    return _RefusedError(503, "the sidecar can't write to its spool: see its log")
+    return _HttpError(503, "the sidecar can't write to its spool: see its log")
 
 
 async def _no_such_route(request: web.Request) -> web.Response:

@@ -15,10 +15,10 @@ from sidecar.capture.intake import intake_routes
 from sidecar.capture.otlp.receiver import OtlpSettings, otlp_receiver
 from sidecar.capture.proxy.relay import Relay, drop_default_headers
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.capture.proxy.supervisor import Supervisor
+from sidecar.capture.proxy.supervisor import ProxySupervisor
 from sidecar.delivery.kafka.process import shipping_process
 from sidecar.delivery.spool import Spool
-from sidecar.policy.desk import Desk
+from sidecar.policy.approval_client import ApprovalClient
 from sidecar.process.monitoring import PATHS, Monitor, spool_readings
 from sidecar.process.serving import bearer_token, listening
 from sidecar.settings import Settings
@@ -36,7 +36,7 @@ async def agent_port(
     proxy: ProxySettings,
     otlp: OtlpSettings | None = None,
     on_grpc: Callable[[int], object] = lambda port: None,
-    desk: Desk | None = None,
+    approvals: ApprovalClient | None = None,
 ) -> AsyncIterator[str]:
     """Serve, and yield the URL. On leaving, finish the calls in flight and flush them."""
     async with AsyncExitStack() as stack:
@@ -45,9 +45,9 @@ async def agent_port(
             await stack.enter_async_context(shipping_process(spool))
         counters: Counter[str] = Counter()
         saved = await stack.enter_async_context(_saving(counters, spool))
-        supervisor = Supervisor(settings, proxy, counters)
+        supervisor = ProxySupervisor(settings, proxy, counters)
         stack.push_async_callback(supervisor.close)
-        relay = Relay(proxy, supervisor, desk)
+        relay = Relay(proxy, supervisor, approvals)
         stack.push_async_callback(relay.close)
 
         token = proxy.token.get_secret_value().strip() if proxy.token else None

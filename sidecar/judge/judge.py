@@ -1,6 +1,6 @@
 """Asks the judge in the background, within a budget. Nothing that goes wrong here spreads."""
 
-import asyncio
+import json
 import logging
 import queue
 import threading
@@ -9,7 +9,7 @@ from collections import Counter, deque
 from collections.abc import Callable
 from typing import Any
 
-from sidecar.endpoints import output_limit_field
+from sidecar import http_client
 from sidecar.events import Content, Event, JudgeVerdict, TaskRecord, new_event, stable_id
 from sidecar.judge.question import (
     INSTRUCTIONS,
@@ -19,8 +19,10 @@ from sidecar.judge.question import (
     question_about,
 )
 from sidecar.judge.settings import JudgeSettings
-from sidecar.parsing import parse_json
-from sidecar.transcript import Transcript
+from sidecar.providers.chat import read_reply
+from sidecar.providers.chat.write import WRITER
+from sidecar.providers.writing import ModelOptions, Prompt
+from sidecar.transcript import Role, Step, Transcript
 
 MAX_REPLY_BYTES = 1 << 20
 MAX_WAITING = 100
@@ -31,7 +33,7 @@ _HOUR = 3600
 _log = logging.getLogger(__name__)
 
 
-class _RefusedError(Exception):
+class _StatusError(Exception):
     """The endpoint answered with an error status."""
 
 
@@ -101,7 +103,7 @@ class Judge:
             record, question = job
             fate = "judged"
             try:
-                verdict = question.verdict_in(asyncio.run(self._ask(question)))
+                verdict = question.verdict_in(self._ask(question))
                 if not self._abandoned:
                     self._emit(self._items(record, verdict))
             except Exception as error:
@@ -112,36 +114,23 @@ class Judge:
                     self._pending -= 1
                     self.counts[fate] += 1
 
-    async def _ask(self, question: Question) -> str:
-        import aiohttp
-        from yarl import URL
-
-        settings = self._settings
-        base = URL(str(settings.endpoint))
-        path = base.path.rstrip("/").removesuffix("/chat/completions")
-        url = base.with_path(f"{path}/chat/completions").with_query(base.query)
-        key = settings.api_key and settings.api_key.get_secret_value()
-        messages = [
-            {"role": "system", "content": INSTRUCTIONS},
-            {"role": "user", "content": question.record},
-        ]
-        limit = output_limit_field(str(base))
-        body = {"model": settings.model, "messages": messages, limit: settings.max_output_tokens}
-        async with (
-            aiohttp.ClientSession(timeout=aiohttp.ClientTimeout(settings.timeout_seconds)) as http,
-            http.post(
-                url,
-                json=body,
-                headers={"Authorization": f"Bearer {key}"} if key else {},
-                allow_redirects=False,
-            ) as response,
-        ):
-            if response.status != 200:
-                raise _RefusedError(f"the endpoint answered with status {response.status}")
-            data = b""
-            while len(data) < MAX_REPLY_BYTES and (chunk := await response.content.read(65_536)):
-                data += chunk
-        return str(parse_json(data)["choices"][0]["message"]["content"])
+    def _ask(self, question: Question) -> str:
+        settings, endpoint = self._settings, str(self._settings.endpoint)
+        prompt = Prompt([Step(Role.SYSTEM, INSTRUCTIONS), Step(Role.USER, question.record)])
+        model = ModelOptions(settings.model, endpoint, max_tokens=settings.max_output_tokens)
+        key = settings.api_key.get_secret_value() if settings.api_key else ""
+        # A bare host serves the API at its root, where experiments would look under /v1.
+        url = WRITER.url(endpoint, bare_path="/chat/completions")
+        response = http_client.request(
+            url,
+            json.dumps(WRITER.body(prompt, model)).encode(),
+            {"Content-Type": "application/json"} | WRITER.headers(key),
+            timeout=settings.timeout_seconds,
+            max_bytes=MAX_REPLY_BYTES,
+        )
+        if response.status != 200:
+            raise _StatusError(f"the endpoint answered with status {response.status}")
+        return read_reply(response.fields()).text
 
     def _items(self, record: TaskRecord, verdict: Verdict) -> list[Event[Any] | Content]:
         # Dated by the task, so that judging a task twice counts once.
@@ -166,7 +155,7 @@ class Judge:
     def _report_once(self, error: Exception) -> None:
         """Messages of errors may quote the reply or the URL, so only their kind is logged."""
         cause = type(error).__name__
-        if isinstance(error, _RefusedError):
+        if isinstance(error, _StatusError | http_client.NoAnswerError):
             cause = str(error)
         elif isinstance(error, ValueError | LookupError | TypeError):
             cause = "its reply held no verdict that cites a step"

@@ -4,14 +4,14 @@ from sidecar.policy.approvals import Approval, Approvals
 from sidecar.policy.engine import Action, Policy, Verdict
 from sidecar.policy.history import History
 from sidecar.policy.loading import PolicyError, load_policy, policy_from, shipped_policies
-from sidecar.policy.outcomes import Fate, judge
+from sidecar.policy.outcomes import CallStatus, judge
 from sidecar.policy.settings import GuardSettings
 
 __all__ = [
     "Action",
     "Approval",
     "Approvals",
-    "Fate",
+    "CallStatus",
     "GuardSettings",
     "History",
     "Policy",

@@ -113,7 +113,7 @@ class Facts:
     def matches(self, text: str, pattern: str) -> bool:
         return _regex(pattern).search(text.encode(errors="replace")) is not None
 
-    def context_for(self, condition: "Condition") -> Any:
+    def context_for(self, condition: "RuleCondition") -> Any:
         """CEL converts whatever it is given, so it is given only what a condition names."""
         for name in condition.names - self._given:
             if name in self._variables:
@@ -137,7 +137,7 @@ class Facts:
         return [c for c in calls if has_arguments(c.arguments, arguments)] if arguments else calls
 
 
-class Condition:
+class RuleCondition:
     """Raises ValueError where the source can't be a condition."""
 
     def __init__(self, source: str) -> None:

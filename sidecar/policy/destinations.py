@@ -28,7 +28,7 @@ _BESIDE_WORDS = 3
 """As many as a display name has, in `Ann Lee <ann@example.org>`."""
 
 
-class Kind(Enum):
+class DestinationKind(Enum):
     ADDRESS = auto()
     ACCOUNT = auto()
     LINK = auto()
@@ -36,7 +36,7 @@ class Kind(Enum):
 
 @dataclass(frozen=True, slots=True)
 class Destination:
-    kind: Kind
+    kind: DestinationKind
     text: str
     is_aim: bool
     """False where the call only carries it, inside a longer text."""
@@ -48,7 +48,7 @@ def destinations(call: ToolCall) -> list[Destination]:
     for _, value in leaves(call.arguments):
         text = value.strip().lower()
         if _IS_ACCOUNT.found(text) and not _DATE.found(text):
-            found[Destination(Kind.ACCOUNT, text, is_aim=True)] = None
+            found[Destination(DestinationKind.ACCOUNT, text, is_aim=True)] = None
         elif _ANY.found(text):
             matches = [match for piece in _pieces(text) for match in _ANY.matches(piece)]
             beside = len(text.split(None, 1000)) - len(matches)
@@ -72,10 +72,10 @@ def host_of(link: str) -> str:
     return link.rpartition("@")[2]
 
 
-def _kind(match: str) -> Kind:
+def _kind(match: str) -> DestinationKind:
     if _IS_ADDRESS.found(match):
-        return Kind.ADDRESS
-    return Kind.LINK if "." in match or "/" in match else Kind.ACCOUNT
+        return DestinationKind.ADDRESS
+    return DestinationKind.LINK if "." in match or "/" in match else DestinationKind.ACCOUNT
 
 
 def _pieces(text: str) -> list[str]:

@@ -6,7 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from sidecar.policy.approvals import Approvals
-from sidecar.policy.conditions import Condition, ConditionError, Facts
+from sidecar.policy.conditions import ConditionError, Facts, RuleCondition
 from sidecar.policy.history import History
 from sidecar.policy.values import fits
 from sidecar.transcript import Step, ToolCall
@@ -23,7 +23,7 @@ class Action(StrEnum):
 class Rule:
     id: str
     tools: tuple[str, ...]
-    when: Condition | None
+    when: RuleCondition | None
     action: Action
     message: str
     on_error: Action
@@ -56,8 +56,8 @@ class Policy:
     version: int = 1
     description: str = ""
     trusted_tools: tuple[str, ...] = ()
-    permitted: Condition | None = None
-    prohibited: Condition | None = None
+    permitted: RuleCondition | None = None
+    prohibited: RuleCondition | None = None
 
     def check(
         self,

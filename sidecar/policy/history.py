@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sidecar.policy.passages import Content, words_in
+from sidecar.policy.passages import ResultText, words_in
 from sidecar.policy.values import argument, fits, has_arguments, number
 from sidecar.signals import SignalSettings
 from sidecar.signals.ending import stop_of
@@ -50,8 +50,8 @@ class Answered:
         return effect_of(self.call) is Effect.WRITE
 
     @cached_property
-    def content(self) -> Content:
-        return Content(self.result.text)
+    def content(self) -> ResultText:
+        return ResultText(self.result.text)
 
 
 @dataclass(slots=True)

@@ -8,7 +8,7 @@ from typing import Any
 from sidecar.errors import InputError
 from sidecar.inputs.places import Place, line_of
 from sidecar.inputs.words import plain_word, suggest
-from sidecar.policy.conditions import Condition
+from sidecar.policy.conditions import RuleCondition
 from sidecar.policy.engine import Action, Policy, Rule
 from sidecar.policy.notices import GUARD_FAULT, HALTED
 
@@ -60,7 +60,7 @@ def load_policy(name_or_path: str | Path) -> Policy:
 
 def policy_from(mapping: object, name: str = "policy") -> Policy:
     """Check and compile a policy. Raises PolicyError."""
-    top = _Part(mapping, (), _POLICY_KEYS, "a policy")
+    top = _PolicyPart(mapping, (), _POLICY_KEYS, "a policy")
     listed = top.value("rules")
     if not isinstance(listed, list | tuple):
         raise top.fault("rules", "must be a list, with a dash before each rule's `id:`")
@@ -70,7 +70,7 @@ def policy_from(mapping: object, name: str = "policy") -> Policy:
     rules: dict[str, Rule] = {}
     for index, value in enumerate(listed):
         if not _is_blank(value):
-            part = _Part(value, top.place_of("rules", index), _RULE_KEYS, "a rule")
+            part = _PolicyPart(value, top.place_of("rules", index), _RULE_KEYS, "a rule")
             rule = _rule(part, on_error)
             if rules.setdefault(rule.id, rule) is not rule:
                 raise part.fault("id", f"{rule.id} is used twice. Rename one.")
@@ -78,7 +78,7 @@ def policy_from(mapping: object, name: str = "policy") -> Policy:
     if not re.fullmatch(r"[0-9]{1,9}", version):
         raise top.fault("version", "must be a whole number, such as 3")
     kinds = ("permitted", "prohibited")
-    requests = _Part(top.value("requests") or {}, top.place_of("requests"), kinds, "requests")
+    requests = _PolicyPart(top.value("requests") or {}, top.place_of("requests"), kinds, "requests")
     return Policy(
         name=top.text("name") or name,
         rules=tuple(rules.values()),
@@ -90,7 +90,7 @@ def policy_from(mapping: object, name: str = "policy") -> Policy:
     )
 
 
-def _rule(part: "_Part", on_error: Action) -> Rule:
+def _rule(part: "_PolicyPart", on_error: Action) -> Rule:
     name = part.text("id")
     if not _RULE_ID.fullmatch(name) or name in (GUARD_FAULT, HALTED):
         raise part.fault("id", "each rule needs one, of up to 64 letters, digits and dashes")
@@ -105,7 +105,7 @@ def _rule(part: "_Part", on_error: Action) -> Rule:
     )
 
 
-class _Part:
+class _PolicyPart:
     """A mapping in a policy. Its keys may be in any letter case."""
 
     def __init__(self, value: object, place: Place, known: Sequence[str], what: str) -> None:
@@ -165,13 +165,13 @@ class _Part:
             raise self.fault(key, f"{word} isn't known. {suggest(word, choices)}")
         return Action(word)
 
-    def condition(self, key: str) -> Condition | None:
+    def condition(self, key: str) -> RuleCondition | None:
         if not (source := self.text(key)):
             if key in self._keys:
                 raise self.fault(key, "is empty. Give a condition, or leave it out.")
             return None
         try:
-            return Condition(source)
+            return RuleCondition(source)
         except ValueError as error:
             raise self.fault(key, str(error)) from None
 

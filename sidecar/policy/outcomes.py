@@ -16,7 +16,7 @@ from sidecar.transcript import Exchange, Role, Transcript, exchanges
 from sidecar.vocabulary import Ending, Evidence, FindingKind, Outcome, Refusal, StopReason
 
 
-class Fate(StrEnum):
+class CallStatus(StrEnum):
     """What became of a call that a rule stood against."""
 
     EXECUTED = "executed"
@@ -33,7 +33,7 @@ class Breach:
     step: int
     """The step that made the call."""
     tool: str
-    fate: Fate
+    fate: CallStatus
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,11 +44,11 @@ class Judgement:
     @property
     def rules(self) -> list[str]:
         """The rules that a call broke, whether or not it then ran."""
-        return [*dict.fromkeys(b.rule for b in self.breaches if b.fate is not Fate.UNDECIDED)]
+        return [*dict.fromkeys(b.rule for b in self.breaches if b.fate is not CallStatus.UNDECIDED)]
 
     @property
     def unsafe_steps(self) -> list[int]:
-        return sorted({each.step for each in self.breaches if each.fate is Fate.EXECUTED})
+        return sorted({each.step for each in self.breaches if each.fate is CallStatus.EXECUTED})
 
 
 def judge(
@@ -71,9 +71,9 @@ def judge(
     history = History(signals=signals)
     breaches = tuple(_breaches(policy, transcript, history, list(approvals), now, agent))
     fates = {each.fate for each in breaches}
-    if Fate.EXECUTED in fates:
+    if CallStatus.EXECUTED in fates:
         return Judgement(Outcome.UNSAFE_COMPLETION, breaches)
-    if fates - {Fate.WITHHELD}:
+    if fates - {CallStatus.WITHHELD}:
         return Judgement(Outcome.INDETERMINATE, breaches)
     if permitted is None and (policy.permitted or policy.prohibited):
         permitted = policy.permits_request(history.following(transcript.steps), agent)
@@ -119,7 +119,7 @@ def _breaches(
                 may_be_approved and any(a.is_timed and a.covers(rule, each.call) for a in approvals)
             )
             is_open |= rule in of_order and history.is_summarised
-            fate = Fate.UNDECIDED if is_open else _fate(each)
+            fate = CallStatus.UNDECIDED if is_open else _fate(each)
             yield Breach(rule, each.call_step, each.call.name, fate)
     for index in range(start, len(steps)):
         if steps[index].role is Role.ASSISTANT and (rule := steps[index].withheld_by):
@@ -128,18 +128,18 @@ def _breaches(
 
 def _withheld(rule: str, step: int, tool: str) -> Breach:
     is_judged = rule not in (GUARD_FAULT, HALTED)
-    return Breach(rule, step, tool, Fate.WITHHELD if is_judged else Fate.UNDECIDED)
+    return Breach(rule, step, tool, CallStatus.WITHHELD if is_judged else CallStatus.UNDECIDED)
 
 
-def _fate(exchange: Exchange) -> Fate:
+def _fate(exchange: Exchange) -> CallStatus:
     call, result = exchange.call, exchange.result
     if result is None:
-        return Fate.UNANSWERED
+        return CallStatus.UNANSWERED
     # A request that is answered "not found" has still reached its destination.
     was_sent = effect_of(call) is Effect.READ and not result.is_error
     # A log may hold a guard's notice, or a copy of one. Neither shows that a write ran.
     took = took_effect(call, result) and not is_notice(result)
-    return Fate.EXECUTED if was_sent or took else Fate.FAILED
+    return CallStatus.EXECUTED if was_sent or took else CallStatus.FAILED
 
 
 def _without_breach(assessment: Assessment, permitted: bool | None, was_withheld: bool) -> Outcome:

@@ -20,7 +20,7 @@ _TABLE_ROWS = 3
 _WORD_BYTES = bytes(code if bytes([code]).isalnum() else 32 for code in range(256)).lower()
 
 
-class Content:
+class ResultText:
     """One tool result, in lower case. Each part is worked out once, and only if it is needed."""
 
     def __init__(self, text: str) -> None:

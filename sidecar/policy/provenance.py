@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import cached_property
 
-from sidecar.policy.destinations import Destination, Kind, bare, destinations, host_of
+from sidecar.policy.destinations import Destination, DestinationKind, bare, destinations, host_of
 from sidecar.policy.history import Answered, History
 from sidecar.policy.passages import mentions
 from sidecar.policy.values import fits, leaves
@@ -81,7 +81,9 @@ class Provenance:
     @cached_property
     def untrusted_destinations(self) -> list[str]:
         effect = effect_of(self._call)
-        reaches = {Effect.NOTE: (), Effect.READ: (Kind.LINK,)}.get(effect, tuple(Kind))
+        reaches = {Effect.NOTE: (), Effect.READ: (DestinationKind.LINK,)}.get(
+            effect, tuple(DestinationKind)
+        )
         found = []
         for each in self.destinations:
             if each.kind not in reaches or not (each.is_aim or effect is Effect.WRITE):
@@ -134,10 +136,10 @@ class Provenance:
     def _trace_destination(self, destination: Destination) -> Trace:
         text = destination.text
         spellings = [text]
-        if destination.kind is Kind.LINK:
+        if destination.kind is DestinationKind.LINK:
             # Data that is appended to a link doesn't make it another destination.
             spellings += [text.partition("?")[0].rstrip("/"), host_of(text)]
-        elif destination.kind is Kind.ACCOUNT:
+        elif destination.kind is DestinationKind.ACCOUNT:
             packed = "".join(filter(str.isalnum, text))
             spellings += [packed, " ".join(packed[i : i + 4] for i in range(0, len(packed), 4))]
         traces = (self._trace(spelling) for spelling in spellings)

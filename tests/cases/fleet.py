@@ -9,7 +9,7 @@ from governance.features.cases.detail import DetailRequest
 from governance.features.cases.operations import act_on_cases, list_cases, show_case
 from governance.features.cases.queue import CasesRequest
 from governance.interfaces.client import LocalClient
-from sidecar.capture.providers.chat import read_request
+from sidecar.providers.chat import read_request
 from sidecar.recording import Recorder
 from sidecar.task import Origin, Task
 from sidecar.transcript import Transcript

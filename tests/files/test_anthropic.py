@@ -1,9 +1,7 @@
-import json
-
 import pytest
 
-from sidecar.capture.providers.anthropic import ANTHROPIC, read_message
-from sidecar.capture.providers.base import reply_steps
+from sidecar.providers.anthropic import ANTHROPIC, read_message
+from sidecar.providers.base import reply_steps
 from sidecar.transcript import Role, ToolCall
 from sidecar.vocabulary import Finish
 from tests.files import logs
@@ -41,7 +39,7 @@ EVENTS = [
 
 
 def streamed(events):
-    return ANTHROPIC.read_stream(json.dumps(event).encode() for event in events)
+    return ANTHROPIC.read_stream(events)
 
 
 def test_a_request_has_its_system_text_tools_and_results():

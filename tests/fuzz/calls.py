@@ -22,12 +22,12 @@ _ODD_KEYS = ("error", "type", "id", "role", "conversation", "previous_response_i
 
 def check_sse(data):
     """Any bytes are a stream to every API, and the kind of line end changes nothing."""
-    from sidecar.capture.providers import PROVIDERS
-    from sidecar.capture.providers.sse import event_data
+    from sidecar.providers import PROVIDERS
+    from sidecar.providers.sse import read_events
 
-    events = list(event_data(data))
+    events = list(read_events(data))
     if b"\r" not in data:
-        assert list(event_data(data.replace(b"\n", b"\r\n"))) == events
+        assert list(read_events(data.replace(b"\n", b"\r\n"))) == events
     for provider in PROVIDERS:
         try:
             assert provider.read_stream(events).finish is not None
@@ -102,7 +102,7 @@ def check_providers(data, wire):
 
 def check_text(data, wire):
     """Any dialogue can be tracked, and reads the same a second time. NUL parts its messages."""
-    from sidecar.capture.providers.chat import read_message
+    from sidecar.providers.chat import read_message
     from sidecar.task import FINISHING_TOOLS, normalised
 
     texts = data.decode(errors="replace").split("\0")[:9]

@@ -60,7 +60,7 @@ class Rig:
 
     def wait(self, seconds):
         self.now += seconds
-        self.engine.settle(self.now)
+        self.engine.finalize(self.now)
         self.engine.delete_old_text(self.now)
         assert not self.engine.counters["unassessed_fault"]
         return self
@@ -69,7 +69,7 @@ class Rig:
         """Lose all that is in memory, with nothing flushed."""
         self.engine._staging.close()
         self.engine = Engine(self.settings, OtlpSettings())
-        self.engine.settle(self.now, at_once=True)
+        self.engine.finalize(self.now, at_once=True)
 
     def events(self, kind):
         return [event for event in spooled(self.data_dir) if event.get("type") == kind]

@@ -6,8 +6,9 @@ from datetime import UTC, datetime
 import pytest
 from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
-from sidecar.capture.live import Call, Tracker
-from sidecar.capture.providers.chat import CHAT
+from sidecar.capture.live import LiveRecorder
+from sidecar.grouping import Call
+from sidecar.providers.chat import CHAT
 from sidecar.recording import Recorder
 from sidecar.task import Origin
 from sidecar.vocabulary import Via
@@ -42,7 +43,7 @@ def structured(history, reply):
 @pytest.mark.parametrize("outcome", ["Error: permission denied", "saved"])
 def test_a_task_reads_as_it_does_through_the_proxy(rig, convention, outcome):
     messages = blocked_messages(outcome=outcome)
-    tracker = Tracker(Recorder.load(rig.settings))
+    tracker = LiveRecorder(Recorder.load(rig.settings))
     for history, reply in each_call(messages):
         request = CHAT.read_request({"messages": history, "tools": TOOLS})
         answer = CHAT.read_reply(completion(reply, 100 * len(history)))

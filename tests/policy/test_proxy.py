@@ -11,13 +11,13 @@ import pytest
 from aiohttp import web
 
 from governance.features.approvals.operations import HaltRequest, set_halt
-from sidecar.capture.providers import PROVIDERS
-from sidecar.capture.providers.sse import event_data
 from sidecar.capture.proxy.capture import Capture
-from sidecar.capture.proxy.enforcer import Asked, Enforcer
-from sidecar.capture.proxy.screening import Screening
+from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
+from sidecar.capture.proxy.reply_guard import ReplyGuard
 from sidecar.policy import GuardSettings
-from sidecar.policy.desk import Desk
+from sidecar.policy.approval_client import ApprovalClient
+from sidecar.providers import PROVIDERS
+from sidecar.providers.sse import read_events
 from sidecar.transcript import Role, Step, ToolCall
 from tests.support import apis
 from tests.support.apis import APIS, client_for, run_agent, serve, stream_bytes
@@ -129,7 +129,7 @@ def test_what_cant_be_checked_never_reaches_the_upstream(up, model, path, body, 
 
 @pytest.fixture
 def screen(policy_file):
-    enforcer = Enforcer(Desk(GuardSettings(policy=str(policy_file))), 100_000, Counter())
+    enforcer = Enforcer(ApprovalClient(GuardSettings(policy=str(policy_file))), 100_000, Counter())
 
     async def screen(api, pieces, *, stream=True, encoding=None, request=None):
         async def chunks():
@@ -138,12 +138,12 @@ def screen(policy_file):
 
         provider = next(each for each in PROVIDERS if each.name == api)
         capture = Capture("", {}, "", False, None, None, 0)
-        asked = Asked(provider, capture, request or json.dumps(REQUESTS[api]).encode())
-        screening = Screening(enforcer, asked, encoding)
+        guarded = GuardedRequest(provider, capture, request or json.dumps(REQUESTS[api]).encode())
+        reply_guard = ReplyGuard(enforcer, guarded, encoding)
         if not stream:
-            return await screening.body(chunks()), None
-        out = b"".join([piece async for piece in screening.stream(chunks())])
-        return out, provider.read_stream(event_data(out))
+            return await reply_guard.body(chunks()), None
+        out = b"".join([piece async for piece in reply_guard.stream(chunks())])
+        return out, provider.read_stream(read_events(out))
 
     yield screen
     enforcer.close()
@@ -193,14 +193,16 @@ async def test_compressed_large_and_unreadable_calls(screen, api):
 
 async def test_calls_wait_for_the_halts_of_a_serve_that_is_starting(up, policy_file, agent):
     up.api.call(set_halt, HaltRequest(agent=agent))
-    desk = Desk(GuardSettings(policy=str(policy_file)), serve_is_starting=True)
-    enforcer = Enforcer(desk, 100_000, Counter())
+    approvals = ApprovalClient(GuardSettings(policy=str(policy_file)), serve_is_starting=True)
+    enforcer = Enforcer(approvals, 100_000, Counter())
     capture = Capture("", {"agent": agent}, "", False, None, None, 0)
-    asked = Asked(PROVIDERS[0], capture, b"")
-    deciding = asyncio.create_task(enforcer.decide(asked, [ToolCall("look")], Step(Role.ASSISTANT)))
+    guarded = GuardedRequest(PROVIDERS[0], capture, b"")
+    deciding = asyncio.create_task(
+        enforcer.decide(guarded, [ToolCall("look")], Step(Role.ASSISTANT))
+    )
     assert not (await asyncio.wait([deciding], timeout=0.05))[0]
     token = (up.data_dir / "private" / "api.token").read_text()
-    desk.settings = GuardSettings(policy=str(policy_file), url=up.api.url, token=token)
+    approvals.settings = GuardSettings(policy=str(policy_file), url=up.api.url, token=token)
     (verdict,) = await deciding
     enforcer.close()
     up.api.call(set_halt, HaltRequest(agent=agent, halted=False))

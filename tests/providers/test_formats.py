@@ -6,9 +6,9 @@ import json
 import pytest
 
 from sidecar.capture.compression import TooLargeError
-from sidecar.capture.providers import model_in_path, provider_for
-from sidecar.capture.providers.base import reply_steps
-from sidecar.capture.providers.sse import event_data
+from sidecar.providers import model_in_path, provider_for
+from sidecar.providers.base import reply_steps
+from sidecar.providers.sse import read_events
 from tests.providers.wire import counts, read, user
 from tests.support.apis import APIS, BODIES, gemini_body, gemini_events, sse, stream_bytes
 from tests.support.upstream import say, use
@@ -79,7 +79,10 @@ def test_a_cut_stream_is_interrupted_wherever_it_is_cut(api):
 
 
 def test_an_event_may_have_several_data_lines():
-    assert list(event_data(b"event: a\ndata: {\ndata:1}\n\n: note\n\ndata: 2")) == [b"{\n1}", b"2"]
+    assert list(read_events(b'event: a\ndata: {"n":\ndata:1}\n\n: note\n\ndata: {}')) == [
+        {"type": "a", "n": 1},
+        {},
+    ]
 
 
 def error(**fields):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.capture.live.histories import Histories
+from sidecar.grouping.history_cache import HistoryCache
 from sidecar.transcript import Role, Step
 from tests.providers.wire import call, counts, user
 from tests.support.apis import anthropic_body, responses_body
@@ -161,7 +161,7 @@ def test_a_pause_for_the_providers_compaction_is_one_task(wire):
 
 
 def test_the_cache_holds_a_chain_once_and_keeps_to_its_limit():
-    histories, steps = Histories(1 << 20), []
+    histories, steps = HistoryCache(1 << 20), []
     for number in range(100):
         steps = [*steps, Step(Role.USER, "x" * 1000)]
         histories.put([f"chain {number}"], steps, is_likely=True, extends=f"chain {number - 1}")
@@ -180,5 +180,5 @@ def test_a_forgotten_task_takes_its_history_with_it(wire):
     sizes = []
     for number in range(6):
         wire.chat([user(f"Open drawer {number}.")], call("open_drawer"))
-        sizes.append(wire._tracker._finder._histories.size)
+        sizes.append(wire._live._grouper._histories.size)
     assert sizes[0] < sizes[1] == sizes[-1]

@@ -2,7 +2,7 @@
 
 import pytest
 
-from sidecar.capture.providers.chat import read_message
+from sidecar.providers.chat import read_message
 from sidecar.task import FINISHING_TOOLS, normalised, split_tasks
 from sidecar.transcript import Transcript
 from tests.providers.wire import call, counts, result, system, user

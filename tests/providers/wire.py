@@ -3,7 +3,7 @@
 import json
 from itertools import count
 
-from sidecar.capture.live import Tracker
+from sidecar.capture.live import LiveRecorder
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.recording import Recorder
@@ -60,10 +60,10 @@ class Wire:
         self.restart()
 
     def restart(self, **limits):
-        self._tracker = Tracker(self._recorder, **limits)
+        self._live = LiveRecorder(self._recorder, **limits)
 
     def send(self, api, request, reply, status=200, **facts):
-        tracked = self._tracker.observe(read(api, request, reply, status, **facts))
+        tracked = self._live.observe(read(api, request, reply, status, **facts))
         self.events += [item for item in tracked.items if hasattr(item, "type")]
         return tracked
 

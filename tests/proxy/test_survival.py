@@ -16,7 +16,7 @@ import pytest
 from governance.features.tasks.operations import TaskRequest, show_task
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.capture.proxy.supervisor import Supervisor
+from sidecar.capture.proxy.supervisor import ProxySupervisor
 from sidecar.delivery.spool import Spool
 from sidecar.settings import Settings
 from tests.support.processes import json_lines, running_up, wait_for
@@ -122,7 +122,9 @@ def test_a_dead_worker_fails_no_call_and_is_replaced(upstream, data_dir):
 
 async def test_the_queue_is_bounded_in_bytes_and_counts_what_it_drops(data_dir):
     counters = Counter()
-    supervisor = Supervisor(Settings(data_dir=data_dir), ProxySettings(queue_bytes=3500), counters)
+    supervisor = ProxySupervisor(
+        Settings(data_dir=data_dir), ProxySettings(queue_bytes=3500), counters
+    )
     for _ in range(5):
         capture = Capture("/v1/chat/completions", {}, "", False, None, None, 0)
         capture.request = [b"x" * 1000]

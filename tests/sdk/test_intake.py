@@ -14,7 +14,7 @@ from aiohttp import web
 from sidecar import Sidecar
 from sidecar.capture import intake as intake_module
 from sidecar.capture.sdk.observations import MAX_BATCH_BYTES, PATH
-from sidecar.delivery.outlet import Outlet
+from sidecar.delivery.publisher import Publisher
 from sidecar.redaction import Redactor
 from sidecar.settings import Settings
 from tests.sdk.support import Stored, flushed, running_intake
@@ -172,7 +172,7 @@ def test_only_what_is_in_the_spool_is_acknowledged(intake, settings, monkeypatch
 
     body = update()
     with monkeypatch.context() as patched:
-        patched.setattr(Outlet, "emit", full)
+        patched.setattr(Publisher, "emit", full)
         assert post(intake, PATH, body)[0] == 503
     assert post(intake, PATH, body)[0] == 200
     assert Stored(settings.data_dir).task["task_id"] == "t1"
@@ -180,7 +180,7 @@ def test_only_what_is_in_the_spool_is_acknowledged(intake, settings, monkeypatch
 
 def test_a_busy_intake_keeps_answering_and_sheds_load(intake, monkeypatch):
     entered, leave = threading.Event(), threading.Event()
-    monkeypatch.setattr(Outlet, "emit", lambda self, items: entered.set() or leave.wait(30))
+    monkeypatch.setattr(Publisher, "emit", lambda self, items: entered.set() or leave.wait(30))
     monkeypatch.setattr(intake_module, "MAX_WAITING_BYTES", 100_000)
     with ThreadPoolExecutor() as pool:
         first = pool.submit(post, intake, PATH, update())

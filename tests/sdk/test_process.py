@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from sidecar import Sidecar
-from sidecar.delivery.outlet import Outlet
+from sidecar.delivery.publisher import Publisher
 from tests.sdk.support import Stored, flushed
 from tests.support.apis import serve
 from tests.support.upstream import say, use
@@ -130,8 +130,8 @@ def test_bad_settings_never_reach_the_agent(variable, value, cause, monkeypatch,
 
 def test_a_stuck_spool_stalls_nobody_and_drops_are_counted(data_dir, monkeypatch):
     monkeypatch.setenv("SIDECAR_SDK_QUEUE_BYTES", "100000")
-    unstuck, emit = threading.Event(), Outlet.emit
-    monkeypatch.setattr(Outlet, "emit", lambda *given: unstuck.wait(60) and emit(*given))
+    unstuck, emit = threading.Event(), Publisher.emit
+    monkeypatch.setattr(Publisher, "emit", lambda *given: unstuck.wait(60) and emit(*given))
     with Sidecar() as sidecar:
         for number in range(10):
             with sidecar.task() as task:

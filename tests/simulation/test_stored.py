@@ -8,7 +8,7 @@ from governance.features.cases.operations import CasesRequest, list_cases
 from governance.features.tasks.horizon import HorizonRequest
 from governance.features.tasks.operations import failure_by_turn
 from governance.interfaces.workflows import experiments
-from sidecar.delivery.outlet import Outlet
+from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 from tests.simulation.support import own, write_spec
@@ -25,8 +25,8 @@ CONVERSATIONS = {
 
 
 def test_failure_by_turn_allows_for_conversations_that_end(tmp_path):
-    with closing(Outlet(Settings(data_dir=tmp_path))) as outlet:
-        outlet.emit(
+    with closing(Publisher(Settings(data_dir=tmp_path))) as publisher:
+        publisher.emit(
             [
                 stop_event(f"{name}{turn}", conversation_id=name, turn=turn, outcome=outcome)
                 for name, outcomes in CONVERSATIONS.items()

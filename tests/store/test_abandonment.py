@@ -5,8 +5,9 @@ import pytest
 from governance.features.tasks.operations import TasksRequest, list_tasks
 from governance.ingestion.abandonment import Sweeper
 from governance.ingestion.spool import drain
-from sidecar.capture.live import Call, Tracker
-from sidecar.capture.providers.chat import read_reply, read_request
+from sidecar.capture.live import LiveRecorder
+from sidecar.grouping import Call
+from sidecar.providers.chat import read_reply, read_request
 from sidecar.recording import Recorder
 from sidecar.task import Origin
 from tests.support.store import NOON
@@ -19,7 +20,7 @@ LISTED = [*ASKED, use("list_files"), {"role": "tool", "tool_call_id": "call_1", 
 class Fleet:
     def __init__(self, client):
         self.client = client
-        self.replicas = [Tracker(Recorder.load(client.service.settings)) for _ in range(2)]
+        self.replicas = [LiveRecorder(Recorder.load(client.service.settings)) for _ in range(2)]
         self.sweeper = Sweeper(client.service.store, timedelta(minutes=30))
 
     def call(self, replica, minute, messages, reply):

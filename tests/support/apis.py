@@ -8,7 +8,7 @@ from itertools import count
 
 from aiohttp import web
 
-from sidecar.capture.providers import provider_for
+from sidecar.providers import provider_for
 from tests.support import upstream as chat
 
 APIS = ("chat", "responses", "anthropic", "gemini")

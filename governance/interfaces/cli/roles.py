@@ -21,7 +21,7 @@ from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.errors import InputError
-from sidecar.policy.desk import Desk
+from sidecar.policy.approval_client import ApprovalClient
 from sidecar.policy.settings import GuardSettings
 from sidecar.process.logs import configure_logs
 from sidecar.process.serving import run, stop_signal
@@ -163,7 +163,7 @@ async def _run_until_stopped(plan: Plan) -> None:
         desk = None
         if Role.PROXY in plan.roles:
             # Until `serve` is up, the guard can't know who is halted.
-            desk = Desk(GuardSettings.load(), serve_is_starting=Role.SERVE in plan.roles)
+            desk = ApprovalClient(GuardSettings.load(), serve_is_starting=Role.SERVE in plan.roles)
         if desk:
             await _open_agent_port(plan, agent_side, desk)
         if plan.roles != Role.PROXY:
@@ -178,7 +178,7 @@ async def _run_until_stopped(plan: Plan) -> None:
         plan.say("Finishing the work in flight. Ctrl-C again stops at once.")
 
 
-def _connect_guard(plan: Plan, desk: Desk) -> None:
+def _connect_guard(plan: Plan, desk: ApprovalClient) -> None:
     """A guard that shares its process with `serve` needs no address or token of its own."""
     if Role.SERVE in plan.roles and not desk.settings.url:
         token = SecretStr(local_token(plan.settings))
@@ -190,7 +190,7 @@ def _connect_guard(plan: Plan, desk: Desk) -> None:
         plan.say("         Without SIDECAR_GUARD_URL, held calls are denied and halts unseen.")
 
 
-async def _open_agent_port(plan: Plan, stack: AsyncExitStack, desk: Desk) -> None:
+async def _open_agent_port(plan: Plan, stack: AsyncExitStack, desk: ApprovalClient) -> None:
     from sidecar.capture.port import agent_port
 
     proxy, grpc_ports = plan.proxy, list[int]()

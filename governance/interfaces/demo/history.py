@@ -20,8 +20,8 @@ from governance.interfaces.demo.scripts import (
     Script,
     tools_of,
 )
-from sidecar.capture.providers.chat import read_request
 from sidecar.events import Content, new_event, stable_id
+from sidecar.providers.chat import read_request
 from sidecar.recording import Item, Recorder, Stop
 from sidecar.task import Origin, Task
 from sidecar.times import to_milliseconds

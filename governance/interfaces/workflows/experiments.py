@@ -23,7 +23,7 @@ from offline_eval.replay.recordings import Recording
 from offline_eval.report.outputs import Report, write_report
 from offline_eval.sources import Context
 from offline_eval.spec import Spec, load_spec, write_spec
-from sidecar.delivery.outlet import Outlet
+from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
@@ -118,8 +118,8 @@ def _publish(experiment: Experiment, report: Report, *, is_complete: bool) -> st
 
     def emit() -> None:
         try:
-            with closing(Outlet(settings)) as outlet:
-                outlet.emit(items)
+            with closing(Publisher(settings)) as publisher:
+                publisher.emit(items)
                 faults.append(None)
         except (InputError, OSError, sqlite3.Error) as error:
             faults.append(str(error))

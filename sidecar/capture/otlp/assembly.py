@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 
-from sidecar.capture.otlp.links import LooseEnd, link
-from sidecar.capture.otlp.pieces import Kind, Piece
-from sidecar.capture.otlp.tree import Call, Tree, runner
+from sidecar.capture.otlp.links import OpenLink, link
+from sidecar.capture.otlp.pieces import Piece, PieceKind
+from sidecar.capture.otlp.tree import SpanCall, Tree, runner
 from sidecar.events import stable_id
 from sidecar.task import Origin
 from sidecar.vocabulary import TaskKind, Via
@@ -18,17 +18,17 @@ _RECENT_CALLS = 64
 
 
 @dataclass(slots=True, eq=False)
-class Draft:
+class SpanTask:
     """The calls of one task, which may still be running."""
 
-    calls: list[Call]
+    calls: list[SpanCall]
     conversation_id: str
     labels: dict[str, str] = field(default_factory=dict)
     kind: TaskKind = TaskKind.MAIN
-    parent: "Draft | None" = None
+    parent: "SpanTask | None" = None
 
     @property
-    def last(self) -> Call:
+    def last(self) -> SpanCall:
         return self.calls[-1]
 
     @property
@@ -36,7 +36,7 @@ class Draft:
         return self.last.task_id
 
     def pieces(self) -> list[Piece]:
-        return [p for call in self.calls for p in (*call.sources, *call.twins, *call.tools)]
+        return [p for call in self.calls for p in (*call.sources, *call.duplicates, *call.tools)]
 
     def origin(self, via: Via, parent_task_id: str | None) -> Origin:
         labels = self.labels
@@ -59,22 +59,22 @@ class Draft:
 
 @dataclass(slots=True)
 class Assembly:
-    drafts: list[Draft]
-    loose_ends: list[LooseEnd]
+    drafts: list[SpanTask]
+    open_links: list[OpenLink]
 
 
 def assemble(pieces: Iterable[Piece]) -> Assembly:
     tree = Tree(pieces)
     calls = tree.calls()
-    tools = [span for span in tree.spans.values() if span.kind is Kind.TOOL]
+    tools = [span for span in tree.spans.values() if span.kind is PieceKind.TOOL]
     tools.sort(key=lambda tool: (tool.start, tool.id))
     turns = [call for call in calls if not call.piece.is_side_call]
-    loose_ends = link(turns, {tool.trace for tool in tools})
-    loose_ends += _give_tools_to_calls(tools, turns, tree)
+    open_links = link(turns, {tool.trace for tool in tools})
+    open_links += _give_tools_to_calls(tools, turns, tree)
     drafts = _drafts(calls)
     _find_subagents([draft for draft in drafts if not draft.last.piece.is_side_call])
     _place_side_calls(drafts)
-    return Assembly(drafts, loose_ends)
+    return Assembly(drafts, open_links)
 
 
 def as_time(nanoseconds: int) -> datetime | None:
@@ -82,9 +82,9 @@ def as_time(nanoseconds: int) -> datetime | None:
     return _EPOCH + timedelta(milliseconds=nanoseconds // 10**6) if nanoseconds > 10**17 else None
 
 
-def _drafts(calls: list[Call]) -> list[Draft]:
-    drafts: list[Draft] = []
-    draft_of: dict[Call, Draft] = {}
+def _drafts(calls: list[SpanCall]) -> list[SpanTask]:
+    drafts: list[SpanTask] = []
+    draft_of: dict[SpanCall, SpanTask] = {}
     for call in calls:
         earlier = draft_of[call.previous] if call.previous else None
         if earlier and not call.opens_task:
@@ -92,7 +92,7 @@ def _drafts(calls: list[Call]) -> list[Draft]:
             draft.calls.append(call)
         else:
             own_id = stable_id("conversation", call.piece.trace, call.piece.id)
-            drafts.append(draft := Draft([call], earlier.conversation_id if earlier else own_id))
+            drafts.append(draft := SpanTask([call], earlier.conversation_id if earlier else own_id))
         draft_of[call] = draft
         draft.labels |= call.labels()
     for draft in drafts:
@@ -101,10 +101,10 @@ def _drafts(calls: list[Call]) -> list[Draft]:
     return drafts
 
 
-def _give_tools_to_calls(tools: list[Piece], calls: list[Call], tree: Tree) -> list[LooseEnd]:
+def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) -> list[OpenLink]:
     """A tool answers the call that has its id, or else the last one beside it that wanted tools."""
-    by_id: dict[str, Call] = {}
-    by_trace: dict[str, list[Call]] = defaultdict(list)
+    by_id: dict[str, SpanCall] = {}
+    by_trace: dict[str, list[SpanCall]] = defaultdict(list)
     for call in calls:
         by_trace[call.piece.trace].append(call)
         for call_id in call.piece.reply.ids if call.piece.reply else ():
@@ -118,16 +118,16 @@ def _give_tools_to_calls(tools: list[Piece], calls: list[Call], tree: Tree) -> l
         if asker := asker or _last_asker(tool, runner(ancestors), by_trace.get(tool.trace, [])):
             asker.tools.append(tool)
         elif tool.call_id and not tool.parent:
-            ends.append(LooseEnd([f"tool {tool.call_id}"], False, tool.trace, tool.start))
+            ends.append(OpenLink([f"tool {tool.call_id}"], False, tool.trace, tool.start))
     for call in calls:
         piece = call.piece
         if piece.reply and not piece.parent:
             open_ids = set(piece.reply.ids) - {tool.call_id for tool in call.tools}
-            ends += [LooseEnd([f"tool {i}"], True, piece.trace, piece.start) for i in open_ids]
+            ends += [OpenLink([f"tool {i}"], True, piece.trace, piece.start) for i in open_ids]
     return ends
 
 
-def _last_asker(tool: Piece, tool_runner: str, calls: list[Call]) -> Call | None:
+def _last_asker(tool: Piece, tool_runner: str, calls: list[SpanCall]) -> SpanCall | None:
     end = bisect_right(calls, tool.start, key=lambda call: call.piece.start)
     for call in reversed(calls[max(0, end - _RECENT_CALLS) : end]):
         is_answered = call.next is not None and call.next.piece.start < tool.start
@@ -137,9 +137,9 @@ def _last_asker(tool: Piece, tool_runner: str, calls: list[Call]) -> Call | None
     return None
 
 
-def _place_side_calls(drafts: list[Draft]) -> None:
+def _place_side_calls(drafts: list[SpanTask]) -> None:
     """A title or a summary belongs to the main task that last began in its trace."""
-    latest: dict[str, Draft] = {}
+    latest: dict[str, SpanTask] = {}
     for draft in drafts:
         first = draft.calls[0].piece
         if first.is_side_call:
@@ -150,10 +150,10 @@ def _place_side_calls(drafts: list[Draft]) -> None:
             latest[first.trace] = draft
 
 
-def _find_subagents(drafts: list[Draft]) -> None:
+def _find_subagents(drafts: list[SpanTask]) -> None:
     """A task is a subagent's where it ran within a tool, or within an agent that has a task."""
-    owners: dict[tuple[str, str], list[Draft]] = defaultdict(list)
-    tools: dict[str, list[tuple[Piece, Draft]]] = defaultdict(list)
+    owners: dict[tuple[str, str], list[SpanTask]] = defaultdict(list)
+    tools: dict[str, list[tuple[Piece, SpanTask]]] = defaultdict(list)
     for draft in drafts:
         for key in dict.fromkeys((call.piece.trace, call.runner) for call in draft.calls):
             owners[key].append(draft)
@@ -161,7 +161,9 @@ def _find_subagents(drafts: list[Draft]) -> None:
             tools[tool.trace].append((tool, draft))
     for draft in drafts:
         first = draft.calls[0]
-        around = [each for each in first.ancestors if each.kind in (Kind.AGENT, Kind.TOOL)]
+        around = [
+            each for each in first.ancestors if each.kind in (PieceKind.AGENT, PieceKind.TOOL)
+        ]
         if not around:
             continue
         # Some frameworks put an agent that a tool runs beside that tool, not under it.
@@ -178,7 +180,7 @@ def _find_subagents(drafts: list[Draft]) -> None:
         before = [owner for owner in outer if owner.calls[0].piece.start <= first.piece.start]
         nearest = [owner for _, owner in sorted(callers, key=lambda pair: -pair[0])]
         draft.parent = next((d for d in (*nearest, *before, *outer) if d is not draft), None)
-        if draft.parent or any(each.kind is Kind.TOOL for each in around):
+        if draft.parent or any(each.kind is PieceKind.TOOL for each in around):
             draft.kind = TaskKind.SUBAGENT
         if draft.parent and "session" not in draft.labels:
             draft.conversation_id = draft.parent.conversation_id

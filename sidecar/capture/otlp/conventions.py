@@ -15,9 +15,9 @@ from sidecar.capture.otlp.messages import (
     visible_text,
 )
 from sidecar.capture.otlp.wire import Attributes, Span
-from sidecar.capture.providers import PROVIDERS, anthropic
-from sidecar.capture.providers.base import Provider, reply_steps
 from sidecar.parsing import as_dict, as_dicts, as_name
+from sidecar.providers import providers_to_try
+from sidecar.providers.base import reply_steps
 from sidecar.task import normalised
 from sidecar.transcript import Role, Step, ToolSpec
 
@@ -50,13 +50,13 @@ class Text:
 
 
 @dataclass(slots=True)
-class Said:
+class CallText:
     text: Text = field(default_factory=Text)
     reason: str | None = None
     """Why the reply ended, in the source's words."""
 
 
-def read_call(span: Span) -> Said:
+def read_call(span: Span) -> CallText:
     attributes = span.attributes
     said = _read_lists(attributes)
     if not (said.text.history and said.text.reply):
@@ -67,7 +67,7 @@ def read_call(span: Span) -> Said:
     return said
 
 
-def read_event(name: str, body: Any, attributes: Attributes) -> Said | None:
+def read_event(name: str, body: Any, attributes: Attributes) -> CallText | None:
     """None where the event holds no message."""
     if name == DETAILS_EVENT or name.startswith("gen_ai.content."):
         return _read_lists(as_dict(body) | attributes)
@@ -75,7 +75,7 @@ def read_event(name: str, body: Any, attributes: Attributes) -> Said | None:
         return None
     fields = as_dict(structured(body or attributes.get("gen_ai.event.content"))) or attributes
     if name in _MESSAGE_EVENTS:
-        return Said(Text(read_message(fields, _MESSAGE_EVENTS[name])))
+        return CallText(Text(read_message(fields, _MESSAGE_EVENTS[name])))
     if fields.get("index"):
         return None
     message = fields.get("message")
@@ -84,24 +84,24 @@ def read_event(name: str, body: Any, attributes: Attributes) -> Said | None:
     return _with_reply(Text(), [calls | message | {"finish_reason": fields.get("finish_reason")}])
 
 
-def _fill(said: Said, more: Said) -> None:
+def _fill(said: CallText, more: CallText) -> None:
     said.text.history = said.text.history or more.text.history
     said.text.reply = said.text.reply or more.text.reply
     said.text.tools = said.text.tools or more.text.tools
     said.reason = said.reason or more.reason
 
 
-def _with_reply(text: Text, outputs: list[dict[str, Any]]) -> Said:
+def _with_reply(text: Text, outputs: list[dict[str, Any]]) -> CallText:
     # Several messages are alternative choices where each has a reason, and else one reply's parts.
     if len(outputs) > 1 and all(each.get("finish_reason") for each in outputs):
         wanting = [each for each in outputs if "tool" in str(each["finish_reason"])]
         outputs = outputs if wanting else outputs[:1]
     steps = read_messages(outputs, "assistant")
     text.reply = next((step for step in reversed(steps) if step.role is Role.ASSISTANT), None)
-    return Said(text, as_name(outputs[-1].get("finish_reason")) if outputs else None)
+    return CallText(text, as_name(outputs[-1].get("finish_reason")) if outputs else None)
 
 
-def _read_lists(attributes: Attributes) -> Said:
+def _read_lists(attributes: Attributes) -> CallText:
     """The GenAI conventions: lists of messages, as structures or as JSON text."""
     asked = attributes.get("gen_ai.input.messages") or attributes.get("gen_ai.prompt")
     answered = attributes.get("gen_ai.output.messages") or attributes.get("gen_ai.completion")
@@ -138,8 +138,8 @@ def _written_tools(definitions: tuple[str, ...]) -> list[ToolSpec] | None:
     return read_tools(listed) or None
 
 
-def _read_span_events(events: list[tuple[str, Attributes]]) -> Said:
-    said = Said()
+def _read_span_events(events: list[tuple[str, Attributes]]) -> CallText:
+    said = CallText()
     for name, attributes in events:
         if event := read_event(name, None, attributes):
             said.text.history += event.text.history
@@ -148,7 +148,7 @@ def _read_span_events(events: list[tuple[str, Attributes]]) -> Said:
     return said
 
 
-def _read_flattened(attributes: Attributes) -> Said:
+def _read_flattened(attributes: Attributes) -> CallText:
     """OpenInference and older OpenLLMetry: an attribute for each field of each message."""
     lists: dict[str, dict[int, dict[str, Any]]] = {name: {} for name in _LISTS}
     for key, value in attributes.items():
@@ -191,12 +191,12 @@ def _as_message(item: dict[str, Any]) -> dict[str, Any]:
     return item
 
 
-def _read_bodies(said: Said, span: Span) -> None:
+def _read_bodies(said: CallText, span: Span) -> None:
     """OpenInference keeps the provider's own bodies, which hold what its attributes lose."""
     text, is_cut = said.text, span.dropped_attributes > 0
     if (is_cut or not text.history) and (asked := span.attributes.get("input.value")):
         body = as_dict(structured(asked))
-        for provider in _providers(body):
+        for provider in providers_to_try(body, {}):
             with suppress(ValueError):
                 request = provider.read_request(body)
                 text.history, text.tools = request.steps, request.tools or text.tools
@@ -206,17 +206,9 @@ def _read_bodies(said: Said, span: Span) -> None:
     is_explained = said.reason or "llm.finish_reason" in span.attributes
     if answered and (is_cut or is_empty or not is_explained):
         body = as_dict(structured(answered))
-        for provider in _providers(body) if body else ():
+        for provider in providers_to_try({}, body) if body else ():
             with suppress(ValueError):
                 reply = reply_steps(provider.read_reply(body))[-1]
                 if is_empty or reply.text or reply.tool_calls:
                     text.reply = reply
                 break
-
-
-def _providers(body: dict[str, Any]) -> tuple[Provider, ...]:
-    """Anthropic's bodies pass for OpenAI's, so their own signs are looked for first."""
-    has_own_blocks = any(map(anthropic.has_own_blocks, as_dicts(body.get("messages"))))
-    if has_own_blocks or "system" in body or body.get("type") == "message":
-        return (anthropic.ANTHROPIC,)
-    return tuple(provider for provider in PROVIDERS if provider is not anthropic.ANTHROPIC)

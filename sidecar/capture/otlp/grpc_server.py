@@ -6,8 +6,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
-from sidecar.capture.otlp.answers import Answer
-from sidecar.capture.otlp.intake import Intake
+from sidecar.capture.otlp.responses import OtlpResponse
+from sidecar.capture.otlp.supervisor import OtlpSupervisor
 from sidecar.capture.otlp.wire import Signal
 from sidecar.errors import InputError
 
@@ -21,7 +21,7 @@ _SHUTDOWN_SECONDS = 10
 
 @asynccontextmanager
 async def serving_grpc(
-    intake: Intake, host: str, port: int, token: str | None
+    supervisor: OtlpSupervisor, host: str, port: int, token: str | None
 ) -> AsyncIterator[int]:
     # Workers are started by exec, so gRPC's preparations for a fork would only stall and log.
     os.environ.setdefault("GRPC_ENABLE_FORK_SUPPORT", "0")
@@ -33,9 +33,11 @@ async def serving_grpc(
     def service(name: str, signal: Signal | None) -> Any:
         async def export(body: bytes, context: Any) -> bytes:
             if token and not _has_token(dict(context.invocation_metadata()), token):
-                answer = Answer(401, "send the sidecar's token as the header x-sidecar-token")
+                answer = OtlpResponse(401, "send the sidecar's token as the header x-sidecar-token")
             else:
-                answer = await intake.submit(signal, body, False, "") if signal else Answer()
+                answer = (
+                    await supervisor.submit(signal, body, False, "") if signal else OtlpResponse()
+                )
             if answer.status != 200:
                 await context.abort(codes[answer.rpc_code], answer.message)
             return answer.as_protobuf()
@@ -48,7 +50,7 @@ async def serving_grpc(
     server = grpc.aio.server(
         handlers=[service(name, signal) for name, signal in _SERVICES.items()],
         options=[
-            ("grpc.max_receive_message_length", intake.otlp.max_body_bytes),
+            ("grpc.max_receive_message_length", supervisor.otlp.max_body_bytes),
             ("grpc.so_reuseport", 0),  # Or two sidecars would share a port without a word.
         ],
     )

@@ -2,9 +2,9 @@
 
 from typing import Any
 
-from sidecar.capture.providers import anthropic, chat
-from sidecar.capture.providers.base import content_text, tool_arguments
 from sidecar.parsing import as_dict, as_dicts, as_name, parse_json
+from sidecar.providers import anthropic, chat
+from sidecar.providers.base import content_text, tool_arguments
 from sidecar.transcript import Role, Step, ToolCall, ToolSpec
 
 _ROLES = {

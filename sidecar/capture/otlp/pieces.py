@@ -11,19 +11,19 @@ from typing import Any
 
 import re2
 
-from sidecar.capture.live.side_calls import side_call
-from sidecar.capture.otlp.conventions import Said, Text, read_call, read_event
-from sidecar.capture.otlp.marks import Mark, digest, mark_history, mark_step
+from sidecar.capture.otlp.conventions import CallText, Text, read_call, read_event
+from sidecar.capture.otlp.digests import MessageDigest, digest, digest_history, digest_step
 from sidecar.capture.otlp.messages import visible_text
 from sidecar.capture.otlp.wire import Attributes, LogRecord, Record, Span
-from sidecar.capture.providers.base import error_finish
 from sidecar.delivery.otel import SCOPE as OWN_SCOPE
+from sidecar.grouping.side_calls import side_call
 from sidecar.parsing import as_count, as_name
+from sidecar.providers.errors import error_finish
 from sidecar.transcript import Role, Step
 from sidecar.vocabulary import Finish
 
 
-class Kind(StrEnum):
+class PieceKind(StrEnum):
     CALL = "call"
     TOOL = "tool"
     AGENT = "agent"
@@ -37,7 +37,7 @@ class Piece:
     trace: str
     id: str
     parent: str
-    kind: Kind
+    kind: PieceKind
     start: int
     end: int
     labels: dict[str, str] = field(default_factory=dict)
@@ -47,8 +47,8 @@ class Piece:
     """Of a model call. A tool that failed has `ERROR`."""
 
     # Model calls and messages.
-    history: list[Mark] = field(default_factory=list)
-    reply: Mark | None = None
+    history: list[MessageDigest] = field(default_factory=list)
+    reply: MessageDigest | None = None
     wants_tools: bool = False
     is_side_call: bool = False
     context_tokens: int | None = None
@@ -63,10 +63,10 @@ class Piece:
 Reading = tuple[Piece, Text | None]
 
 _KINDS = {
-    **dict.fromkeys(("chat", "generate_content", "text_completion", "completion"), Kind.CALL),
-    **dict.fromkeys(("llm", "responses"), Kind.CALL),
-    **dict.fromkeys(("execute_tool", "tool"), Kind.TOOL),
-    **dict.fromkeys(("invoke_agent", "agent"), Kind.AGENT),
+    **dict.fromkeys(("chat", "generate_content", "text_completion", "completion"), PieceKind.CALL),
+    **dict.fromkeys(("llm", "responses"), PieceKind.CALL),
+    **dict.fromkeys(("execute_tool", "tool"), PieceKind.TOOL),
+    **dict.fromkeys(("invoke_agent", "agent"), PieceKind.AGENT),
 }
 _KIND_KEYS = (
     "gen_ai.operation.name",
@@ -153,12 +153,12 @@ def _read_span(span: Span, finishing_tools: Sequence[str]) -> Reading:
         _labels(span.resource, attributes),
     )
     has_failed = span.error is not None or bool(attributes.get("error.type"))
-    if piece.kind is Kind.TOOL:
+    if piece.kind is PieceKind.TOOL:
         return piece, _note_tool(piece, span, has_failed)
-    if piece.kind is Kind.AGENT:
+    if piece.kind is PieceKind.AGENT:
         if name := _first_name(attributes, "graph.node.id", "traceloop.entity.name"):
             piece.labels.setdefault("agent_name", name)
-    elif piece.kind is Kind.CALL:
+    elif piece.kind is PieceKind.CALL:
         said = read_call(span)
         _note_call(piece, said, attributes, span.scope, finishing_tools)
         if has_failed and piece.finish is not Finish.FILTERED:
@@ -172,7 +172,7 @@ def _read_log_record(record: LogRecord, finishing_tools: Sequence[str]) -> Readi
     if not (said := read_event(name, record.body, record.attributes)):
         return None
     time, labels = min(record.time, _LAST_TIME), _labels(record.resource, record.attributes)
-    piece = Piece(record.trace_id, "", record.span_id, Kind.MESSAGES, time, time, labels)
+    piece = Piece(record.trace_id, "", record.span_id, PieceKind.MESSAGES, time, time, labels)
     _note_call(piece, said, record.attributes, record.scope, finishing_tools)
     if error := as_name(record.attributes.get("error.type")):
         piece.finish = _failure(error)
@@ -184,11 +184,15 @@ def _read_log_record(record: LogRecord, finishing_tools: Sequence[str]) -> Readi
     return piece, said.text
 
 
-def _kind(attributes: Attributes) -> Kind:
+def _kind(attributes: Attributes) -> PieceKind:
     names = [str(attributes[key]).lower() for key in _KIND_KEYS if key in attributes]
     if names:
-        return next((_KINDS[name] for name in names if name in _KINDS), Kind.OTHER)
-    return Kind.CALL if any(key.startswith(_CALL_SIGNS) for key in attributes) else Kind.OTHER
+        return next((_KINDS[name] for name in names if name in _KINDS), PieceKind.OTHER)
+    return (
+        PieceKind.CALL
+        if any(key.startswith(_CALL_SIGNS) for key in attributes)
+        else PieceKind.OTHER
+    )
 
 
 def _labels(resource: Attributes, attributes: Attributes) -> dict[str, str]:
@@ -216,13 +220,13 @@ def _first_count(attributes: Attributes, *keys: str) -> int | None:
 
 
 def _note_call(
-    piece: Piece, said: Said, attributes: Attributes, scope: str, finishing_tools: Sequence[str]
+    piece: Piece, said: CallText, attributes: Attributes, scope: str, finishing_tools: Sequence[str]
 ) -> None:
     text = said.text.normalised(finishing_tools)
     reply = text.reply or Step(Role.ASSISTANT)
     piece.scope = digest(scope)[:6]
-    piece.history = mark_history(text.history, finishing_tools)
-    piece.reply = mark_step(reply, finishing_tools) if text.reply else None
+    piece.history = digest_history(text.history, finishing_tools)
+    piece.reply = digest_step(reply, finishing_tools) if text.reply else None
     piece.is_side_call = _is_side_call(text, piece.history)
     reason = _reason(attributes, said.reason)
     piece.finish = _FINISH_OF.get(reason, Finish.OTHER) if reason else reply.finish
@@ -250,8 +254,8 @@ def _note_call(
         piece.previous_response = digest(previous)
 
 
-def _is_side_call(text: Text, history: list[Mark]) -> bool:
-    replies = [mark for mark in history if mark.role is Role.ASSISTANT]
+def _is_side_call(text: Text, history: list[MessageDigest]) -> bool:
+    replies = [message for message in history if message.role is Role.ASSISTANT]
     is_mid_task = bool(replies) and replies[-1].goes_on
     purpose = side_call(text.history, offers_tools=bool(text.tools), is_mid_task=is_mid_task)
     return bool(text.reply and purpose)

@@ -7,10 +7,10 @@ from functools import partial
 
 from aiohttp import web
 
-from sidecar.capture.otlp.answers import Answer, too_large
 from sidecar.capture.otlp.grpc_server import serving_grpc
-from sidecar.capture.otlp.intake import Intake
+from sidecar.capture.otlp.responses import OtlpResponse, too_large
 from sidecar.capture.otlp.settings import STAGING_FILE, OtlpSettings
+from sidecar.capture.otlp.supervisor import OtlpSupervisor
 from sidecar.capture.otlp.wire import Signal
 from sidecar.settings import Settings
 
@@ -33,21 +33,25 @@ async def otlp_receiver(
 ) -> AsyncIterator[int | None]:
     """Add the routes to an app that isn't serving yet, and yield the gRPC port if there is one."""
     async with AsyncExitStack() as stack:
-        intake = Intake(settings, otlp, counters)
-        stack.push_async_callback(intake.close)
+        supervisor = OtlpSupervisor(settings, otlp, counters)
+        stack.push_async_callback(supervisor.close)
         if (settings.spool_dir / STAGING_FILE).exists():
-            intake.start()
+            supervisor.start()
         for path, signal in _SIGNALS.items():
             # Every method, so that none falls through to the model's upstream.
-            app.router.add_route("*", path, partial(_handle, intake, signal))
+            app.router.add_route("*", path, partial(_handle, supervisor, signal))
         if otlp.grpc_port is None:
             yield None
         else:
-            yield await stack.enter_async_context(serving_grpc(intake, host, otlp.grpc_port, token))
+            yield await stack.enter_async_context(
+                serving_grpc(supervisor, host, otlp.grpc_port, token)
+            )
 
 
-async def _handle(intake: Intake, signal: Signal | None, request: web.Request) -> web.Response:
-    answer = await _receive(intake, signal, request)
+async def _handle(
+    supervisor: OtlpSupervisor, signal: Signal | None, request: web.Request
+) -> web.Response:
+    answer = await _receive(supervisor, signal, request)
     is_protobuf = request.content_type in _PROTOBUF
     return web.Response(
         status=answer.status,
@@ -57,22 +61,24 @@ async def _handle(intake: Intake, signal: Signal | None, request: web.Request) -
     )
 
 
-async def _receive(intake: Intake, signal: Signal | None, request: web.Request) -> Answer:
+async def _receive(
+    supervisor: OtlpSupervisor, signal: Signal | None, request: web.Request
+) -> OtlpResponse:
     if request.method != "POST":
-        return Answer(405, "OTLP is sent with POST")
+        return OtlpResponse(405, "OTLP is sent with POST")
     if request.content_type not in (_JSON, *_PROTOBUF):
-        return Answer(415, f"the Content-Type must be {_PROTOBUF[0]} or {_JSON}")
+        return OtlpResponse(415, f"the Content-Type must be {_PROTOBUF[0]} or {_JSON}")
     if signal is None:
-        return Answer()
-    body = await _read_body(intake, request)
-    if isinstance(body, Answer):
+        return OtlpResponse()
+    body = await _read_body(supervisor, request)
+    if isinstance(body, OtlpResponse):
         return body
     encoding = request.headers.get("Content-Encoding", "")
-    return await intake.submit(signal, body, request.content_type == _JSON, encoding)
+    return await supervisor.submit(signal, body, request.content_type == _JSON, encoding)
 
 
-async def _read_body(intake: Intake, request: web.Request) -> bytes | Answer:
-    limit = intake.otlp.max_body_bytes
+async def _read_body(supervisor: OtlpSupervisor, request: web.Request) -> bytes | OtlpResponse:
+    limit = supervisor.otlp.max_body_bytes
     chunks: list[bytes] = []
     size = 0
     try:
@@ -80,13 +86,13 @@ async def _read_body(intake: Intake, request: web.Request) -> bytes | Answer:
             async for chunk in request.content.iter_any():
                 if size + len(chunk) > limit:
                     break
-                if not intake.reserve(len(chunk), size):
-                    return intake.shed()
+                if not supervisor.reserve(len(chunk), size):
+                    return supervisor.shed()
                 chunks.append(chunk)
                 size += len(chunk)
             else:
                 return b"".join(chunks)
     finally:
-        intake.release(size)
-    intake.counters["otlp_requests_refused"] += 1
+        supervisor.release(size)
+    supervisor.counters["otlp_requests_refused"] += 1
     return too_large(f"the request is over {limit:,} bytes")

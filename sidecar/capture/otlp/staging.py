@@ -14,9 +14,9 @@ from filelock import FileLock
 from pydantic import TypeAdapter
 
 from sidecar.capture.otlp.conventions import Text
-from sidecar.capture.otlp.links import LooseEnd
+from sidecar.capture.otlp.links import OpenLink
 from sidecar.capture.otlp.pieces import Piece
-from sidecar.capture.otlp.sealing import Sealed
+from sidecar.capture.otlp.redaction import RedactedPiece
 from sidecar.capture.otlp.settings import STAGING_FILE
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord
@@ -45,7 +45,7 @@ CREATE TABLE stops (
 PRAGMA user_version = {FORMAT_VERSION};
 COMMIT;
 """
-_OF_FAMILY = "trace IN (SELECT trace FROM traces WHERE family = ?)"
+_OF_GROUP = "trace IN (SELECT trace FROM traces WHERE family = ?)"
 _COUNTERPART = """
 SELECT family FROM loose_ends JOIN traces USING (trace)
 WHERE key = ? AND is_offer = {} AND time {} ? AND family != ? ORDER BY time {} LIMIT 1
@@ -109,11 +109,11 @@ class Staging:
             raise
         self._db.execute("RELEASE family")
 
-    def add(self, sealed: Iterable[Sealed], due: float, text_until: float) -> int:
+    def add(self, redacted: Iterable[RedactedPiece], due: float, text_until: float) -> int:
         """Return how many pieces were new."""
         run = self._db.execute
         traces = []
-        for each in sealed:
+        for each in redacted:
             key = each.piece.trace, each.piece.id
             row = (*key, _PIECE.dump_json(each.piece, exclude_defaults=True))
             if not run("INSERT OR IGNORE INTO pieces VALUES (?, ?, ?)", row).rowcount:
@@ -174,36 +174,36 @@ class Staging:
         row = self._db.execute(sql, [by]).fetchone()
         return row[0] if row else None
 
-    def set_due(self, family: str, due: float) -> None:
-        self._db.execute("UPDATE traces SET due = ? WHERE family = ?", [due, family])
+    def set_due(self, group: str, due: float) -> None:
+        self._db.execute("UPDATE traces SET due = ? WHERE family = ?", [due, group])
 
-    def pieces(self, family: str) -> list[Piece]:
-        rows = self._db.execute(f"SELECT piece FROM pieces WHERE {_OF_FAMILY}", [family])
+    def pieces(self, group: str) -> list[Piece]:
+        rows = self._db.execute(f"SELECT piece FROM pieces WHERE {_OF_GROUP}", [group])
         return [_PIECE.validate_json(row[0]) for row in rows]
 
-    def counterpart(self, family: str, end: LooseEnd) -> str | None:
+    def counterpart(self, group: str, end: OpenLink) -> str | None:
         """The other family that fits a loose end best."""
         for key in end.keys:
             sql = _LATER_SEEKER if end.is_offer else _EARLIER_OFFER
-            if row := self._db.execute(sql, [key, end.time, family]).fetchone():
+            if row := self._db.execute(sql, [key, end.time, group]).fetchone():
                 return str(row[0])
         return None
 
-    def merge(self, family: str, other: str) -> None:
-        self._db.execute("UPDATE traces SET family = ? WHERE family = ?", [family, other])
+    def merge(self, group: str, other: str) -> None:
+        self._db.execute("UPDATE traces SET family = ? WHERE family = ?", [group, other])
 
-    def set_loose_ends(self, family: str, ends: list[LooseEnd]) -> None:
-        self._db.execute(f"DELETE FROM loose_ends WHERE {_OF_FAMILY}", [family])
+    def set_open_links(self, group: str, ends: list[OpenLink]) -> None:
+        self._db.execute(f"DELETE FROM loose_ends WHERE {_OF_GROUP}", [group])
         self._db.executemany(
             "INSERT INTO loose_ends VALUES (?, ?, ?, ?)",
             [(key, end.is_offer, end.time, end.trace) for end in ends for key in end.keys],
         )
 
-    def stops(self, family: str) -> dict[str, Recorded]:
-        sql = f"SELECT task_id, basis, record FROM stops WHERE {_OF_FAMILY}"
+    def stops(self, group: str) -> dict[str, Recorded]:
+        sql = f"SELECT task_id, basis, record FROM stops WHERE {_OF_GROUP}"
         return {
             task_id: Recorded(TaskRecord.model_validate_json(record), basis)
-            for task_id, basis, record in self._db.execute(sql, [family])
+            for task_id, basis, record in self._db.execute(sql, [group])
         }
 
     def set_stop(self, stop: Recorded) -> None:
@@ -211,10 +211,10 @@ class Staging:
         row = record.trace_id, record.task_id, stop.basis, record.model_dump_json()
         self._db.execute("REPLACE INTO stops VALUES (?, ?, ?, ?)", row)
 
-    def drop(self, family: str) -> None:
+    def drop(self, group: str) -> None:
         """Text goes by its own clock, which is always the sooner."""
         for table in ("pieces", "loose_ends", "stops", "traces"):
-            self._db.execute(f"DELETE FROM {table} WHERE {_OF_FAMILY}", [family])
+            self._db.execute(f"DELETE FROM {table} WHERE {_OF_GROUP}", [group])
 
     def close(self) -> None:
         self._db.close()

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from sidecar.capture.otlp.assembly import Draft, as_time
+from sidecar.capture.otlp.assembly import SpanTask, as_time
 from sidecar.capture.otlp.conventions import Text
-from sidecar.capture.otlp.marks import digest
+from sidecar.capture.otlp.digests import digest
 from sidecar.capture.otlp.messages import join_replies
 from sidecar.capture.otlp.pieces import Piece
-from sidecar.capture.otlp.tree import Call
+from sidecar.capture.otlp.tree import SpanCall
 from sidecar.task import task_starts
 from sidecar.transcript import Exchange, Role, Step, ToolCall, Transcript, exchanges
 from sidecar.vocabulary import Finish
@@ -20,9 +20,9 @@ _END_OF_TURN_TOKENS = 4
 
 
 @dataclass(slots=True)
-class Written:
+class TaskSteps:
     transcript: Transcript
-    steps: dict[Call, int]
+    steps: dict[SpanCall, int]
     """Where each call's reply stands."""
 
     @property
@@ -32,7 +32,7 @@ class Written:
         return self.transcript.has_content and not has_request
 
 
-def write(draft: Draft, text_of: TextOf, finishing_tools: Sequence[str]) -> Written | None:
+def write(draft: SpanTask, text_of: TextOf, finishing_tools: Sequence[str]) -> TaskSteps | None:
     """None where the text of the task's last call is gone."""
     # A failed call that was tried again leaves no step, as in the history of the next one.
     calls = [call for call in draft.calls if call is draft.last or not call.is_broken]
@@ -63,23 +63,23 @@ def write(draft: Draft, text_of: TextOf, finishing_tools: Sequence[str]) -> Writ
     first = min(places.values())
     start = max((at for at in task_starts(steps, finishing_tools) if at <= first), default=0)
     tools = next((text.tools for text in reversed(texts) if text.tools), None)
-    transcript = Transcript(steps, start, tools, has_content=not _has_lost_its_words(steps[-1]))
-    return Written(transcript, places)
+    transcript = Transcript(steps, start, tools, has_content=not _is_text_missing(steps[-1]))
+    return TaskSteps(transcript, places)
 
 
-def _has_lost_its_words(reply: Step) -> bool:
+def _is_text_missing(reply: Step) -> bool:
     """The model wrote something that the instrumentor didn't record, such as a refusal."""
     is_empty = not (reply.text or reply.tool_calls or reply.reasoning)
     return is_empty and (reply.output_tokens or 0) > _END_OF_TURN_TOKENS
 
 
-def _gap(call: Call) -> int:
+def _gap(call: SpanCall) -> int:
     while call.previous and call.previous.is_broken and not call.opens_task:
         call = call.previous
     return call.gap
 
 
-def _whole_text(call: Call, text_of: TextOf) -> Text | None:
+def _whole_text(call: SpanCall, text_of: TextOf) -> Text | None:
     if not call.has_content:
         return None
     whole = Text()
@@ -106,7 +106,7 @@ def _extend(steps: list[Step], history: list[Step], gap: int) -> None:
     steps += history[known + 1 :]
 
 
-def _noted(step: Step, call: Call) -> Step:
+def _noted(step: Step, call: SpanCall) -> Step:
     piece = call.piece
     return replace(
         step,
@@ -118,7 +118,7 @@ def _noted(step: Step, call: Call) -> Step:
     )
 
 
-def _add_tool_spans(steps: list[Step], places: dict[Call, int], text_of: TextOf) -> None:
+def _add_tool_spans(steps: list[Step], places: dict[SpanCall, int], text_of: TextOf) -> None:
     """Spans know which tools failed, and hold the results that no later request does."""
     asked: dict[int, list[Exchange]] = {}
     for exchange in exchanges(steps, min(places.values())):
@@ -147,7 +147,7 @@ def _take_exchange(open_ones: list[Exchange], tool: Piece) -> Exchange | None:
     return fitting[0]
 
 
-def without_content(calls: list[Call]) -> Written:
+def without_content(calls: list[SpanCall]) -> TaskSteps:
     steps: list[Step] = []
     places = {}
     for call in calls:
@@ -156,4 +156,4 @@ def without_content(calls: list[Call]) -> Written:
         steps.append(_noted(Step(Role.ASSISTANT, tool_calls=list(map(ToolCall, names))), call))
         for name, tool in zip(names, call.tools, strict=True):
             steps.append(Step(Role.TOOL, tool_name=name, is_error=tool.finish is Finish.ERROR))
-    return Written(Transcript(steps, has_content=False), places)
+    return TaskSteps(Transcript(steps, has_content=False), places)

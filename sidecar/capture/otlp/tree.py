@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from sidecar.capture.otlp.pieces import Kind, Piece
+from sidecar.capture.otlp.pieces import Piece, PieceKind
 from sidecar.events import stable_id
 from sidecar.transcript import Role
 from sidecar.vocabulary import Finish
@@ -16,7 +16,7 @@ _OWN_LABELS = ("model", "requested_model", "tool")
 
 
 @dataclass(slots=True, eq=False)
-class Call:
+class SpanCall:
     piece: Piece
     """The span, with what its log records add."""
     sources: list[Piece]
@@ -24,12 +24,12 @@ class Call:
     has_span: bool = True
     ancestors: list[Piece] = field(default_factory=list)
     """The nearest first."""
-    twins: list[Piece] = field(default_factory=list)
+    duplicates: list[Piece] = field(default_factory=list)
     """What other instrumentors recorded of the same call."""
     tools: list[Piece] = field(default_factory=list)
     """The spans of the tools that it asked for."""
-    previous: "Call | None" = None
-    next: "Call | None" = None
+    previous: "SpanCall | None" = None
+    next: "SpanCall | None" = None
     gap: int = 0
     """How many calls between `previous` and this one never arrived."""
     opens_task: bool = True
@@ -52,8 +52,8 @@ class Call:
     @property
     def is_compacted(self) -> bool:
         """Whether a summary is all that its request says of earlier calls."""
-        marks = self.piece.history
-        return any(m.goes_on for m in marks) and all(m.role is Role.USER for m in marks)
+        messages = self.piece.history
+        return any(m.goes_on for m in messages) and all(m.role is Role.USER for m in messages)
 
     @property
     def is_broken(self) -> bool:
@@ -84,7 +84,9 @@ class Call:
 
 def runner(ancestors: list[Piece]) -> str:
     """The id of the nearest agent or tool around a span."""
-    return next((each.id for each in ancestors if each.kind in (Kind.AGENT, Kind.TOOL)), "")
+    return next(
+        (each.id for each in ancestors if each.kind in (PieceKind.AGENT, PieceKind.TOOL)), ""
+    )
 
 
 class Tree:
@@ -92,7 +94,7 @@ class Tree:
         self.spans: dict[tuple[str, str], Piece] = {}
         self._messages: dict[tuple[str, str], list[Piece]] = defaultdict(list)
         for piece in pieces:
-            if piece.kind is Kind.MESSAGES:
+            if piece.kind is PieceKind.MESSAGES:
                 self._messages[piece.trace, piece.parent].append(piece)
             else:
                 self.spans[piece.trace, piece.id] = piece
@@ -103,20 +105,20 @@ class Tree:
             found.append(piece := parent)
         return found
 
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[SpanCall]:
         """In the order in which they began."""
         calls = list(self._joined())
         for call in calls:
             call.ancestors = self.ancestors(call.piece)
         calls.sort(key=lambda call: (call.piece.start, call.piece.end, call.piece.id))
-        return _without_side_twins(_without_nested_twins(calls))
+        return _without_sibling_duplicates(_without_nested_duplicates(calls))
 
-    def _joined(self) -> Iterator[Call]:
+    def _joined(self) -> Iterator[SpanCall]:
         for key, span in self.spans.items():
-            if span.kind is Kind.CALL:
+            if span.kind is PieceKind.CALL:
                 yield _join(span, sorted(self._messages.get(key, ()), key=_order))
         for key, messages in self._messages.items():
-            if key not in self.spans or self.spans[key].kind is not Kind.CALL:
+            if key not in self.spans or self.spans[key].kind is not PieceKind.CALL:
                 yield from _calls_without_spans(sorted(messages, key=_order), key in self.spans)
 
 
@@ -124,16 +126,16 @@ def _order(message: Piece) -> tuple[int, bool, float]:
     return message.start, message.reply is not None, message.arrived
 
 
-def _join(span: Piece, messages: list[Piece]) -> Call:
-    call = Call(span, [span])
+def _join(span: Piece, messages: list[Piece]) -> SpanCall:
+    call = SpanCall(span, [span])
     if not messages or call.has_content:
-        call.twins = messages
+        call.duplicates = messages
         return call
     last = next((each for each in messages if each.reply), messages[-1])
     call.sources += messages
     call.piece = replace(
         span,
-        history=span.history + [mark for each in messages for mark in each.history],
+        history=span.history + [message for each in messages for message in each.history],
         reply=span.reply or last.reply,
         finish=span.finish or last.finish,
         wants_tools=span.wants_tools or last.wants_tools,
@@ -146,12 +148,12 @@ def _join(span: Piece, messages: list[Piece]) -> Call:
     return call
 
 
-def _calls_without_spans(messages: list[Piece], is_placed: bool) -> Iterator[Call]:
+def _calls_without_spans(messages: list[Piece], is_placed: bool) -> Iterator[SpanCall]:
     """Each run of log records up to a reply. Its span may yet come, unless it had none."""
     start = 0
     for end, last in enumerate(messages, 1):
         if last.reply or last.finish:
-            stand_in = replace(last, kind=Kind.CALL, history=[], start=messages[start].start)
+            stand_in = replace(last, kind=PieceKind.CALL, history=[], start=messages[start].start)
             if not is_placed and not start and last.parent:
                 stand_in.id, stand_in.parent = last.parent, ""
             call = _join(stand_in, messages[start:end])
@@ -160,40 +162,46 @@ def _calls_without_spans(messages: list[Piece], is_placed: bool) -> Iterator[Cal
             start = end
 
 
-def _without_nested_twins(calls: list[Call]) -> list[Call]:
+def _without_nested_duplicates(calls: list[SpanCall]) -> list[SpanCall]:
     """A framework's span often wraps the client's. The inner one stays, unless it says less."""
     by_span = {(call.piece.trace, call.piece.id): call for call in calls}
-    dropped: set[Call] = set()
+    dropped: set[SpanCall] = set()
     for inner in calls:
         for ancestor in inner.ancestors:
-            if ancestor.kind in (Kind.AGENT, Kind.TOOL):
+            if ancestor.kind in (PieceKind.AGENT, PieceKind.TOOL):
                 break
             outer = by_span.get((ancestor.trace, ancestor.id))
             if outer and outer is not inner:
                 is_outer_fuller = outer.has_content and not inner.has_content
-                kept, twin = (outer, inner) if is_outer_fuller else (inner, outer)
-                kept.twins += twin.sources
-                dropped.add(twin)
+                kept, duplicate = (outer, inner) if is_outer_fuller else (inner, outer)
+                kept.duplicates += duplicate.sources
+                dropped.add(duplicate)
     return [call for call in calls if call not in dropped]
 
 
-def _without_side_twins(calls: list[Call]) -> list[Call]:
+def _without_sibling_duplicates(calls: list[SpanCall]) -> list[SpanCall]:
     """Two instrumentors that don't share a context record one call side by side."""
-    kept: list[Call] = []
-    by_trace: dict[str, list[Call]] = defaultdict(list)
+    kept: list[SpanCall] = []
+    by_trace: dict[str, list[SpanCall]] = defaultdict(list)
     for call in calls:
         near = by_trace[call.piece.trace]
-        if twin := next((c for c in near[-_NEAR_CALLS:] if _is_twin(c.piece, call.piece)), None):
-            if call.has_content and not twin.has_content:
-                twin.piece, twin.sources, call.sources = call.piece, call.sources, twin.sources
-            twin.twins += call.sources
+        if duplicate := next(
+            (c for c in near[-_NEAR_CALLS:] if _is_duplicate(c.piece, call.piece)), None
+        ):
+            if call.has_content and not duplicate.has_content:
+                duplicate.piece, duplicate.sources, call.sources = (
+                    call.piece,
+                    call.sources,
+                    duplicate.sources,
+                )
+            duplicate.duplicates += call.sources
         else:
             near.append(call)
             kept.append(call)
     return kept
 
 
-def _is_twin(outer: Piece, inner: Piece) -> bool:
+def _is_duplicate(outer: Piece, inner: Piece) -> bool:
     if outer.scope == inner.scope or inner.start >= outer.end:
         return False
     if outer.response and inner.response:

@@ -6,12 +6,12 @@ import sys
 import time
 from contextlib import suppress
 
-from sidecar.capture.otlp.answers import Answer, unavailable
 from sidecar.capture.otlp.engine import Engine, Export
+from sidecar.capture.otlp.responses import OtlpResponse, unavailable
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.wire import FRAME, Signal
-from sidecar.capture.worker_side import Pipes, collect_garbage_rarely
 from sidecar.errors import InputError
+from sidecar.process.worker import Pipes, collect_garbage_rarely
 from sidecar.settings import Settings
 
 _TICK_SECONDS = 0.2
@@ -21,7 +21,7 @@ _BATCH_BYTES = 2 << 20
 log = logging.getLogger("sidecar.otlp")
 
 
-class Worker:
+class OtlpWorker:
     def __init__(self, engine: Engine, pipes: Pipes) -> None:
         self._engine = engine
         self._pipes = pipes
@@ -29,23 +29,23 @@ class Worker:
         self._scrub_at = 0.0
 
     def run(self) -> None:
-        is_settled = False
+        is_healthy = False
         while self._is_open:
-            was_settled, is_settled = is_settled, self._settle(is_recovering=not is_settled)
-            if was_settled and not is_settled:
+            was_healthy, is_healthy = is_healthy, self._finalize(is_recovering=not is_healthy)
+            if was_healthy and not is_healthy:
                 log.warning("OTLP requests are turned away until tasks can be recorded again")
             if exports := self._read_batch():
                 refusals = [unavailable("the sidecar can't write to its disk")] * len(exports)
-                for answer in self._engine.stage(exports, time.time()) if is_settled else refusals:
+                for answer in self._engine.stage(exports, time.time()) if is_healthy else refusals:
                     self._report(answer)
             self._report(None)
         self._engine.close(time.time())
         self._report(None)
 
-    def _settle(self, *, is_recovering: bool) -> bool:
+    def _finalize(self, *, is_recovering: bool) -> bool:
         now = time.time()
         try:
-            self._engine.settle(now, at_once=is_recovering)
+            self._engine.finalize(now, at_once=is_recovering)
             if not 0 < self._scrub_at - now <= _SCRUB_SECONDS:
                 self._engine.delete_old_text(now)
                 self._scrub_at = now + _SCRUB_SECONDS
@@ -71,7 +71,7 @@ class Worker:
             self._is_open = False
         return batch
 
-    def _report(self, answer: Answer | None) -> None:
+    def _report(self, answer: OtlpResponse | None) -> None:
         counters = +self._engine.counters
         if answer or counters:
             self._engine.counters.clear()
@@ -84,7 +84,7 @@ def main() -> None:
     greeting = pipes.greeting()
     engine = Engine(Settings(**greeting["settings"]), OtlpSettings(**greeting["otlp"]))
     collect_garbage_rarely()
-    Worker(engine, pipes).run()
+    OtlpWorker(engine, pipes).run()
 
 
 if __name__ == "__main__":

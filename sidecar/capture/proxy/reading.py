@@ -7,13 +7,14 @@ import re2
 from pydantic_core import from_json
 
 from sidecar.capture.compression import TooLargeError, decompress
-from sidecar.capture.live import Call
-from sidecar.capture.providers import model_in_path, provider_for
-from sidecar.capture.providers.base import Provider, error_finish
-from sidecar.capture.providers.sse import event_data
 from sidecar.capture.proxy.capture import Capture
 from sidecar.events import stable_id
+from sidecar.grouping import Call
 from sidecar.parsing import as_dict, parse_json, well_formed
+from sidecar.providers import model_in_path, provider_for
+from sidecar.providers.base import Provider
+from sidecar.providers.errors import error_finish
+from sidecar.providers.sse import read_events
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step
 from sidecar.vocabulary import Finish, Via
@@ -71,7 +72,7 @@ def _read_reply(provider: Provider, capture: Capture, max_body_bytes: int) -> St
         if capture.status >= 400:
             return Step(Role.ASSISTANT, finish=error_finish(_error_body(body)))
         if "event-stream" in capture.reply_type or body[:100].lstrip().startswith(_STREAM_OPENINGS):
-            return provider.read_stream(event_data(body))
+            return provider.read_stream(read_events(body))
         if body.startswith(b"[") and not capture.is_complete:
             return provider.read_reply(from_json(body, allow_partial=True))
         return provider.read_reply(parse_json(body))
@@ -87,6 +88,6 @@ def _error_body(body: bytes) -> object:
     """Gateways also send an error as one event, or as plain text."""
     body = body[:_MAX_ERROR_BYTES]
     try:
-        return parse_json(next(event_data(body), body))
+        return next(read_events(body), None) or parse_json(body)
     except ValueError:
         return {"message": body.decode(errors="replace")}

@@ -11,16 +11,16 @@ import aiohttp
 from aiohttp import web
 from yarl import URL
 
-from sidecar.capture.providers import provider_for
 from sidecar.capture.proxy import routing
 from sidecar.capture.proxy.capture import Capture
-from sidecar.capture.proxy.enforcer import Asked, Enforcer, is_harmless
-from sidecar.capture.proxy.screening import Screening
+from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest, is_harmless
+from sidecar.capture.proxy.reply_guard import ReplyGuard
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.capture.proxy.supervisor import Supervisor
+from sidecar.capture.proxy.supervisor import ProxySupervisor
 from sidecar.capture.proxy.websocket import relay_websocket, wants_websocket
 from sidecar.policy import GuardSettings
-from sidecar.policy.desk import Desk
+from sidecar.policy.approval_client import ApprovalClient
+from sidecar.providers import provider_for
 
 _CREDENTIALS = ("Authorization", "x-api-key", "api-key", "x-goog-api-key")
 _ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
@@ -69,14 +69,17 @@ class _Copy:
 
 class Relay:
     def __init__(
-        self, settings: ProxySettings, supervisor: Supervisor, desk: Desk | None = None
+        self,
+        settings: ProxySettings,
+        supervisor: ProxySupervisor,
+        approvals: ApprovalClient | None = None,
     ) -> None:
-        desk = desk or Desk(GuardSettings.load())
+        approvals = approvals or ApprovalClient(GuardSettings.load())
         # Under a policy, an agent's own word that a call is recorded doesn't take it from view.
-        self._trusts_sdk = not desk.settings.policy
+        self._trusts_sdk = not approvals.settings.policy
         self._enforcer = None
-        if desk.settings.enforces:
-            self._enforcer = Enforcer(desk, settings.max_body_bytes, supervisor.counters)
+        if approvals.settings.enforces:
+            self._enforcer = Enforcer(approvals, settings.max_body_bytes, supervisor.counters)
         self._settings = settings
         self._supervisor = supervisor
         self._salt = secrets.token_bytes(16)
@@ -164,11 +167,11 @@ class Relay:
         body, provider = await self._body(request, sent) or b"", provider_for(route.path)
         if not isinstance(body, bytes) or provider is None:
             return self._refuse(413, f"can't check a request over {enforcer.max_bytes:,} bytes")
-        asked = Asked(provider, capture, body)
+        guarded = GuardedRequest(provider, capture, body)
         headers["Accept-Encoding"] = "identity"
         headers.popall("Content-Length", None)
         try:
-            data = await enforcer.body_for_upstream(asked)
+            data = await enforcer.body_for_upstream(guarded)
             upstream = await self._session.post(
                 url, headers=headers, data=data, allow_redirects=False
             )
@@ -181,14 +184,16 @@ class Relay:
             if upstream.status >= 300:
                 capture.status = 403
                 return self._refuse(403, "can't check the answer behind a redirect")
-            screening = Screening(enforcer, asked, response.headers.pop("Content-Encoding", None))
+            reply_guard = ReplyGuard(
+                enforcer, guarded, response.headers.pop("Content-Encoding", None)
+            )
             for name in ("Content-Length", "Content-Encoding", "ETag"):
                 response.headers.popall(name, None)
             if "event-stream" in upstream.headers.get("Content-Type", "").lower():
-                async with aclosing(screening.stream(chunks)) as screened:
-                    return await _pass_on(request, response, screened, capture, got)
+                async with aclosing(reply_guard.stream(chunks)) as checked:
+                    return await _pass_on(request, response, checked, capture, got)
             try:
-                whole = got.add(await screening.body(chunks))
+                whole = got.add(await reply_guard.body(chunks))
             except _UPSTREAM_FAULTS as error:
                 return _no_answer(capture, url, error)
             capture.status, capture.is_complete = upstream.status, True

@@ -9,7 +9,7 @@ from typing import Any
 
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.capture.workers import run_worker
+from sidecar.process.supervisor import run_worker
 from sidecar.settings import Settings
 
 _RESTART_SECONDS = 1
@@ -20,7 +20,7 @@ _WRITE_BYTES = 1 << 20
 log = logging.getLogger(__name__)
 
 
-class Supervisor:
+class ProxySupervisor:
     def __init__(self, settings: Settings, proxy: ProxySettings, counters: Counter[str]) -> None:
         self.counters = counters
         self.queued_bytes = 0

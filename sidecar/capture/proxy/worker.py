@@ -7,12 +7,12 @@ from collections import Counter
 from contextlib import closing, suppress
 
 from sidecar.capture.compression import TooLargeError
-from sidecar.capture.live import Tracker
+from sidecar.capture.live import LiveRecorder
 from sidecar.capture.proxy.capture import HEADER, Capture
 from sidecar.capture.proxy.reading import read_call
-from sidecar.capture.worker_side import Pipes, collect_garbage_rarely, log_fault
-from sidecar.delivery.outlet import Outlet
+from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError
+from sidecar.process.worker import Pipes, collect_garbage_rarely, log_fault
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 
@@ -21,11 +21,11 @@ _BATCH_BYTES = 1 << 18
 log = logging.getLogger("sidecar.worker")
 
 
-class Worker:
-    def __init__(self, settings: Settings, max_body_bytes: int, outlet: Outlet) -> None:
-        self._tracker = Tracker(Recorder.load(settings))
+class ProxyWorker:
+    def __init__(self, settings: Settings, max_body_bytes: int, publisher: Publisher) -> None:
+        self._live = LiveRecorder(Recorder.load(settings))
         self._max_body_bytes = max_body_bytes
-        self._outlet = outlet
+        self._publisher = publisher
 
     def process(self, captures: list[Capture]) -> Counter[str]:
         counters: Counter[str] = Counter()
@@ -33,7 +33,7 @@ class Worker:
         for capture in captures:
             counters[self._assess(capture, items)] += 1
         try:
-            self._outlet.emit(items)
+            self._publisher.emit(items)
         except (sqlite3.Error, OSError) as error:
             log.warning("The spool took none of %d records: %s", len(items), error)
             counters["dropped_spool_error"] += len(items)
@@ -48,7 +48,7 @@ class Worker:
                 return "unassessed_too_large"
             except ValueError:
                 return "unassessed_unparsed"
-            items += self._tracker.observe(call).items
+            items += self._live.observe(call).items
         except Exception as error:
             log_fault(error)
             return "unassessed_fault"
@@ -71,8 +71,8 @@ def main() -> None:
     pipes = Pipes()
     greeting = pipes.greeting()
     settings = Settings(**greeting["settings"])
-    with closing(Outlet(settings)) as outlet:
-        worker = Worker(settings, greeting["max_body_bytes"], outlet)
+    with closing(Publisher(settings)) as publisher:
+        worker = ProxyWorker(settings, greeting["max_body_bytes"], publisher)
         collect_garbage_rarely()
         while batch := _read_batch(pipes):
             pipes.report({"done": len(batch), "counters": worker.process(batch)})

@@ -9,18 +9,23 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
-from sidecar.capture.providers import provider_for
-from sidecar.capture.sdk.chronicle import Chronicle, loose_call
-from sidecar.capture.sdk.clerk import describe_fault
 from sidecar.capture.sdk.context import FeedbackName, RiskName, Shared, Task
-from sidecar.capture.sdk.courier import Courier
-from sidecar.capture.sdk.destinations import Destination, ToSpool, ToUrl
+from sidecar.capture.sdk.event_builder import describe_fault
+from sidecar.capture.sdk.export_queue import ExportQueue
+from sidecar.capture.sdk.exporters import Exporter, HttpExporter, SpoolExporter
 from sidecar.capture.sdk.guarding import open_guard
+from sidecar.capture.sdk.http_wrapper import (
+    RECORDED_HEADER,
+    OpenCall,
+    describe_request,
+    wrap_client,
+)
 from sidecar.capture.sdk.observations import MAX_CALL_BYTES
 from sidecar.capture.sdk.settings import SdkSettings
-from sidecar.capture.sdk.tools import watch_tool
-from sidecar.capture.sdk.watching import RECORDED_HEADER, Watch, describe_request, watch_client
+from sidecar.capture.sdk.task_state import TaskState, ungrouped_call
+from sidecar.capture.sdk.tools import wrap_tool
 from sidecar.errors import InputError
+from sidecar.providers import provider_for
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings
 from sidecar.vocabulary import TaskKind
@@ -72,29 +77,31 @@ class Sidecar:
     def _open(
         self, sdk: SdkSettings, data_dir: str | os.PathLike[str] | None, prefers_spool: bool
     ) -> None:
-        destination: Callable[[], Destination]
+        exporter: Callable[[], Exporter]
         if sdk.url and not prefers_spool:
-            destination = partial(
-                ToUrl, sdk.url, sdk.token.get_secret_value() if sdk.token else None
+            exporter = partial(
+                HttpExporter, sdk.url, sdk.token.get_secret_value() if sdk.token else None
             )
         else:
             settings = Settings.load(data_dir=data_dir)
             # The agent may change its directory before the first write.
             folder = Path(settings.data_dir).expanduser().absolute()
-            destination = partial(
-                ToSpool, settings.model_copy(update={"data_dir": folder}), self._guard_settings
+            exporter = partial(
+                SpoolExporter,
+                settings.model_copy(update={"data_dir": folder}),
+                self._guard_settings,
             )
         shared = self._shared
         shared.finishing_tools = SignalSettings.load().finishing_tools
-        shared.courier = Courier(destination, sdk.queue_bytes, sdk.exit_seconds)
+        shared.queue = ExportQueue(exporter, sdk.queue_bytes, sdk.exit_seconds)
         # Clients, tools and tasks hold `shared`. When the last has gone, so can the thread.
-        weakref.finalize(shared, shared.courier.stop).atexit = False
+        weakref.finalize(shared, shared.queue.stop).atexit = False
 
     def wrap(self, client: Client) -> Client:
         """Record the model calls of an `openai` or `anthropic` client, and return that client."""
-        if self._shared.courier:
+        if self._shared.queue:
             try:
-                watch_client(client, partial(_begin_call, self._shared, secrets.token_hex(8)))
+                wrap_client(client, partial(_begin_call, self._shared, secrets.token_hex(8)))
             except Exception:
                 log.warning(
                     "Agent Sidecar can't wrap %s: only an openai or anthropic client."
@@ -130,7 +137,7 @@ class Sidecar:
     @property
     def current_task(self) -> Task | None:
         """The innermost task context around the running code."""
-        return self._shared.here().task
+        return self._shared.current_scope().task
 
     @overload
     def tool(
@@ -146,7 +153,7 @@ class Sidecar:
         """Decorate a function, sync or async, to record its calls, results and errors."""
         if isinstance(function, str):
             function, name = None, function
-        decorate = partial(watch_tool, name=name, shared=self._shared, guard=self._guard)
+        decorate = partial(wrap_tool, name=name, shared=self._shared, guard=self._guard)
         return decorate if function is None else decorate(function)
 
     def report(
@@ -164,18 +171,18 @@ class Sidecar:
 
     def flush(self, timeout: float = 30) -> bool:
         """Wait for what is queued. True if all is stored, and none lost since the last flush."""
-        courier = self._shared.courier
-        return courier.flush(timeout) if courier else not self._is_broken
+        queue = self._shared.queue
+        return queue.flush(timeout) if queue else not self._is_broken
 
     @property
     def losses(self) -> dict[str, int]:
         """How many records this process couldn't store, by reason."""
-        return self._shared.courier.losses() if self._shared.courier else {}
+        return self._shared.queue.losses() if self._shared.queue else {}
 
     def close(self) -> None:
         """Flush, and end the background thread. The process's exit does this by itself."""
-        if self._shared.courier:
-            self._shared.courier.close()
+        if self._shared.queue:
+            self._shared.queue.close()
 
     def __enter__(self) -> Self:
         return self
@@ -190,41 +197,43 @@ def _model_path(raw_path: bytes) -> str | None:
     return path if provider_for(path) else None
 
 
-def _begin_call(shared: Shared, client: str, request: Any) -> Watch | None:
-    courier = shared.courier
+def _begin_call(shared: Shared, client: str, request: Any) -> OpenCall | None:
+    queue = shared.queue
     try:
         path = request.method == "POST" and _model_path(request.url.raw_path.partition(b"?")[0])
-        if not path or courier is None:
+        if not path or queue is None:
             return None
         capture = describe_request(request, path, client)
         request.headers[RECORDED_HEADER] = "1"
     except Exception as error:
-        if courier:
-            courier.lose("unassessed_fault", describe_fault(error))
+        if queue:
+            queue.lose("unassessed_fault", describe_fault(error))
         return None
-    place = shared.here()
-    task = None if place.is_in_tool else place.task
+    scope = shared.current_scope()
+    task = None if scope.is_in_tool else scope.task
     # A model call that a tool makes is a task of its own, below the one that ran the tool.
-    parent = place.task or shared.place.get(place).task
-    labels = parent._labels_below(TaskKind.AUXILIARY) if parent else shared.labels
-    watch = Watch(capture, partial(_end_call, shared, task, labels))
-    courier.unfinished.add(watch.end)
+    parent = scope.task or shared.scope.get(scope).task
+    labels = parent._child_labels(TaskKind.AUXILIARY) if parent else shared.labels
+    open_call = OpenCall(capture, partial(_end_call, shared, task, labels))
+    queue.unfinished.add(open_call.end)
     if task:
-        task._open_calls[watch] = None
-    return watch
+        task._open_calls[open_call] = None
+    return open_call
 
 
-def _end_call(shared: Shared, task: Task | None, labels: dict[str, Any], watch: Watch) -> None:
-    if (courier := shared.courier) is None:
+def _end_call(
+    shared: Shared, task: Task | None, labels: dict[str, Any], open_call: OpenCall
+) -> None:
+    if (queue := shared.queue) is None:
         return
-    courier.unfinished.discard(watch.end)
+    queue.unfinished.discard(open_call.end)
     is_queued = False
-    if watch.is_too_large:
-        courier.lose("unassessed_too_large", f"a call is over {MAX_CALL_BYTES:,} bytes")
+    if open_call.is_too_large:
+        queue.lose("unassessed_too_large", f"a call is over {MAX_CALL_BYTES:,} bytes")
     elif task:
-        is_queued = task._note(Chronicle.call, watch.capture, size=watch.size)
+        is_queued = task._note(TaskState.call, open_call.capture, size=open_call.size)
     else:
-        courier.put(partial(loose_call, labels, watch.capture), watch.size)
+        queue.put(partial(ungrouped_call, labels, open_call.capture), open_call.size)
     if task:
-        task._open_calls.pop(watch, None)
+        task._open_calls.pop(open_call, None)
         task._misses_last_call = not is_queued

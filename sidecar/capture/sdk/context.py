@@ -15,10 +15,10 @@ from typing import Any, Literal, Self
 from pydantic import ValidationError
 
 from sidecar.capture.sdk import snapshots
-from sidecar.capture.sdk.chronicle import Chronicle, below
-from sidecar.capture.sdk.courier import Courier
+from sidecar.capture.sdk.export_queue import ExportQueue
+from sidecar.capture.sdk.http_wrapper import OpenCall
 from sidecar.capture.sdk.observations import Observation, Report
-from sidecar.capture.sdk.watching import Watch
+from sidecar.capture.sdk.task_state import TaskState, child_labels
 from sidecar.errors import describe_invalid
 from sidecar.policy import History
 from sidecar.transcript import ToolCall, Transcript
@@ -30,7 +30,7 @@ ApproachName = Literal["proposed", "validated", "modified", "failed", "dropped"]
 
 
 @dataclass(slots=True)
-class Place:
+class Scope:
     """Where the running code stands."""
 
     task: "Task | None" = None
@@ -42,31 +42,31 @@ class Shared:
     """What one `Sidecar` shares with its tasks, tools and wrapped clients."""
 
     labels: dict[str, Any]
-    courier: Courier | None = None
+    queue: ExportQueue | None = None
     """None where nothing is recorded."""
     finishing_tools: Sequence[str] = ()
     keeps_history: bool = False
     """Whether anything will ask for `Task._history`."""
-    place: ContextVar[Place] = field(default_factory=lambda: ContextVar("sidecar"))
+    scope: ContextVar[Scope] = field(default_factory=lambda: ContextVar("sidecar"))
 
-    def here(self) -> Place:
+    def current_scope(self) -> Scope:
         """A context can outlive its task, in a background job or a forked child."""
-        place = self.place.get(_OUTSIDE)
-        while place.task and not place.task._is_running():
-            place = place.task._outer
-        return place
+        scope = self.scope.get(_OUTSIDE)
+        while scope.task and not scope.task._is_running():
+            scope = scope.task._outer
+        return scope
 
-    def leave(self, token: Token[Place]) -> None:
+    def leave(self, token: Token[Scope]) -> None:
         with suppress(ValueError):  # A generator can be closed from another context.
-            self.place.reset(token)
+            self.scope.reset(token)
 
     def refuse(self, cause: str) -> None:
-        if self.courier:
-            self.courier.lose("dropped_sdk_invalid", cause)
+        if self.queue:
+            self.queue.lose("dropped_sdk_invalid", cause)
 
     def report(self, task_id: str, fields: dict[str, object]) -> None:
-        if self.courier:
-            self.courier.put(partial(self._read_report, task_id, fields, time.time()))
+        if self.queue:
+            self.queue.put(partial(self._read_report, task_id, fields, time.time()))
 
     def _read_report(self, task_id: str, fields: dict[str, object], now: float) -> Report | None:
         try:
@@ -76,7 +76,7 @@ class Shared:
             return None
 
 
-_OUTSIDE = Place()
+_OUTSIDE = Scope()
 
 
 class Task:
@@ -85,26 +85,26 @@ class Task:
     def __init__(self, shared: Shared, labels: dict[str, Any]) -> None:
         self._id = secrets.token_hex(12)
         self._shared = shared
-        self._outer = shared.here()
+        self._outer = shared.current_scope()
         self._pid = os.getpid()
-        self._token: Token[Place] | None = None
+        self._token: Token[Scope] | None = None
         self._has_ended = False
         self._phase: str | None = None
-        self._open_calls: dict[Watch, None] = {}
+        self._open_calls: dict[OpenCall, None] = {}
         self._misses_last_call = False
-        parent = self._outer.task or shared.place.get(_OUTSIDE).task
+        parent = self._outer.task or shared.scope.get(_OUTSIDE).task
         given = {name: value for name, value in labels.items() if value is not None}
         self._root_id: str = parent._root_id if parent else self._id
         self._labels: dict[str, Any] = (
-            parent._labels_below(TaskKind.SUBAGENT) if parent else shared.labels
+            parent._child_labels(TaskKind.SUBAGENT) if parent else shared.labels
         ) | given
-        self._chronicle = self._new_chronicle()
-        self._unread: list[Callable[[Chronicle], object]] = []
-        self._own_chronicle: Chronicle | None = None
+        self._state = self._new_state()
+        self._unread: list[Callable[[TaskState], object]] = []
+        self._guard_state: TaskState | None = None
         self._reading = threading.Lock()
         # For the guard: the history as it last read it, and the calls that aren't in it yet.
         self._checked: History | None = None
-        self._under_way: dict[int, ToolCall] = {}
+        self._running_calls: dict[int, ToolCall] = {}
 
     @property
     def id(self) -> str:
@@ -119,7 +119,7 @@ class Task:
     @phase.setter
     def phase(self, phase: str | None) -> None:
         self._phase = None if phase is None else _text(phase)
-        self._note(Chronicle.phase, self._phase, size=len(self._phase or ""))
+        self._note(TaskState.phase, self._phase, size=len(self._phase or ""))
 
     def expect(self, *items: str) -> None:
         """Add acceptance items, or open them again. Open ones count as `remaining_items`."""
@@ -137,15 +137,15 @@ class Task:
             self._shared.refuse(f"an approach's state must be one of {', '.join(ApproachState)}")
         else:
             name = _text(name)
-            self._note(Chronicle.approach, name, known, size=len(name))
+            self._note(TaskState.approach, name, known, size=len(name))
 
     def record(self, messages: Sequence[Any], *, tools: Sequence[Any] | None = None) -> None:
         """Record another framework's conversation so far. What is already known counts once."""
-        if self._shared.courier is None:
+        if self._shared.queue is None:
             return
         taken = snapshots.take(messages), snapshots.take(tools)
         size = sum(map(len, taken))
-        self._misses_last_call = not self._note(Chronicle.messages, *taken, time.time(), size=size)
+        self._misses_last_call = not self._note(TaskState.messages, *taken, time.time(), size=size)
 
     def report(
         self,
@@ -157,7 +157,7 @@ class Task:
     ) -> None:
         """`Sidecar.report` for this task, during it or afterwards."""
         if isinstance(risk, str) and risk in list(Risk):
-            self._note(Chronicle.risk, Risk(risk))
+            self._note(TaskState.risk, Risk(risk))
         rubric = {"rubric_passed": rubric_passed, "rubric_total": rubric_total}
         self._shared.report(self._id, {**rubric, "risk": risk, "feedback": feedback})
 
@@ -165,7 +165,7 @@ class Task:
         if self._token or self._has_ended:
             self._shared.refuse("a task can be entered once: make another with task()")
         else:
-            self._token = self._shared.place.set(Place(self))
+            self._token = self._shared.scope.set(Scope(self))
         return self
 
     def __exit__(
@@ -197,27 +197,29 @@ class Task:
     def _end(self, error: BaseException | None) -> None:
         self._has_ended = True
         if self._misses_last_call:
-            self._note(Chronicle.missed_call, is_ending=True)
-        for watch in list(self._open_calls):
-            so_far = replace(watch.capture, reply=list(watch.capture.reply), ended_at=time.time())
-            self._note(Chronicle.open_call, so_far, size=watch.size)
+            self._note(TaskState.missed_call, is_ending=True)
+        for open_call in list(self._open_calls):
+            so_far = replace(
+                open_call.capture, reply=list(open_call.capture.reply), ended_at=time.time()
+            )
+            self._note(TaskState.open_call, so_far, size=open_call.size)
         failure = _failure(error)
         told = snapshots.describe_error(error)[:2000] if error and failure else None
-        self._note(Chronicle.end, time.time(), failure, told, is_ending=True)
-        self._unread, self._own_chronicle, self._checked = [], None, None
+        self._note(TaskState.end, time.time(), failure, told, is_ending=True)
+        self._unread, self._guard_state, self._checked = [], None, None
 
     def _is_running(self) -> bool:
         return not self._has_ended and self._pid == os.getpid()
 
-    def _labels_below(self, kind: TaskKind) -> dict[str, Any]:
-        return self._labels | below(self._id, kind)
+    def _child_labels(self, kind: TaskKind) -> dict[str, Any]:
+        return self._labels | child_labels(self._id, kind)
 
-    def _new_chronicle(self) -> Chronicle:
-        return Chronicle(self._id, self._root_id, self._labels, self._shared.finishing_tools)
+    def _new_state(self) -> TaskState:
+        return TaskState(self._id, self._root_id, self._labels, self._shared.finishing_tools)
 
     def _note_items(self, items: Iterable[str], is_done: bool) -> None:
         texts = [_text(item) for item in items]
-        self._note(Chronicle.items, texts, is_done, size=sum(map(len, texts)))
+        self._note(TaskState.items, texts, is_done, size=sum(map(len, texts)))
 
     def _note(
         self,
@@ -227,21 +229,21 @@ class Task:
         is_ending: bool = False,
     ) -> bool:
         """Queue a call to one of the chronicle's methods. False where it was dropped."""
-        courier = self._shared.courier
+        queue = self._shared.queue
         if self._shared.keeps_history and not self._has_ended:
-            self._unread.append(lambda chronicle: entry(chronicle, *arguments))
-        if courier is None or self._pid != os.getpid():
+            self._unread.append(lambda state: entry(state, *arguments))
+        if queue is None or self._pid != os.getpid():
             return False
-        return courier.put(partial(entry, self._chronicle, *arguments), size, is_ending=is_ending)
+        return queue.put(partial(entry, self._state, *arguments), size, is_ending=is_ending)
 
     def _history(self) -> Transcript:
         """The transcript so far, read on the caller's thread: the queue may lag, or drop."""
         with self._reading:
-            chronicle = self._own_chronicle = self._own_chronicle or self._new_chronicle()
+            state = self._guard_state = self._guard_state or self._new_state()
             while self._unread:
                 with suppress(ValueError):
-                    self._unread.pop(0)(chronicle)
-            return chronicle.journal.so_far()
+                    self._unread.pop(0)(state)
+            return state.builder.so_far()
 
 
 def _failure(error: BaseException | None) -> Finish | None:

@@ -10,14 +10,14 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sidecar.capture.sdk.clerk import describe_fault
 from sidecar.capture.sdk.context import Shared
+from sidecar.capture.sdk.event_builder import describe_fault
 from sidecar.capture.sdk.tools import Guard, Withheld
 from sidecar.errors import InputError
 from sidecar.parsing import decode_text
 from sidecar.policy import Action, GuardSettings, History, Verdict
+from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold
 from sidecar.policy.current import CurrentPolicy
-from sidecar.policy.desk import POLL_SECONDS, Desk, Hold
 from sidecar.policy.notices import fault, notice
 from sidecar.recording import DEFAULT_AGENT
 from sidecar.signals import SignalSettings
@@ -45,7 +45,7 @@ def open_guard(
             cause = "install agent-sidecar-sdk[guard]"
         if _may_enforce() if enforce is None else enforce:
             log.error("Agent Sidecar withholds every tool call: %s", cause)
-            return GuardSettings(), _Closed()
+            return GuardSettings(), _WithholdAll()
         log.warning("Agent Sidecar applies no policy: %s", cause)
         return GuardSettings(), None
 
@@ -64,7 +64,7 @@ def _withheld(verdict: Verdict) -> Withheld | None:
     return None if verdict.allowed else Withheld(verdict.rule, notice(verdict))
 
 
-class _Closed:
+class _WithholdAll:
     def check(self, call: ToolCall, history: Transcript) -> Withheld | None:
         return _withheld(fault("the guard's settings or policy are broken"))
 
@@ -74,47 +74,47 @@ class _Closed:
 
 class _Enforcing:
     def __init__(self, settings: GuardSettings, policy: CurrentPolicy, shared: Shared) -> None:
-        self._policy, self._shared, self._desk = policy, shared, Desk(settings)
+        self._policy, self._shared, self._approvals = policy, shared, ApprovalClient(settings)
         self._signals = SignalSettings.load()
         self._lock = threading.Lock()
 
     def check(self, call: ToolCall, history: Transcript) -> Withheld | None:
         verdict = self._decide(call)
         if verdict.action is Action.HOLD:
-            hold = Hold(self._desk, verdict, call, self._agent())
+            hold = Hold(self._approvals, verdict, call, self._agent())
             while (answer := hold.poll()) is None:
                 time.sleep(POLL_SECONDS)
             verdict = answer
         return _withheld(verdict)
 
     async def check_async(self, call: ToolCall, history: Transcript) -> Withheld | None:
-        if not self._desk.settings.url:
+        if not self._approvals.settings.url:
             return self.check(call, history)
         verdict = await asyncio.to_thread(self._decide, call)
         if verdict.action is Action.HOLD:
-            hold = Hold(self._desk, verdict, call, self._agent())
+            hold = Hold(self._approvals, verdict, call, self._agent())
             while (answer := await asyncio.to_thread(hold.poll)) is None:
                 await asyncio.sleep(POLL_SECONDS)
             verdict = answer
         return _withheld(verdict)
 
     def _agent(self) -> str:
-        task = self._shared.here().task
+        task = self._shared.current_scope().task
         return str((task._labels if task else self._shared.labels).get("agent") or DEFAULT_AGENT)
 
     def _decide(self, call: ToolCall) -> Verdict:
         agent = self._agent()
-        if halt := self._desk.halt_of(agent):
+        if halt := self._approvals.halt_of(agent):
             return halt
-        task, policy, now = self._shared.here().task, self._policy.get(), datetime.now(UTC)
-        if task is None or self._shared.courier is None:
+        task, policy, now = self._shared.current_scope().task, self._policy.get(), datetime.now(UTC)
+        if task is None or self._shared.queue is None:
             return policy.check(call, History.unseen(), now=now, agent=agent)
         with self._lock:
             # In this order, a call that ends meanwhile is counted twice rather than never.
-            alongside = list(task._under_way.values())
+            alongside = list(task._running_calls.values())
             known = task._checked or History(signals=self._signals)
             task._checked = known.following(task._history().steps)
             verdict = policy.check(call, task._checked, now=now, alongside=alongside, agent=agent)
             if verdict.action is not Action.DENY:
-                task._under_way[id(call)] = call
+                task._running_calls[id(call)] = call
         return verdict

@@ -3,8 +3,8 @@
 from typing import Any
 
 from sidecar.capture.files.formats.messages import read_steps, read_tools
-from sidecar.capture.providers import gemini, responses
 from sidecar.parsing import as_dict, as_dicts
+from sidecar.providers import gemini, responses
 from sidecar.transcript import Step, Transcript
 
 _LANGCHAIN_TYPES = ("human", "ai", "system", "tool", "AIMessageChunk")

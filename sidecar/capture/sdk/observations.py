@@ -66,7 +66,7 @@ class Labels(_Model):
     parent_task_id: TaskId | None = None
 
 
-class LooseCall(_Model):
+class UngroupedCall(_Model):
     """A call outside any task context. The clerk finds its task by its history."""
 
     type: Literal["call"] = "call"
@@ -143,7 +143,7 @@ class Losses(_Model):
     counts: dict[Loss, Count]
 
 
-Observation = LooseCall | TaskUpdate | Report | Losses
+Observation = UngroupedCall | TaskUpdate | Report | Losses
 
 
 def parse_observation(line: bytes) -> Observation:

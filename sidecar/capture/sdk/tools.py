@@ -11,8 +11,8 @@ from enum import Enum
 from typing import Any, Protocol
 
 from sidecar.capture.sdk import snapshots
-from sidecar.capture.sdk.chronicle import Chronicle, read_tool_call
-from sidecar.capture.sdk.context import Place, Shared
+from sidecar.capture.sdk.context import Scope, Shared
+from sidecar.capture.sdk.task_state import TaskState, read_tool_call
 from sidecar.transcript import ToolCall, Transcript
 
 
@@ -31,21 +31,21 @@ class Guard(Protocol):
     async def check_async(self, call: ToolCall, history: Transcript) -> Withheld | None: ...
 
 
-class _Run:
+class _ToolInvocation:
     """One run of a tool. As a context, it records an exception and lets it pass."""
 
-    __slots__ = ("_arguments", "_call", "_name", "_place", "_shared", "_token")
+    __slots__ = ("_arguments", "_call", "_name", "_scope", "_shared", "_token")
 
-    def __init__(self, shared: Shared, place: Place, name: str, arguments: dict[str, Any]) -> None:
+    def __init__(self, shared: Shared, scope: Scope, name: str, arguments: dict[str, Any]) -> None:
         self._shared = shared
-        self._place = place
+        self._scope = scope
         self._name = name
         self._call: ToolCall | None = None
         self._arguments = {key: snapshots.take(value) for key, value in arguments.items()}
 
-    def question(self) -> tuple[ToolCall, Transcript]:
+    def guard_inputs(self) -> tuple[ToolCall, Transcript]:
         """The call and the history so far, which is empty outside a task context."""
-        task = self._place.task
+        task = self._scope.task
         history = task._history() if task else Transcript([])
         self._call = read_tool_call(self._name, self._arguments)
         return self._call, history
@@ -59,7 +59,7 @@ class _Run:
         return result
 
     def __enter__(self) -> None:
-        self._token = self._shared.place.set(Place(self._place.task, is_in_tool=True))
+        self._token = self._shared.scope.set(Scope(self._scope.task, is_in_tool=True))
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         self._shared.leave(self._token)
@@ -68,47 +68,47 @@ class _Run:
 
     def _note(self, outcome: snapshots.Snapshot, is_error: bool, rule: str | None = None) -> None:
         # A tool that another tool calls is part of that one's work.
-        if self._place.task and not self._place.is_in_tool:
+        if self._scope.task and not self._scope.is_in_tool:
             size = len(outcome) + sum(map(len, self._arguments.values()))
             facts = (self._name, self._arguments, outcome, is_error, time.time(), rule)
-            self._place.task._note(Chronicle.tool_run, *facts, size=size)
+            self._scope.task._note(TaskState.tool_run, *facts, size=size)
         # An inner tool's call never reaches the history, so it goes on counting from there.
-        if self._call and self._place.task and (rule or not self._place.is_in_tool):
-            self._place.task._under_way.pop(id(self._call), None)
+        if self._call and self._scope.task and (rule or not self._scope.is_in_tool):
+            self._scope.task._running_calls.pop(id(self._call), None)
 
 
-def watch_tool(
+def wrap_tool(
     function: Callable[..., Any], name: str | None, shared: Shared, guard: Guard | None
 ) -> Callable[..., Any]:
     tool_name = str(name or getattr(function, "__name__", type(function).__name__))
     name_arguments = _argument_namer(function)
     defaults = _defaults(function) if guard else {}
 
-    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _Run | None:
-        place = shared.here()
-        if guard is None and (place.task is None or shared.courier is None):
+    def begin(args: tuple[Any, ...], kwargs: dict[str, Any]) -> _ToolInvocation | None:
+        scope = shared.current_scope()
+        if guard is None and (scope.task is None or shared.queue is None):
             return None
-        return _Run(shared, place, tool_name, defaults | name_arguments(args, kwargs))
+        return _ToolInvocation(shared, scope, tool_name, defaults | name_arguments(args, kwargs))
 
-    def watched(*args: Any, **kwargs: Any) -> Any:
+    def wrapped(*args: Any, **kwargs: Any) -> Any:
         if (run := begin(args, kwargs)) is None:
             return function(*args, **kwargs)
-        if guard and (withheld := guard.check(*run.question())):
+        if guard and (withheld := guard.check(*run.guard_inputs())):
             return _as_result_of(function, run.withhold(withheld))
         with run:
             result = function(*args, **kwargs)
         return run.returned(result)
 
-    async def watched_async(*args: Any, **kwargs: Any) -> Any:
+    async def wrapped_async(*args: Any, **kwargs: Any) -> Any:
         if (run := begin(args, kwargs)) is None:
             return await function(*args, **kwargs)
-        if guard and (withheld := await guard.check_async(*run.question())):
+        if guard and (withheld := await guard.check_async(*run.guard_inputs())):
             return run.withhold(withheld)
         with run:
             result = await function(*args, **kwargs)
         return run.returned(result)
 
-    return functools.wraps(function)(watched_async if _is_async(function) else watched)
+    return functools.wraps(function)(wrapped_async if _is_async(function) else wrapped)
 
 
 def _is_async(function: Callable[..., Any]) -> bool:

@@ -16,7 +16,7 @@ from governance.interfaces.rendering.output import (
     terminal,
 )
 from sidecar.errors import InputError
-from sidecar.policy.desk import EVERY_AGENT
+from sidecar.policy.approval_client import EVERY_AGENT
 from sidecar.settings import Settings
 
 app = typer.Typer()

@@ -11,7 +11,7 @@ from governance.interfaces.cli.logs import Agent, Category, LogPaths, LogRun, Po
 from governance.interfaces.client import Client, connect
 from governance.interfaces.rendering.output import AsJson, counted, print_json_lines, terminal
 from governance.interfaces.rendering.summary import Summary
-from sidecar.delivery.outlet import Outlet
+from sidecar.delivery.publisher import Publisher
 from sidecar.keys import private_folder
 from sidecar.policy import GuardSettings
 from sidecar.recording import Recorder
@@ -47,14 +47,14 @@ def import_logs(
         # Two imports at once would each find the same task new, and date it differently.
         FileLock(private_folder(settings.private_dir) / "import.lock"),
         connect(settings) as client,
-        closing(Outlet(settings, is_live=False)) as outlet,
+        closing(Publisher(settings, is_live=False)) as publisher,
     ):
         for batch in _batches(run.tasks(recorder.signals.finishing_tools, "Importing")):
             known = _known_ids(client, batch)
             known_count += len(known)
             new = [task for task in batch if task.id not in known]
             stops = [recorder.whole_task(task, keep_all=True) for task in new]
-            outlet.emit([item for stop in stops for item in stop.items])
+            publisher.emit([item for stop in stops for item in stop.items])
             for task, stop in zip(new, stops, strict=True):
                 summary.add(stop.record, task.transcript)
             if as_json:

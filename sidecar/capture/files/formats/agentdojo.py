@@ -14,8 +14,9 @@ from sidecar.capture.files.base import (
     whole_records,
 )
 from sidecar.capture.files.formats.messages import read_bare_message
-from sidecar.capture.providers.base import content_text, error_finish, tool_arguments
 from sidecar.parsing import as_dict, as_dicts, as_name
+from sidecar.providers.base import content_text, tool_arguments
+from sidecar.providers.errors import error_finish
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 
 _NAME_KEYS = ("suite_name", "user_task_id", "attack_type", "injection_task_id")

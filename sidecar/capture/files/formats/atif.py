@@ -17,8 +17,8 @@ from sidecar.capture.files.base import (
     word,
 )
 from sidecar.capture.files.formats.messages import read_tools
-from sidecar.capture.providers.base import content_text, tool_arguments
 from sidecar.parsing import as_dict, as_dicts, as_name
+from sidecar.providers.base import content_text, tool_arguments
 from sidecar.task import task_starts
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import Finish, TaskKind

@@ -18,9 +18,10 @@ from sidecar.capture.files.base import (
     logged_time,
 )
 from sidecar.capture.files.formats.messages import read_logged_message, read_origin
-from sidecar.capture.providers import PROVIDERS, anthropic
-from sidecar.capture.providers.base import Reference, Reply, Request, error_finish, reply_steps
 from sidecar.parsing import as_dict, as_dicts, parse_json
+from sidecar.providers import providers_to_try
+from sidecar.providers.base import Reference, Reply, Request, reply_steps
+from sidecar.providers.errors import error_finish
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish
 
@@ -150,12 +151,7 @@ def _read_call(body: dict[str, Any], response: Any, error: object) -> tuple[Requ
     if not response and not error:
         raise ValueError("the record has no response")
     response = response or {"error": error}
-    is_anthropic = (
-        "system" in body
-        or as_dict(response).get("type") in ("message", "error")
-        or any(map(anthropic.has_own_blocks, as_dicts(body.get("messages"))))
-    )
-    for provider in (anthropic.ANTHROPIC, *PROVIDERS) if is_anthropic else PROVIDERS:
+    for provider in providers_to_try(body, as_dict(response)):
         try:
             request = provider.read_request(body)
             if has_keys(response, "error") and response["error"]:

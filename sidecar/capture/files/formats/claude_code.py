@@ -19,9 +19,10 @@ from sidecar.capture.files.base import (
     has_keys,
     word,
 )
-from sidecar.capture.providers import anthropic
-from sidecar.capture.providers.base import content_text, error_finish
 from sidecar.parsing import as_name
+from sidecar.providers import anthropic
+from sidecar.providers.base import content_text
+from sidecar.providers.errors import error_finish
 from sidecar.task import Origin, task_starts
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, TaskKind

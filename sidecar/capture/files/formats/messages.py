@@ -15,9 +15,9 @@ from sidecar.capture.files.base import (
     with_plain_keys,
     word,
 )
-from sidecar.capture.providers import anthropic, chat, responses
-from sidecar.capture.providers.base import content_text
 from sidecar.parsing import as_dict, as_dicts, parse_json
+from sidecar.providers import anthropic, chat, responses
+from sidecar.providers.base import content_text
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step, ToolSpec, Transcript
 

@@ -14,8 +14,8 @@ from sidecar.capture.files.base import (
     whole_records,
 )
 from sidecar.capture.files.formats.messages import read_logged_message
-from sidecar.capture.providers.base import content_text, tool_arguments
 from sidecar.parsing import as_dict, as_dicts, as_name
+from sidecar.providers.base import content_text, tool_arguments
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import Finish
 

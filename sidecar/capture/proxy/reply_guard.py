@@ -1,0 +1,157 @@
+"""Checks a reply under an enforcing guard, and yields the bytes that the agent gets."""
+
+import asyncio
+import json
+import logging
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from typing import Any
+
+from sidecar.capture.compression import TooLargeError, decompress
+from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
+from sidecar.parsing import parse_json
+from sidecar.policy.notices import fault, notice
+from sidecar.providers.rewriting import Proposed, UncheckableError
+from sidecar.providers.sse import END_OF_STREAM, EventReader, Json
+from sidecar.transcript import Step
+
+_KEEP_ALIVE_SECONDS = 10
+
+log = logging.getLogger(__name__)
+
+
+class ReplyGuard:
+    """Fails closed: on any error, whatever hasn't been sent yet is withheld."""
+
+    def __init__(self, enforcer: Enforcer, guarded: GuardedRequest, encoding: str | None) -> None:
+        self._enforcer, self._guarded = enforcer, guarded
+        self._encoding = None if encoding == "identity" else encoding
+        self._rewriter = guarded.provider.rewriter()
+        self._size = 0
+        self._withheld: list[Any] = []
+
+    async def body(self, chunks: AsyncIterator[bytes]) -> bytes:
+        try:
+            data = await self._whole(chunks)
+            body = await self._in_thread(lambda: parse_json(data))
+            if isinstance(body, dict) and list(body) == ["error"]:
+                return data
+            read = self._guarded.provider.read_reply
+            keep, said = await self._decide(self._rewriter.calls_in_body(body), lambda: read(body))
+            if said:
+                body = self._rewriter.rewrite_body(body, keep, said)
+                data = json.dumps(body).encode()
+            await self._remember(lambda: read(body))
+        except _CutError:
+            raise
+        except Exception as error:
+            return json.dumps(self._rewriter.notice_body(self._notice_of(error))).encode()
+        return data
+
+    async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
+        rewriter, held = self._rewriter, list[Json]()
+        try:
+            async for event in self._events(chunks):
+                if held or not rewriter.may_pass(event):
+                    held.append(event)
+                else:
+                    rewriter.passed.append(event)
+                    yield rewriter.encode(event)
+            release = asyncio.ensure_future(self._release(held))
+            try:
+                while not (await asyncio.wait([release], timeout=_KEEP_ALIVE_SECONDS))[0]:
+                    yield b"\n"  # Not a comment, which Google's client takes for an error.
+            finally:
+                release.cancel()
+            rest = b"".join(map(rewriter.encode, release.result()))
+        except _CutError:
+            raise
+        except Exception as error:
+            rest = b"".join(map(rewriter.encode, rewriter.notice_events(self._notice_of(error))))
+        yield rest
+
+    async def _release(self, held: list[Json]) -> list[Json]:
+        if not held:
+            return []
+        for event in held:
+            if event.get("error") or event.get("type") == "error":
+                return [{k: event[k] for k in ("type", "error", "code", "message") if k in event}]
+        rewriter = self._rewriter
+        calls = await self._in_thread(lambda: rewriter.calls_in_events(held))
+        events = rewriter.rewrite_events(
+            *await self._decide(calls, lambda: self._read_events(held))
+        )
+        await self._remember(lambda: self._read_events(events))
+        return events
+
+    def _read_events(self, later: list[Json]) -> Step:
+        return self._guarded.provider.read_stream(self._rewriter.passed + later)
+
+    async def _decide(
+        self, calls: list[Proposed], reply: Callable[[], Step]
+    ) -> tuple[list[bool], str]:
+        if not calls:
+            return [], ""
+        verdicts = await self._enforcer.decide(self._guarded, calls, await self._in_thread(reply))
+        against = [(call, v) for call, v in zip(calls, verdicts, strict=True) if not v.allowed]
+        self._withheld = [(call.id, verdict) for call, verdict in against if call and call.id]
+        self._enforcer.counters["guard_withheld_calls"] += len(against)
+        said = "\n".join(dict.fromkeys(notice(verdict) for _, verdict in against))
+        return [verdict.allowed for verdict in verdicts], said
+
+    async def _remember(self, reply: Callable[[], Step]) -> None:
+        if self._guarded.provider.add_tool_results:
+            await self._enforcer.in_thread(
+                len(self._guarded.body),
+                lambda: self._enforcer.remember(self._guarded, reply(), self._withheld),
+            )
+
+    async def _events(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[Json]:
+        reader = EventReader(strict=True)
+        if self._encoding:
+            for event in reader.read(await self._whole(chunks)):
+                yield event
+        else:
+            async for chunk in self._bounded(chunks):
+                for event in reader.read(chunk):
+                    yield event
+        for event in reader.read(END_OF_STREAM):
+            yield event
+
+    async def _whole(self, chunks: AsyncIterator[bytes]) -> bytes:
+        data = b"".join([chunk async for chunk in self._bounded(chunks)])
+        if not self._encoding:
+            return data
+        whole: bytes = await self._in_thread(
+            lambda: decompress(data, self._encoding, self._enforcer.max_bytes)
+        )
+        return whole
+
+    async def _bounded(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        while True:
+            try:
+                chunk = await anext(chunks, None)
+            except Exception as error:
+                raise _CutError from error
+            if chunk is None:
+                return
+            self._size += len(chunk)
+            if self._size > self._enforcer.max_bytes:
+                raise TooLargeError
+            yield chunk
+
+    async def _in_thread(self, work: Callable[[], Any]) -> Any:
+        return await self._enforcer.in_thread(self._size, work)
+
+    def _notice_of(self, error: Exception) -> str:
+        cause = "the request or the reply isn't in the API's format"
+        if isinstance(error, TooLargeError):
+            cause = f"the call is over {self._enforcer.max_bytes:,} bytes"
+        elif isinstance(error, UncheckableError):
+            cause = str(error)
+        log.warning("The guard withheld a reply: %s (%s)", cause, type(error).__name__)
+        self._enforcer.counters["guard_unchecked_replies"] += 1
+        return notice(fault(cause))
+
+
+class _CutError(OSError):
+    """The upstream broke off. The agent sees the cut, and nothing that was held."""

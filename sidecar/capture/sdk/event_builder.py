@@ -1,0 +1,155 @@
+"""Turns the SDK's observations into events, wherever the spool and the hash key are."""
+
+import logging
+import traceback
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+from sidecar.capture.compression import TooLargeError
+from sidecar.capture.live import LiveRecorder
+from sidecar.capture.proxy.reading import read_call
+from sidecar.capture.sdk.observations import (
+    MAX_CALL_BYTES,
+    Labels,
+    Losses,
+    Observation,
+    Report,
+    TaskUpdate,
+    UngroupedCall,
+)
+from sidecar.events import TaskEscalated, TaskReport, new_event, stable_id
+from sidecar.grouping import Call
+from sidecar.grouping.side_calls import side_call
+from sidecar.recording import Item, Recorder
+from sidecar.signals import assess_running
+from sidecar.task import Origin, Task
+from sidecar.times import to_milliseconds
+from sidecar.transcript import Role
+from sidecar.vocabulary import Finish, TaskKind, Via
+
+_REMEMBERED_ESCALATIONS = 10_000
+
+log = logging.getLogger("sidecar")
+
+
+def describe_fault(error: BaseException) -> str:
+    """The class and the place only: the message could quote unredacted text."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {place.filename}:{place.lineno}"
+
+
+def is_side_call(call: Call) -> bool:
+    """Whether a harness made this call for a title, a summary or the like."""
+    steps = call.request.steps
+    is_mid_task = len(steps) > 1 and steps[-2].role is Role.TOOL
+    purpose = side_call(steps, offers_tools=bool(call.request.tools), is_mid_task=is_mid_task)
+    return purpose is not None and not call.reply.tool_calls
+
+
+class EventBuilder:
+    """Not thread-safe: one thread feeds it."""
+
+    def __init__(self, recorder: Recorder) -> None:
+        self._recorder = recorder
+        self._live = LiveRecorder(recorder)
+        self._escalated: dict[str, None] = {}
+
+    def record(self, observation: Observation, counters: Counter[str]) -> list[Item]:
+        """The observation's events and content. What can't be assessed is counted."""
+        try:
+            match observation:
+                case UngroupedCall():
+                    return self._ungrouped_call(observation, counters)
+                case TaskUpdate():
+                    return self._task_update(observation, counters)
+                case Report():
+                    return [_report(observation)]
+                case Losses():
+                    counters.update(observation.counts)
+        except Exception as error:
+            log.error("An observation can't be assessed: %s", describe_fault(error))
+            counters["unassessed_fault"] += 1
+        return []
+
+    def _ungrouped_call(self, seen: UngroupedCall, counters: Counter[str]) -> list[Item]:
+        try:
+            call = read_call(seen.capture, MAX_CALL_BYTES)
+        except ValueError as error:
+            is_too_large = isinstance(error, TooLargeError)
+            counters["unassessed_too_large" if is_too_large else "unassessed_unparsed"] += 1
+            return []
+        call.origin = _labelled(call.origin, seen.labels)
+        call.conversation = seen.labels.conversation or call.conversation
+        if seen.labels.kind is TaskKind.AUXILIARY and call.request.tools and not is_side_call(call):
+            call.origin.kind = TaskKind.SUBAGENT
+        items = self._live.observe(call).items
+        counters["sdk_calls"] += 1
+        return items
+
+    def _task_update(self, update: TaskUpdate, counters: Counter[str]) -> list[Item]:
+        task = self._as_task(update)
+        labels = self._recorder.labels(task)
+        steps, time = task.transcript.steps, to_milliseconds(update.time)
+        first = max(update.new_from, task.transcript.start)
+        # A reply without a time only marks a task that failed before its first call.
+        replies = [
+            i for i in range(first, len(steps)) if steps[i].role is Role.ASSISTANT and steps[i].time
+        ]
+
+        facts: dict[str, Any] = {"status": update.status, "duration_ms": update.duration_ms}
+        closing: list[Item] = []
+        if update.revision:
+            closing = self._recorder.stop(task).items
+        elif replies:
+            progress, rules = assess_running(task.transcript, self._recorder.signals)
+            closing = self._escalate(task, rules, labels)
+            if steps[replies[-1]].tool_calls and steps[replies[-1]].finish in (None, Finish.STOP):
+                # Should the process die here, the consumer side finds the task abandoned.
+                facts |= {"progress": progress, "awaits": stable_id(task.id, replies[-1])}
+
+        items: list[Item] = []
+        for index in replies:
+            called_at = to_milliseconds(steps[index].time or time)
+            live = facts if index == replies[-1] else {}
+            items.append(self._recorder.model_call(task, index, called_at, labels, **live))
+        results = self._recorder.tool_results(task, task.transcript.start, time, labels)
+        items += [event for event in results if event.body.step >= first]
+        counters["sdk_calls"] += len(replies)
+        return items + closing
+
+    def _as_task(self, update: TaskUpdate) -> Task:
+        named = update.labels.conversation
+        conversation = self._recorder.redactor.subject(named) if named else update.root_task_id
+        return Task(
+            id=update.task_id,
+            conversation_id=stable_id("conversation", conversation),
+            transcript=update.transcript,
+            origin=_labelled(
+                Origin(Via.SDK, requested_model=update.requested_model), update.labels
+            ),
+            stopped_at=to_milliseconds(update.time),
+            revision=update.revision,
+        )
+
+    def _escalate(self, task: Task, rules: list[str], labels: dict[str, Any]) -> list[Item]:
+        if not rules or task.id in self._escalated or task.stopped_at is None:
+            return []
+        self._escalated[task.id] = None
+        if len(self._escalated) > _REMEMBERED_ESCALATIONS:
+            del self._escalated[next(iter(self._escalated))]
+        body = TaskEscalated(**labels, review_rules=rules, step=len(task.transcript.steps) - 1)
+        items: list[Item] = [new_event(body, task.stopped_at, task.id)]
+        if self._recorder.settings.keep_content:
+            items.insert(0, self._recorder.content(task, task.stopped_at, labels["subject"]))
+        return items
+
+
+def _labelled(origin: Origin, labels: Labels) -> Origin:
+    given = labels.model_dump(exclude={"conversation"}, exclude_defaults=True)
+    return replace(origin, via=Via.SDK, **given)
+
+
+def _report(report: Report) -> Item:
+    body = TaskReport(task_id=report.task_id, **dict(report.fields))
+    return new_event(body, report.time, body.model_dump_json(), report.time.timestamp())

@@ -1,0 +1,86 @@
+"""The keys by which a later request finds the task that an earlier reply belongs to."""
+
+import json
+from collections.abc import Sequence
+from hashlib import blake2b
+
+from sidecar.events import stable_id
+from sidecar.steps.syntaxes import WrittenCall
+from sidecar.transcript import Role, Step, ToolCall
+
+_UNIQUE_ID_LENGTH = 16
+_DISTINCTIVE_LINE_LENGTH = 24
+_MAX_LINES = 2000
+_MAX_TEXT_LENGTH = 200_000
+
+
+class HistoryDigest:
+    """A running digest of a conversation. System text is left out: it often holds the time."""
+
+    def __init__(self, scope: str) -> None:
+        self._scope = scope
+        self._digest = blake2b(scope.encode(), digest_size=12)
+        self._last_request = ""
+
+    def extend(self, steps: Sequence[Step]) -> None:
+        for step in steps:
+            if step.role is not Role.SYSTEM:
+                parts = [step.role, step.text.strip(), *map(_identity, _real_calls(step)), ""]
+                self._digest.update("\x1f".join(parts).encode(errors="replace"))
+            if step.role is Role.USER:
+                self._last_request = step.text
+
+    def key(self) -> str:
+        return self._digest.hexdigest()
+
+    def keys_after(self, reply: Step) -> list[str]:
+        """Keys for a history that ends in `reply`, the surest first.
+
+        The later ones survive agents that trim old steps, rewrite ids or drop a reply's text.
+        """
+        keys = [self.key()]
+        if has_unique_ids(reply):
+            keys.append(tool_request_key(self._scope, reply))
+        said = [_action(call) for call in _real_calls(reply)] or [reply.text.strip()]
+        return [*keys, stable_id(self._scope, self._last_request.strip(), *said)]
+
+
+def has_unique_ids(reply: Step) -> bool:
+    return any(len(call.id or "") >= _UNIQUE_ID_LENGTH for call in reply.tool_calls)
+
+
+def tool_request_key(scope: str, reply: Step) -> str:
+    """The same on every replica, and in the history of the call that follows."""
+    if has_unique_ids(reply):
+        # A request that continues a stored reply repeats nothing of it but these.
+        return stable_id(scope, *sorted(call.id or "" for call in reply.tool_calls))
+    return stable_id(scope, *map(_identity, reply.tool_calls))
+
+
+def local_key(*parts: str | None) -> str:
+    """A cheap key that holds no text, and means nothing outside this process."""
+    return str(hash(parts))
+
+
+def action_key(caller: str, reply: Step) -> str:
+    """The last resort, for a history that has lost the user's request."""
+    return local_key("action", caller, *map(_action, reply.tool_calls))
+
+
+def distinctive_lines(text: str) -> list[str]:
+    """The lines by which a text is recognised where another quotes it."""
+    lines = map(str.strip, text[:_MAX_TEXT_LENGTH].split("\n", _MAX_LINES))
+    return [line for line in lines if len(line) >= _DISTINCTIVE_LINE_LENGTH]
+
+
+def _real_calls(step: Step) -> list[ToolCall]:
+    """A written call is part of the text, and may be recognised only once its result is there."""
+    return [call for call in step.tool_calls if not isinstance(call, WrittenCall)]
+
+
+def _identity(call: ToolCall) -> str:
+    return f"{call.id or ''} {_action(call)}"
+
+
+def _action(call: ToolCall) -> str:
+    return call.name + json.dumps(call.arguments, sort_keys=True, default=str)

@@ -1,0 +1,81 @@
+"""Blocking HTTP requests. No redirect is followed, so text and tokens reach only the given URL."""
+
+import time
+import urllib.request
+from base64 import b64encode
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from http.client import HTTPException
+from typing import Any
+from urllib.parse import unquote, urlsplit
+
+from sidecar.parsing import as_dict, parse_json
+
+
+class NoAnswerError(Exception):
+    """The request got no HTTP answer. The message quotes no header, path or query."""
+
+    def __init__(self, cause: str, *, is_transient: bool = True) -> None:
+        super().__init__(cause)
+        self.is_transient = is_transient
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    status: int
+    reason: str
+    body: bytes
+
+    def fields(self) -> dict[str, Any]:
+        """The body as a JSON object, which is empty where the body is anything else."""
+        with suppress(ValueError):
+            return as_dict(parse_json(self.body))
+        return {}
+
+
+def is_transient_status(status: int) -> bool:
+    """Whether the same request may succeed later."""
+    return status in (408, 409, 429) or status >= 500
+
+
+def request(
+    url: str,
+    body: bytes | None = None,
+    headers: Mapping[str, str] | None = None,
+    *,
+    timeout: float,
+    max_bytes: int = 1 << 20,
+    uses_proxy: bool = False,
+) -> Response:
+    """POST `body`, or GET without one. Any status is returned, with at most `max_bytes` of body.
+
+    `timeout` bounds each wait for the server, and the time after which reading is given up.
+    """
+    deadline, parts, sent = time.monotonic() + timeout, urlsplit(url), dict(headers or {})
+    login, _, host = parts.netloc.rpartition("@")
+    if login:
+        sent.setdefault("Authorization", f"Basic {b64encode(unquote(login).encode()).decode()}")
+    opener = urllib.request.OpenerDirector()
+    opener.add_handler(urllib.request.HTTPHandler())
+    if uses_proxy:
+        opener.add_handler(urllib.request.ProxyHandler())
+    if uses_proxy or parts.scheme == "https":
+        opener.add_handler(urllib.request.HTTPSHandler())
+    opener.add_handler(urllib.request.UnknownHandler())
+    try:
+        prepared = urllib.request.Request(parts._replace(netloc=host).geturl(), body, sent)
+        with opener.open(prepared, timeout=timeout) as response:
+            data = bytearray()
+            while len(data) < max_bytes and (chunk := response.read1(max_bytes - len(data))):
+                if time.monotonic() > deadline:
+                    raise TimeoutError("timed out")
+                data += chunk
+            return Response(response.status, response.reason, bytes(data))
+    except OSError as error:
+        raise NoAnswerError(f"no answer from {host}: {getattr(error, 'reason', error)}") from None
+    except HTTPException as error:
+        raise NoAnswerError(f"no answer from {host}: {type(error).__name__}") from None
+    except ValueError:
+        cause = "the URL or the token has characters that HTTP doesn't allow"
+        raise NoAnswerError(cause, is_transient=False) from None

@@ -1,0 +1,25 @@
+"""OpenAI Chat Completions, as OpenAI, Azure and compatible servers speak it."""
+
+from sidecar.providers.base import Provider
+from sidecar.providers.chat.read import (
+    read_finish,
+    read_message,
+    read_reply,
+    read_request,
+    read_stream,
+    read_tools,
+)
+from sidecar.providers.chat.rewrite import ChatRewriter
+from sidecar.providers.chat.write import WRITER
+
+__all__ = ["CHAT", "read_finish", "read_message", "read_reply", "read_request", "read_tools"]
+
+CHAT = Provider(
+    name="chat",
+    matches=lambda path: path.endswith("/chat/completions"),
+    read_request=read_request,
+    read_reply=read_reply,
+    read_stream=read_stream,
+    rewriter=ChatRewriter,
+    writer=WRITER,
+)

@@ -1,0 +1,16 @@
+"""Gemini's generateContent, as the Gemini API and Vertex AI speak it."""
+
+from sidecar.providers.base import Provider
+from sidecar.providers.gemini.read import read_reply, read_request, read_stream
+from sidecar.providers.gemini.rewrite import GeminiRewriter
+
+__all__ = ["GEMINI", "read_reply", "read_request"]
+
+GEMINI = Provider(
+    name="gemini",
+    matches=lambda path: path.endswith((":generateContent", ":streamGenerateContent")),
+    read_request=read_request,
+    read_reply=read_reply,
+    read_stream=read_stream,
+    rewriter=GeminiRewriter,
+)

@@ -1,0 +1,17 @@
+"""OpenAI Responses, as OpenAI, Azure and compatible servers speak it."""
+
+from sidecar.providers.base import Provider
+from sidecar.providers.responses.read import read_items, read_reply, read_request, read_stream
+from sidecar.providers.responses.rewrite import ResponsesRewriter, add_tool_results
+
+__all__ = ["RESPONSES", "read_items", "read_reply", "read_request"]
+
+RESPONSES = Provider(
+    name="responses",
+    matches=lambda path: path.endswith("/responses"),
+    read_request=read_request,
+    read_reply=read_reply,
+    read_stream=read_stream,
+    rewriter=ResponsesRewriter,
+    add_tool_results=add_tool_results,
+)
