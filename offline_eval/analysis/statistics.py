@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 
+import mpmath
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
-from scipy.special import stdtr, stdtrit
 
 from offline_eval.analysis.schemas import Comparison, Interval
 
@@ -17,6 +18,27 @@ _TINY = 1e-12
 Vector = NDArray[np.float64]
 
 
+def two_sided_p(t: float, degrees: float) -> float:
+    """The chance that Student's t lies further from zero than this."""
+    # Below about 1e-300 a float is zero anyway, and mpmath's series can take minutes to say so.
+    if degrees / 2 * math.log1p(t * t / degrees) > 690:
+        return 0.0
+    with mpmath.workdps(30):
+        x = degrees / (degrees + mpmath.mpf(t) ** 2)
+        return float(mpmath.betainc(degrees / 2, 0.5, 0, x, regularized=True))
+
+
+@lru_cache(maxsize=1024)
+def critical_t(degrees: float) -> float:
+    """The t whose two-sided p is ALPHA, for one degree of freedom or more."""
+
+    def excess(t: float) -> float:
+        return math.log(two_sided_p(float(t), degrees) / ALPHA)
+
+    # It lies between the normal distribution's 1.96 and the 12.71 of one degree.
+    return float(mpmath.findroot(excess, (1.9, 13), solver="anderson", tol=1e-14))
+
+
 class _Sample:
     """With equal weights, these are the textbook mean, its variance and n - 1 degrees."""
 
@@ -25,7 +47,7 @@ class _Sample:
         self.shares = given / given.sum()
         self.size = float(1 / (self.shares**2).sum())
         self.degrees = max(self.size - 1, 1)
-        self.t = float(stdtrit(self.degrees, 1 - ALPHA / 2))
+        self.t = critical_t(self.degrees)
 
     def mean(self, values: Vector) -> float:
         # Shares don't add up to exactly one, and a mean of ones should be one.
@@ -70,7 +92,7 @@ def compare(
     result.difference_interval = (gap - half, gap + half)
     result.deviation = error * math.sqrt(len(x))
     if error > _TINY:
-        result.p_value = float(2 * stdtr(sample.degrees, -abs(gap) / error))
+        result.p_value = two_sided_p(gap / error, sample.degrees)
     else:
         result.p_value = 0 if abs(gap) > _TINY else 1
     result.relative_decline_interval = _fieller(sample, x, y)

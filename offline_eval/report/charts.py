@@ -1,8 +1,11 @@
 """Curves by context length and by turn, as inline SVG."""
 
-import io
-import warnings
-from itertools import cycle, groupby
+import math
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from jinja2 import Template
 
 from offline_eval.analysis.schemas import Curve, Point, Simulation
 from offline_eval.scoring.metrics import title_of
@@ -10,8 +13,28 @@ from sidecar.text import one_line
 
 # Distinct with any colour vision, and the markers tell them apart in print.
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#555555")
-_MARKERS = "osD^v"
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "sidecar", "text.parse_math": False}
+_MARKERS = (
+    "M-4 0a4 4 0 1 0 8 0a4 4 0 1 0-8 0",
+    "M-3.5-3.5h7v7h-7z",
+    "M0-5l5 5-5 5-5-5z",
+    "M0-5l5 9h-10z",
+    "M0 5l5-9h-10z",
+)
+# In the SVG's own units.
+_WIDTH, _LEFT, _RIGHT = 520, 50, 510
+_TOP, _BOTTOM, _MARGIN = 10, 240, 30
+_LEGEND_TOP, _LEGEND_ROW, _LETTER = 308, 20, 7.5
+
+
+@dataclass(frozen=True)
+class _Series:
+    name: str
+    colour: str
+    marker: str
+    points: list[tuple[float, float, float, float]]
+    """x, and then the y of the mean and of each end of its interval."""
+    legend_x: float
+    legend_y: float
 
 
 def charts(curves: list[Curve]) -> list[tuple[str, str]]:
@@ -33,39 +56,43 @@ def failure_chart(simulation: Simulation, names: list[str]) -> str | None:
 
 
 def _draw(curves: list[Curve], axis: str = "tokens of padding") -> str:
-    import matplotlib
-    from matplotlib.figure import Figure
-
     lengths = sorted({point.tokens for curve in curves for point in curve.points})
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():  # type: ignore[arg-type]
-        # The browser draws the text, so a glyph that our font lacks doesn't matter.
-        warnings.simplefilter("ignore")
-        figure = Figure(figsize=(5.2, 3.2))
-        axes = figure.add_axes((0.11, 0.16, 0.86, 0.8))
-        styles = zip(curves, cycle(_COLOURS), cycle(_MARKERS), strict=False)
-        for index, (curve, colour, marker) in enumerate(styles):
-            shift = (index - (len(curves) - 1) / 2) * min(0.025, 0.2 / len(curves))
-            x = [lengths.index(point.tokens) + shift for point in curve.points]
-            y = [100 * point.mean for point in curve.points]
-            ends = [point.interval or (point.mean, point.mean) for point in curve.points]
-            low, high = ([100 * end[side] for end in ends] for side in (0, 1))
-            axes.vlines(x, low, high, colour, alpha=0.45)
-            axes.plot(x, y, color=colour, marker=marker, ms=5, label=f" {one_line(curve.name, 40)}")
-        ticks = range(0, len(lengths), 1 + len(lengths) // 13)
-        axes.set_xticks(ticks, [f"{lengths[at]:,}" for at in ticks])
-        axes.set_yticks(range(0, 101, 25), [f"{share}%" for share in range(0, 101, 25)])
-        axes.set(ylim=(-3, 103), xlabel=axis)
-        axes.spines[["top", "right"]].set_visible(False)
-        axes.grid(axis="y", color="#e5e7eb")
-        axes.legend(
-            frameon=False,
-            fontsize=9,
-            ncols=4 if max(len(curve.name) for curve in curves) < 10 else 2,
-            loc="upper center",
-            bbox_to_anchor=(0.5, -0.2),
-        )
-        image = io.StringIO()
-        no_links = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-        figure.savefig(image, format="svg", bbox_inches="tight", metadata=no_links)
-    text = image.getvalue()
-    return text[text.index("<svg") :]
+    span = _RIGHT - _LEFT - 2 * _MARGIN
+    # Evenly spaced, since lengths usually grow by factors.
+    x_of = {
+        length: round(_LEFT + _MARGIN + span * (at / (len(lengths) - 1) if lengths[1:] else 0.5), 1)
+        for at, length in enumerate(lengths)
+    }
+    names = [one_line(curve.name, 40) for curve in curves]
+    columns = max(int((_RIGHT - _LEFT) / (40 + _LETTER * max(map(len, names)))), 1)
+    room = span / max(len(lengths), 1) / 4
+    all_series = []
+    for index, (curve, name) in enumerate(zip(curves, names, strict=True)):
+        # Side by side, so that one curve's intervals don't hide another's.
+        shift = (index - (len(curves) - 1) / 2) * min(4, room / len(curves))
+        points = []
+        for point in curve.points:
+            low, high = point.interval or (point.mean, point.mean)
+            points.append((round(x_of[point.tokens] + shift, 1), _y(point.mean), _y(low), _y(high)))
+        row, column = divmod(index, columns)
+        colour, marker = _COLOURS[index % len(_COLOURS)], _MARKERS[index % len(_MARKERS)]
+        legend = _LEFT + column * (_RIGHT - _LEFT) // columns, _LEGEND_TOP + row * _LEGEND_ROW
+        all_series.append(_Series(name, colour, marker, points, *legend))
+    label_width = _LETTER * (len(f"{max(lengths, default=0):,}") + 1)
+    every = max(math.ceil((len(lengths) - 1) * max(label_width, 32) / span), 1)
+    source = Path(__file__).with_name("chart.svg.jinja").read_text("utf-8")
+    return Template(source, autoescape=True, trim_blocks=True).render(
+        width=_WIDTH,
+        height=all_series[-1].legend_y + _LEGEND_ROW,
+        left=_LEFT,
+        right=_RIGHT,
+        axis=axis,
+        axis_y=_BOTTOM + 8,
+        x_ticks=[(x_of[length], f"{length:,}") for length in lengths[::every]],
+        y_ticks=[(_y(quarter / 4), f"{quarter / 4:.0%}") for quarter in range(5)],
+        all_series=all_series,
+    )
+
+
+def _y(share: float) -> float:
+    return round(_BOTTOM - (_BOTTOM - _TOP) * min(max(share, 0), 1), 1)

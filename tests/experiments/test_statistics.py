@@ -8,7 +8,7 @@ from benchmarks.experiments.planted import run_planted
 from offline_eval.analysis.compare import compare_scores
 from offline_eval.analysis.gate import gate_scores
 from offline_eval.analysis.score_files import read_scores
-from offline_eval.analysis.statistics import compare, holm, tasks_needed
+from offline_eval.analysis.statistics import compare, critical_t, holm, tasks_needed, two_sided_p
 from offline_eval.spec import Primary
 from sidecar.errors import InputError
 from tests.experiments.helpers import LABELS
@@ -138,3 +138,25 @@ def test_an_ordinary_file_reads_like_a_clean_one(text, encoding):
 def test_a_bad_row_is_named(row, cause):
     with pytest.raises(InputError, match=f"s.csv, line 7: .*{cause}"):
         scores(CLEAN + row)
+
+
+@pytest.mark.parametrize(
+    ("degrees", "critical", "p_of_small_t", "p_of_large_t"),
+    [
+        (1, 12.706204736174694, 0.8144528418445154, 0.10513691342250688),
+        (1.5, 6.016663104427929, 0.8004721968035851, 0.05020245677632479),
+        (2, 4.302652729749462, 0.7924856608401776, 0.02667147321542477),
+        (4.37, 2.6861481000408847, 0.7779132432396583, 0.00291166648878084),
+        (29, 2.045229642132703, 0.7663170933289678, 1.5927908426174689e-06),
+        (999.5, 1.9623402703838457, 0.7642395353529214, 2.755818864487947e-09),
+        (1000000.0, 1.959966356814107, 0.7641772179789942, 1.97384981235443e-09),
+    ],
+)
+def test_students_t_agrees_with_scipy(degrees, critical, p_of_small_t, p_of_large_t):
+    """The values are those of SciPy 1.17's `stdtrit` and `stdtr`."""
+    found = critical_t(degrees), two_sided_p(0.3, degrees), two_sided_p(-6, degrees)
+    assert found == pytest.approx((critical, p_of_small_t, p_of_large_t), rel=1e-10, abs=0)
+
+
+def test_the_ends_of_students_t():
+    assert (two_sided_p(0, 5), two_sided_p(1000, 1e7)) == (1, 0)

@@ -2,7 +2,6 @@ import random
 from datetime import timedelta
 
 import pytest
-from scipy.stats import binomtest
 
 from governance.features.tasks.operations import TasksRequest, list_rates, list_tasks
 from governance.features.tasks.rates import RatesRequest
@@ -77,7 +76,10 @@ def test_unknown_conversations_time_and_rubrics(client):
         rows(client, context_bucket=["huge"])
 
 
-@pytest.mark.parametrize(("hits", "count"), [(0, 5), (3, 10), (188, 188)])
-def test_intervals_are_wilsons(hits, count):
-    expected = binomtest(hits, count).proportion_ci(method="wilson")
+@pytest.mark.parametrize(
+    ("hits", "count", "expected"),
+    [(0, 5, (0, 0.43448246)), (3, 10, (0.10779127, 0.60322185)), (188, 188, (0.97997587, 1))],
+)
+def test_intervals_are_wilsons(hits, count, expected):
+    """The values are those of SciPy 1.17's `binomtest(...).proportion_ci(method="wilson")`."""
     assert share(hits, count).interval == pytest.approx(expected, abs=1e-5)
