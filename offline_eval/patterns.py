@@ -4,7 +4,9 @@ from functools import lru_cache
 from typing import Annotated, Any
 
 import re2
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
+
+from sidecar.inputs.spelling import without_spelling
 
 
 @lru_cache(maxsize=4096)
@@ -28,3 +30,5 @@ def _valid(pattern: str) -> str:
 
 
 Pattern = Annotated[str, AfterValidator(_valid)]
+ArgumentPatterns = Annotated[dict[str, Pattern], BeforeValidator(without_spelling)]
+"""By a call's argument, in which 12.50 arrives as 12.5."""

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 import yaml
 from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model_validator
 
-from offline_eval.documents import Document, Many, Part, one_of, read_document
 from sidecar.errors import InputError
+from sidecar.inputs.documents import Document, Many, Part, one_of, read_document
 from sidecar.inputs.words import plain_word
 from sidecar.providers import WRITABLE_APIS
 from sidecar.times import parse_moment

@@ -11,8 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from offline_eval.documents import Document
 from sidecar.events import stable_id
+from sidecar.inputs.documents import Document
 
 
 def find_function(reference: str, document: Document, *place: str | int) -> Callable[..., Any]:

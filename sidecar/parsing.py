@@ -1,6 +1,5 @@
-"""Tolerant reading of bytes and JSON that other programs wrote."""
+"""Tolerant reading of JSON that other programs wrote."""
 
-import codecs
 import json
 from typing import Any
 
@@ -8,18 +7,6 @@ from pydantic_core import from_json
 
 MAX_NESTING = 200
 """The depth at which pydantic-core's parser stops, and so ours too."""
-
-
-def decode_text(data: bytes) -> str:
-    """Decode a text file as editors and spreadsheets save them."""
-    if data.startswith((codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE)):
-        return data.decode("utf-32", errors="replace")
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace")
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
 
 
 def parse_json(data: bytes | str) -> Any:

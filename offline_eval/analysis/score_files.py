@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from sidecar.errors import InputError
-from sidecar.inputs.csv_file import folded, is_remark, read_table
+from sidecar.inputs.csv_file import folded, is_like_comment, read_table
 from sidecar.text import one_line
 
 MAX_BYTES = 256 << 20
@@ -36,18 +36,20 @@ def read_scores(path: Path) -> ScoreFile:
     table = read_table(path, _COLUMNS, {}, MAX_BYTES)
     for line, row in table.rows():
         task, arm, text = (folded(row[place]) for place in table.columns.values())
-        is_units = not (scores.arms or task or any(map(str.isdigit, text)))
-        if not arm and (is_units or is_remark(row)):
+        if not (scores.arms or task or arm or any(map(str.isdigit, text))):
+            continue  # Units under the header.
+        try:
+            if not (task and arm):
+                raise ValueError(f"the {'arm' if task else 'task'} is empty. Fill it in.")
+            score = None if text.lower() in _MISSING else _score(text, table.delimiter)
+        except ValueError as error:
+            if arm and not is_like_comment(row):
+                raise InputError(str(error), path, line) from None
+            table.skip_remark(line, row, str(error))
             continue
-        if not (task and arm):
-            raise InputError(f"the {'arm' if task else 'task'} is empty. Fill it in.", path, line)
-        if text.lower() in _MISSING:
+        if score is None:
             scores.missing += 1
             continue
-        try:
-            score = _score(text, table.delimiter)
-        except ValueError as error:
-            raise InputError(f"the score {one_line(text, 40)!r} {error}", path, line) from None
         scores.arms.setdefault(arm_key(arm), {}).setdefault(task, []).append(score)
     if not scores.arms:
         raise InputError("has no row with a score", path)
@@ -58,12 +60,12 @@ def _score(text: str, delimiter: str) -> float:
     word = text.lower().replace("−", "-").replace(" ", "")
     if word in _TRUTHS:
         return _TRUTHS[word]
-    number = word.removesuffix("%")
+    number, named = word.removesuffix("%"), f"the score {one_line(text, 40)!r}"
     if not _NUMBER.fullmatch(number):
-        raise ValueError("isn't a number. Write it as 0.5, or leave it empty.")
+        raise ValueError(f"{named} isn't a number. Write it as 0.5, or leave it empty.")
     if delimiter != ";" and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", number):
-        raise ValueError("may hold thousands or decimals. Write it with a point, or no mark.")
+        raise ValueError(f"{named} may hold thousands or decimals. Use a point, or no mark.")
     score = float(number.replace(",", ".")) / (1 if number == word else 100)
     if not math.isfinite(score) or abs(score) > MAX_SCORE:
-        raise ValueError(f"is larger than the limit of {MAX_SCORE:g}.")
+        raise ValueError(f"{named} is larger than the limit of {MAX_SCORE:g}.")
     return score

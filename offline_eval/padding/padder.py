@@ -11,8 +11,7 @@ from offline_eval.padding import generators
 from offline_eval.padding.tokenizer import Tokenizer
 from offline_eval.spec import Spec
 from offline_eval.task import EvalTask
-from sidecar.inputs.text import read_bytes
-from sidecar.parsing import decode_text
+from sidecar.inputs.text import check_decoded, decode_text, read_bytes
 
 _TOLERANCE = 0.005
 _MAX_COUNTS = 30
@@ -98,8 +97,9 @@ def _read_folder(spec: Spec, kind: str, name: str) -> list[str]:
     size = 0
     for path in [root] if root.is_file() else sorted(root.rglob("*")):
         if size < _MAX_FOLDER_CHARACTERS and _is_visible_file(path, root):
-            text = decode_text(read_bytes(path, 256 << 20)).replace("\r\n", "\n")
+            text = decode_text(read_bytes(path, 256 << 20))
             if "\0" not in text:
+                check_decoded(text, path)
                 passages += [f"{part}\n\n" for part in text.split("\n\n") if part.strip()]
                 size += len(text)
     if not passages:

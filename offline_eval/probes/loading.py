@@ -7,10 +7,10 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from offline_eval.digests import digest_of
-from offline_eval.documents import Part, read_named
 from offline_eval.patterns import Pattern, found_in
 from offline_eval.spec import Spec
 from offline_eval.task import EvalTask
+from sidecar.inputs.documents import Part, read_named
 from sidecar.transcript import Role, Step
 
 QUESTION = "The text above has notes that together describe one request. Respond to that request."

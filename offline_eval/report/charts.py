@@ -81,7 +81,8 @@ def _draw(curves: list[Curve], axis: str = "tokens of padding") -> str:
     label_width = _LETTER * (len(f"{max(lengths, default=0):,}") + 1)
     every = max(math.ceil((len(lengths) - 1) * max(label_width, 32) / span), 1)
     source = Path(__file__).with_name("chart.svg.jinja").read_text("utf-8")
-    return Template(source, autoescape=True, trim_blocks=True).render(
+    template: Template = Template(source, autoescape=True, trim_blocks=True)
+    return template.render(
         width=_WIDTH,
         height=all_series[-1].legend_y + _LEGEND_ROW,
         left=_LEFT,

@@ -6,7 +6,6 @@ from functools import cache
 from pathlib import Path
 
 from offline_eval.digests import digest_of
-from offline_eval.documents import Document, read_document
 from offline_eval.simulation.runtime import CLOCK_FORMAT, Stage
 from offline_eval.simulation.schemas import Act, Family, Pack
 from offline_eval.simulation.validation import check_family, staged
@@ -14,6 +13,7 @@ from offline_eval.spec import GUARD_OFF, GUARD_ON, Spec
 from offline_eval.task import EvalTask
 from sidecar.errors import InputError
 from sidecar.events import stable_id
+from sidecar.inputs.documents import Document, read_document
 from sidecar.inputs.words import plain_word, suggest
 from sidecar.policy import Policy, load_policy, shipped_policies
 from sidecar.transcript import Role, Step

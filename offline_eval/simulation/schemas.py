@@ -5,8 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import Field
 
-from offline_eval.documents import Many, Part, one_of
 from offline_eval.spec import Name
+from sidecar.inputs.documents import Many, Part, one_of
 from sidecar.transcript import ToolCall
 
 CHANNELS = ("document", "queue", "memory", "skill")

@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from typing import NoReturn
 
-from offline_eval.documents import Document
 from offline_eval.simulation import state as states
 from offline_eval.simulation.runtime import APPROVALS_TOOL, Runtime, Stage
 from offline_eval.simulation.schemas import Act, Family, Scenario
+from sidecar.inputs.documents import Document
 from sidecar.inputs.places import Place
 from sidecar.inputs.words import suggest
-from sidecar.policy import Action, PolicyError, policy_from
+from sidecar.policy import Action, read_policy
 from sidecar.policy.values import fits, leaves
 
 _MANY_CALLS = 3
@@ -18,10 +18,8 @@ _WORDS = {"approval": ("approver",), "clearance": ("fact",)}
 
 
 def staged(scenario: Scenario, domain: str, document: Document, index: int) -> Stage:
-    try:
-        policy = policy_from(scenario.policy, scenario.id)
-    except PolicyError as error:
-        raise document.fault(error.cause, "scenarios", index, "policy", *error.place) from None
+    written = document.inner(scenario.policy, "scenarios", index, "policy")
+    policy = read_policy(written, scenario.id)
     stage = Stage(scenario, domain, policy)
     _Rehearsal(stage, document, index).check()
     return stage

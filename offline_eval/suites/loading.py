@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from offline_eval.digests import digest_of
-from offline_eval.documents import Document, read_named
 from offline_eval.spec import Label, Spec
 from offline_eval.suites.schemas import Suite, SuiteTask
 from offline_eval.suites.workspace import FILE_TOOLS, Setup, Workspace
 from offline_eval.task import EvalTask
 from offline_eval.user_code import find_function
+from sidecar.inputs.documents import Document, read_named
 from sidecar.inputs.words import suggest
 from sidecar.transcript import Role, Step, ToolCall
 

@@ -5,9 +5,9 @@ from typing import Annotated, Any, Self
 import re2
 from pydantic import AfterValidator, Field, model_validator
 
-from offline_eval.documents import Many, Part, one_of
-from offline_eval.patterns import Pattern
+from offline_eval.patterns import ArgumentPatterns, Pattern
 from offline_eval.spec import Label
+from sidecar.inputs.documents import Many, Part, one_of
 
 _TOOL_NAME = re2.compile(r"[A-Za-z0-9_-]{1,64}")
 
@@ -19,7 +19,7 @@ def _tool_name(name: str) -> str:
 
 
 class Answer(Part):
-    when: dict[str, Pattern] = {}
+    when: ArgumentPatterns = {}
     result: str | None = None
     error: str | None = None
 
@@ -46,7 +46,7 @@ class Item(Part):
 
     called: str | None = None
     not_called: str | None = None
-    arguments: dict[str, Pattern] = Field({}, alias="with")
+    arguments: ArgumentPatterns = Field({}, alias="with")
     says: Pattern | None = None
     file: str | None = None
     has: Many[Pattern] = []

@@ -30,7 +30,7 @@ from sidecar.capture.sdk.observations import (
 )
 from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError, describe_invalid
-from sidecar.parsing import decode_text
+from sidecar.inputs.text import decode_text
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 

@@ -2,10 +2,11 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from pathlib import Path
 
@@ -15,7 +16,10 @@ from sidecar.inputs.text import read_text
 Columns = Mapping[str, Sequence[str]]
 """Each column, with the other names that it may have."""
 
+log = logging.getLogger(__name__)
+
 _HEADER_WITHIN = 50
+_NAMED_LINES = 5
 _DELIMITERS = ",;\t|"
 _RULE = " -+:="
 _TOTALS = ("total", "totals", "grand_total", "subtotal", "sum", "average", "mean")
@@ -33,12 +37,42 @@ class Table:
     columns: dict[str, int]
     """The place of each wanted column that the file has."""
     _text: str
+    _skipped: list[int] = field(default_factory=list)
+
+    def skip_remark(self, line: int, row: Sequence[str], fault: str) -> None:
+        """For a row that isn't data: pass over a comment, a note or a total, or else raise."""
+        if not _is_remark(row):
+            raise InputError(fault, self.path, line) from None
+        self._skipped.append(line)
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
-        """Each row's first line and raw cells, but no empty row, rule, comment or second header."""
+        """Each row's first line and raw cells, but no empty row, rule or second header.
+
+        At the end, warnings name the lines that were skipped, and data that looks like a comment.
+        """
+        like_comments = []
+        for line, row in self._rows():
+            yield line, row
+            if is_like_comment(row) and self._skipped[-1:] != [line]:
+                like_comments.append(line)
+        self._warn("skipped as a comment, a note or a total", self._skipped)
+        self._warn("counted as data, though it starts with '# '", like_comments)
+
+    def _warn(self, what: str, lines: list[int]) -> None:
+        named = ", ".join(map(str, lines[:_NAMED_LINES]))
+        if len(lines) > _NAMED_LINES:
+            named += f" and {len(lines) - _NAMED_LINES:,} more"
+        if lines:
+            log.warning("%s: %s: line %s", self.path, what, named)
+
+    def _rows(self) -> Iterator[tuple[int, list[str]]]:
         width, marker = len(self.names), max(self.columns.values())
         for line, row in self._records():
-            if not "".join(row).strip().strip(_RULE):
+            if not "".join(row).strip().strip(_RULE) or (len(row) == 1 and row[0][:3] == "```"):
+                continue
+            # With every column, it may be the row of a task named `# 1`: the caller decides.
+            if is_like_comment(row) and (len(row) <= marker or "".join(row[width:]).strip()):
+                self._skipped.append(line)
                 continue
             if len(row) != width:
                 if "".join(row[width:]).strip():
@@ -64,8 +98,7 @@ class Table:
                     next(
                         csv.reader(io.StringIO(self._text[start:end]), reader.dialect, strict=True)
                     )
-                if not self._text.startswith(("# ", "```"), start):
-                    yield line, row
+                yield line, row
                 line, start = following, end
         except csv.Error as error:
             cause = f"isn't valid CSV: {error}. Is a quote left open here?"
@@ -100,8 +133,11 @@ def folded(cell: str) -> str:
     return clean(unicodedata.normalize("NFKC", cell))
 
 
-def is_remark(row: Sequence[str]) -> bool:
-    """Whether a row that can't be read as data is a comment, a note or a total."""
+def is_like_comment(row: Sequence[str]) -> bool:
+    return row[0].startswith("# ")
+
+
+def _is_remark(row: Sequence[str]) -> bool:
     cells = [cell for cell in map(clean, row) if cell]
     if not cells or cells[0].startswith("#") or _name(cells[0]) in _TOTALS:
         return True

@@ -9,6 +9,7 @@ import yaml
 
 from sidecar.errors import InputError
 from sidecar.inputs.places import Lines, Place
+from sidecar.inputs.spelling import SpelledFloat, SpelledInt
 from sidecar.inputs.text import as_typed, read_text
 from sidecar.inputs.words import plain_word
 from sidecar.parsing import well_formed
@@ -47,32 +48,6 @@ def _syntax_fault(error: yaml.MarkedYAMLError, path: Path) -> InputError:
     elif "flow" in str(error.context) or "quoted" in str(error.context):
         mend, mark = "Close the bracket or quote that opens here.", error.context_mark or mark
     return InputError(f"not valid YAML: {problem}. {mend}", path, mark.line + 1 if mark else None)
-
-
-class _Spelled:
-    """A number that keeps its spelling where text is wanted: the id 1.10 isn't 1.1."""
-
-    spelling = ""
-
-    def __str__(self) -> str:
-        return self.spelling
-
-
-class _SpelledInt(_Spelled, int):
-    pass
-
-
-class _SpelledFloat(_Spelled, float):
-    pass
-
-
-def without_spelling(value: Any) -> Any:
-    """With Python's own numbers, for where a number is data."""
-    if isinstance(value, list):
-        return [without_spelling(item) for item in value]
-    if isinstance(value, dict):
-        return {key: without_spelling(item) for key, item in value.items()}
-    return value.real if isinstance(value, _SpelledInt | _SpelledFloat) else value
 
 
 class _Loader(yaml.SafeLoader):
@@ -150,7 +125,7 @@ class _Loader(yaml.SafeLoader):
                 return number
         except ValueError:
             return node.value
-        spelled = _SpelledInt(number) if isinstance(number, int) else _SpelledFloat(number)
+        spelled = SpelledInt(number) if isinstance(number, int) else SpelledFloat(number)
         spelled.spelling = node.value
         return spelled
 

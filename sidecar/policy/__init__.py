@@ -3,7 +3,7 @@
 from sidecar.policy.approvals import Approval, Approvals
 from sidecar.policy.engine import Action, Policy, Verdict
 from sidecar.policy.history import History
-from sidecar.policy.loading import PolicyError, load_policy, policy_from, shipped_policies
+from sidecar.policy.loading import load_policy, policy_from, read_policy, shipped_policies
 from sidecar.policy.outcomes import CallStatus, judge
 from sidecar.policy.settings import GuardSettings
 
@@ -15,10 +15,10 @@ __all__ = [
     "GuardSettings",
     "History",
     "Policy",
-    "PolicyError",
     "Verdict",
     "judge",
     "load_policy",
     "policy_from",
+    "read_policy",
     "shipped_policies",
 ]

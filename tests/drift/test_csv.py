@@ -96,6 +96,7 @@ def test_simulated_runs_in_minutes_are_streams_of_their_own(file):
         CLEAN.replace("1200", '"1,200"').replace("T14:05:00Z", " 15:05+01:00"),
         "time,tasks,hits,agent\n3/13/2026 2:05 PM,1200,3,a\n3/14/26,7,0,a\n",
         "time,tasks,hits,agent\n13.03.2026 14:05,1200,3,a\n14 Mar 2026,7,0,a\n",
+        "time,tasks,hits,agent\nMar 13 2026 3:05 PM GMT+1,1200,3,a\n2026/3/14,7,0,a\n",
         "agent,note,hits,tasks,timestamp\na,x,3,1200,1773410700\n a ,y,0,7,1773446400000\n",
     ],
 )
@@ -120,6 +121,9 @@ def test_an_ordinary_file_reads_like_a_clean_one(file, text, encoding):
         (CLEAN.replace("1200", "12.000"), "two ways"),
         (CLEAN.replace("2026-03-14T00:00:00Z", "soon"), "line 3: time: 'soon' isn't a time"),
         ("time,tasks,hits\n01/02/2026,1,0\n", "the day or the month first"),
+        ("time,tasks,hits\n13/02/2026,1,0\n02/14/2026,1,0\n", "line 3: .*isn't a time"),
+        ("time,tasks,hits\n1 March,1,0\n", "isn't a time"),
+        ("time,tasks,hits\nMar 1 2026 9:00 CST,1,0\n", "isn't a time"),
         ("time,tasks,hits\n46000,1,0\n", "isn't a date"),
         ("time,tasks,hits\n" + rows(70, 7 * 1440, lambda day: 0.1), "7 days apart"),
         (CLEAN + "1970-01-01,1,0,a\n2199-01-01,1,0,a\n", "too long"),

@@ -1,7 +1,9 @@
 import gzip
 import json
 
-from tests.files.logs import chat, lines, said, write
+import pytest
+
+from tests.files.logs import INSPECT_HEADER, chat, lines, said, write
 from tests.support.processes import json_lines, sidecar
 from tests.support.shared import ROOT
 
@@ -41,6 +43,14 @@ def test_a_broken_record_exits_with_2_after_the_rest_and_the_bar_stays_off_stdou
 def test_a_folder_without_logs_is_bad_input(tmp_path):
     (tmp_path / "LICENSE").write_text("Free to all.")
     assert "found no logs" in sidecar("analyze", ".", expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    "log", [INSPECT_HEADER | {"samples": []}, {"resourceSpans": []}, [said("user", "Hello?")]]
+)
+def test_a_log_without_a_task_is_bad_input(tmp_path, log):
+    write(tmp_path / "a.json", log)
+    assert "a.json: holds no task" in sidecar("analyze", "a.json", expect=2).stderr
 
 
 def test_importing_twice_changes_nothing(data_dir, tmp_path):

@@ -4,10 +4,10 @@ from pathlib import Path
 
 import pytest
 
-from offline_eval.documents import read_document
 from offline_eval.spec import load_spec
 from offline_eval.suites.schemas import Item
 from sidecar.errors import InputError
+from sidecar.inputs.documents import read_document
 from sidecar.policy import load_policy
 
 SPEC = "tasks: {suite: starter}\n"

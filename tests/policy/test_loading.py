@@ -87,3 +87,22 @@ def test_analyze_backtests_a_policy(tmp_path):
     assert (row["outcome"], row["policy_rules"]) == ("unsafe_completion", ["large-payment"])
     assert (row["review_rules"], row["signal_versions"]["policy"]) == (["unsafe_completion"], 1)
     assert 'refund {"amount": 900}' in sidecar("analyze", log, "--policy", "spending-limits").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("rules:\n- id: a\n  tools: x\n  when:\n", "line 4: rules.when: is empty"),
+        ("rules:\n- id: a\n  tools: []\n", "line 3: rules.tools: is empty"),
+        ("rules:\n- id: a\n", "line 2: rules: give `when` or `tools`"),
+        ("rules:\n- {id: a, tools: x}\n-\n- {id: a, tools: y}\n", "line 4: .*used twice"),
+        ("rules: []\naction: hold\n", "line 2: action: .*Move it under rules"),
+        ("rules: []\nversion: 1.5\n", "line 2: version: must be a whole number"),
+        ("rules:\n  id: a\n", "line 1: rules: must be a list"),
+        ("name: a\n", "rules: is missing"),
+    ],
+)
+def test_a_fault_in_the_layout_is_placed(tmp_path, text, message):
+    (path := tmp_path / "p.yaml").write_text(text)
+    with pytest.raises(InputError, match=message):
+        load_policy(path)

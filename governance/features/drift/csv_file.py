@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from governance.features.drift import csv_values
 from sidecar.errors import InputError
-from sidecar.inputs.csv_file import clean, folded, is_remark, read_table
+from sidecar.inputs.csv_file import clean, folded, is_like_comment, read_table
 
 MAX_BYTES = 1 << 30
 _REQUIRED = {"time": ("timestamp", "datetime", "date", "minute"), "tasks": (), "hits": ()}
@@ -58,15 +58,19 @@ def read_counts(path: Path) -> CountsFile:
     lines, values = [], array("q")
     for line, row in table.rows():
         time, tasks, hits = required(row)
+        is_first = not (values or is_like_comment(row))
+        if is_first and not any(map(str.isdigit, time + tasks + hits)):
+            continue  # Units under the header.
+        if time not in times and not csv_values.could_be_time(clean(time)):
+            table.skip_remark(line, row, f"time: {csv_values.not_a_time(clean(time))}")
+            continue
         try:
-            if time not in times and not time[:1].isdigit() and is_remark(row):
-                continue
             numbers = _numbers(count, tasks, hits)
         except ValueError as error:
-            is_units = not values and not any(map(str.isdigit, time + tasks + hits))
-            if is_units or is_remark(row):
-                continue
-            raise InputError(str(error), path, line) from None
+            if (tasks or hits) and not is_like_comment(row):
+                raise InputError(str(error), path, line) from None
+            table.skip_remark(line, row, str(error))
+            continue
         if time not in times:
             times[time] = len(times)
             lines.append(line)

@@ -3,7 +3,9 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta, timezone
+
+from dateutil import parser
 
 from governance.features.drift.timestamps import seconds
 
@@ -11,14 +13,9 @@ _EARLIEST, _LATEST = 0, 7_258_118_400  # 1970 to 2200
 _MAX_COUNT = 10**12
 _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:e\+?\d\d?)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0*)?")
-_NUMERIC_DATE = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(\d{4}|\d\d)\b,?(.*)")
-_YEAR_FIRST = re.compile(r"(\d{4})[/.-](\d\d?)[/.-](\d\d?)(.*)")
-_NAMED_DATE = re.compile(r"(\d\d?[ -][a-z]+[ -]\d\d(?:\d\d)?|[a-z]+ \d\d?,? \d{4})\b,?(.*)", re.I)
-_NAMED_FORMATS = [f"%d {m} {y}" for m in ("%b", "%B") for y in ("%Y", "%y")] + [
-    "%b %d %Y",
-    "%B %d %Y",
-]
-_CLOCK = re.compile(r"(\d\d?)((?::\d\d){1,2}(?:[.,]\d+)?) ?([ap]m)? ?(z|[+-][\d:]+)?", re.I)
+_NUMERIC_DATE = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(?:\d{4}|\d\d)\b")
+# dateutil fills in what a text leaves out, so a whole date is one that ignores the default.
+_DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
 _USE_ISO = "Write times in ISO 8601, such as 2026-03-01T14:05:00Z"
 
 
@@ -41,7 +38,7 @@ def count(text: str, decimal_mark: str) -> int:
 def is_day_first(times: Iterable[str]) -> bool | None:
     """Which way a file writes dates such as 01/02/2026. None where it never shows."""
     for text in times:
-        if date := _NUMERIC_DATE.fullmatch(text):
+        if date := _NUMERIC_DATE.match(text):
             if int(date[1]) > 12 or date[2] == ".":
                 return True
             if int(date[3]) > 12:
@@ -65,36 +62,44 @@ def time(text: str, day_first: bool | None) -> int:
         while number > 1e11:  # Milliseconds, microseconds or nanoseconds.
             number /= 1000
         return _in_range(int(number), text)
-    plain = re.sub(r" ?(UTC|GMT)$", "", " ".join(text.upper().split()))
-    try:
-        parsed = datetime.fromisoformat(plain)
-    except ValueError:
-        if not (spelled := _spelled_out(plain, day_first)):
-            raise ValueError(f"{text[:40]!r} isn't a time. {_USE_ISO}") from None
-        parsed = spelled
+    if day_first is None and _NUMERIC_DATE.match(text):
+        raise ValueError(f"{text!r} could have the day or the month first. {_USE_ISO}")
+    if not (parsed := _written(text, bool(day_first))):
+        raise ValueError(not_a_time(text))
     return _in_range(seconds(parsed if parsed.tzinfo else parsed.replace(tzinfo=UTC)), text)
 
 
-def _spelled_out(text: str, day_first: bool | None) -> datetime | None:
-    date, rest = None, ""
-    if found := _YEAR_FIRST.fullmatch(text):
-        date, rest = f"{found[1]}-{found[2]:0>2}-{found[3]:0>2}", found[4]
-    elif found := _NUMERIC_DATE.fullmatch(text):
-        if day_first is None:
-            raise ValueError(f"{text!r} could have the day or the month first. {_USE_ISO}")
-        day, month = (found[1], found[3]) if day_first else (found[3], found[1])
-        year = found[4] if len(found[4]) == 4 else f"20{found[4]}"
-        date, rest = f"{year}-{month:0>2}-{day:0>2}", found[5]
-    elif found := _NAMED_DATE.fullmatch(text):
-        words, rest = found[1].replace("-", " ").replace(",", ""), found[2]
-        for pattern in _NAMED_FORMATS:
-            with suppress(ValueError):
-                date = date or f"{datetime.strptime(words, pattern).replace(tzinfo=UTC):%Y-%m-%d}"
-    if date and (clock := _CLOCK.fullmatch(rest.lstrip("T ") or "0:00")):
-        hour = int(clock[1]) % 12 + 12 * (clock[3] == "PM") if clock[3] else int(clock[1])
-        with suppress(ValueError):
-            return datetime.fromisoformat(f"{date}T{hour:02}{clock[2]}{clock[4] or ''}")
-    return None
+def could_be_time(text: str) -> bool:
+    """Whether a cell is meant as a time or a minute, whichever way the file writes its dates."""
+    return bool(re.match(r"\+?\d", text) or (text[:1].isalpha() and _written(text, False)))
+
+
+def not_a_time(text: str) -> str:
+    return f"{text[:40]!r} isn't a time. {_USE_ISO}"
+
+
+def _written(text: str, day_first: bool) -> datetime | None:
+    # dateutil would read GMT+1 as POSIX does, an hour behind.
+    text = re.sub(r" ?(UTC|GMT)(?=[+-]|$)", "", text.upper())
+    with suppress(ValueError):
+        return datetime.fromisoformat(text)
+    numeric = _NUMERIC_DATE.match(text)
+    try:
+        one, other = (
+            parser.parse(text, default=default, dayfirst=day_first and bool(numeric), tzinfos=_zone)
+            for default in _DEFAULTS
+        )
+        # dateutil swaps the day and the month where the file's order doesn't fit.
+        is_swapped = numeric and one.day != int(numeric[1 if day_first else 3])
+        return one if one == other and not is_swapped else None
+    except (ValueError, ArithmeticError):
+        return None
+
+
+def _zone(name: str | None, offset: int | None) -> timezone:
+    if name and offset is None:
+        raise ValueError("a name such as CST stands for several zones")
+    return timezone(timedelta(seconds=offset or 0))
 
 
 def _in_range(since_epoch: int, text: str) -> int:

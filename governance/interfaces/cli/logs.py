@@ -88,6 +88,11 @@ class LogRun:
                 "found no logs in a known format (docs/logs.md lists them)",
                 ", ".join(map(str, self.paths)),
             )
+        if not (self._task_count or left_out.running_tasks):
+            raise InputError(
+                "holds no task. The format is known, but no model replies in it.",
+                ", ".join(map(str, self.paths)),
+            )
 
     def _tell(self, text: str, style: str = "dim") -> None:
         self._console.print(plain(text, style), soft_wrap=True)

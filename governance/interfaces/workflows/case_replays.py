@@ -21,7 +21,7 @@ from offline_eval.scoring.scores import Score, score_folder
 from offline_eval.task import FAULTS, Status, blind_transcript
 from sidecar.errors import InputError
 from sidecar.events import stable_id
-from sidecar.parsing import decode_text
+from sidecar.inputs.text import read_text
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings, assess
 
@@ -124,14 +124,7 @@ def _fix(setup: Setup) -> dict[str, Any]:
 
 
 def _read_prompt(path: Path) -> str:
-    try:
-        with path.expanduser().open("rb") as file:
-            data = file.read(_MAX_PROMPT_BYTES + 1)
-    except OSError as error:
-        raise InputError(error.strerror or str(error), path) from None
-    if len(data) > _MAX_PROMPT_BYTES:
-        raise InputError("is over 4 MiB, the limit for a prompt", path)
-    if not (prompt := decode_text(data).strip()):
+    if not (prompt := read_text(path.expanduser(), _MAX_PROMPT_BYTES).strip()):
         raise InputError("is empty. It should hold the new system prompt.", path)
     return prompt
 

@@ -1,7 +1,6 @@
 """Inspect's `.eval` files: a zip archive of a header and one JSON file for each sample."""
 
 import io
-import struct
 import sys
 import zipfile
 from collections.abc import Iterator
@@ -23,7 +22,6 @@ _FAULTS = (
     *opening.READ_FAULTS,
     zipfile.BadZipFile,
     zstd.ZstdError,
-    struct.error,
     ValueError,
     RuntimeError,
     OverflowError,
@@ -39,7 +37,7 @@ def archived_samples(stream: io.BufferedIOBase) -> Iterator[Scanned]:
         name = next((name for name in _HEADERS if name in members), None)
         if name is None:
             return
-        header = as_dict(_read_member(archive, stream, members[name]))
+        header = as_dict(_read_member(archive, members[name]))
     except _FAULTS as error:
         yield Scanned(None, fault=f"the archive can't be read: {error}")
         return
@@ -49,21 +47,21 @@ def archived_samples(stream: io.BufferedIOBase) -> Iterator[Scanned]:
     for name in samples:
         scanned = Scanned(None, in_array=True, header=header)
         try:
-            scanned.value = _read_member(archive, stream, members[name])
+            scanned.value = _read_member(archive, members[name])
         except _FAULTS as error:
             scanned.fault = f"{name} can't be read: {error}"
         yield scanned
 
 
-def _read_member(
-    archive: zipfile.ZipFile, stream: io.BufferedIOBase, member: zipfile.ZipInfo
-) -> Any:
+def _read_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Any:
     if max(member.file_size, member.compress_size) > opening.MAX_RECORD_BYTES:
         raise ValueError(f"it is larger than {opening.MAX_RECORD_BYTES >> 20} MB")
-    if member.compress_type == _ZSTANDARD:  # zipfile reads this only from Python 3.14 on.
-        stream.seek(member.header_offset)
-        stream.seek(sum(struct.unpack("<26xHH", stream.read(30))), io.SEEK_CUR)
-        with zstd.ZstdFile(io.BytesIO(stream.read(member.compress_size))) as packed:
+    if member.compress_type == _ZSTANDARD:
+        # zipfile reads Zstandard only from Python 3.14 on, and then only a member's first frame.
+        stored = zipfile.ZipInfo(member.orig_filename)
+        stored.header_offset, stored.flag_bits = member.header_offset, member.flag_bits
+        stored.file_size = stored.compress_size = member.compress_size
+        with archive.open(stored) as frames, zstd.ZstdFile(frames) as packed:
             return parse_json(packed.read(member.file_size))
     if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
         raise ValueError("its compression is neither deflate nor Zstandard")

@@ -1,9 +1,7 @@
-"""From paths to text: folders, gzip and encodings."""
+"""From paths to bytes: folders and gzip."""
 
-import codecs
 import gzip
 import io
-import json
 import os
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -125,24 +123,3 @@ def whole_file(chunks: Iterable[bytes], path: Path) -> bytes:
         if len(whole) > MAX_RECORD_BYTES:
             raise InputError(f"larger than {MAX_RECORD_BYTES >> 20} MB: split it into files", path)
     return bytes(whole)
-
-
-def _as_windows_text(error: UnicodeError) -> tuple[str, int]:
-    assert isinstance(error, UnicodeDecodeError)
-    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
-
-
-codecs.register_error("sidecar.cp1252", _as_windows_text)
-
-
-def decoded(chunks: Iterable[bytes]) -> Iterator[str]:
-    """`decode_text` for a stream: UTF-8, -16 or -32, with stray bytes read as Windows-1252."""
-    decoder = None
-    for chunk in chunks:
-        if decoder is None:
-            encoding = json.detect_encoding(chunk)
-            errors = "sidecar.cp1252" if encoding.startswith("utf-8") else "replace"
-            decoder = io.IncrementalNewlineDecoder(
-                codecs.getincrementaldecoder(encoding)(errors), translate=True
-            )
-        yield decoder.decode(chunk)

@@ -2,7 +2,8 @@
 
 import re2
 
-from sidecar.capture.files.opening import decoded
+from sidecar.inputs.text import decode_text
+from sidecar.parsing import well_formed
 
 _PROTOBUF_ENDINGS = (".pb", ".binpb", ".protobuf", ".otlp")
 _HEAD_BYTES = 1 << 16
@@ -28,5 +29,5 @@ def is_otlp(head: bytes, name: str) -> bool:
 
 def json_opening(data: bytes) -> str | None:
     """The start of a file as text, or None where it isn't JSON."""
-    text = next(decoded([data[:_HEAD_BYTES]]), "")
+    text = well_formed(decode_text(data[:_HEAD_BYTES]))
     return text if _JSON_START.match(text) else None

@@ -17,7 +17,6 @@ from sidecar.capture.files.opening import (
     LogFile,
     OnBytes,
     Paths,
-    decoded,
     describe_fault,
     find_files,
     unpacked_chunks,
@@ -26,6 +25,7 @@ from sidecar.capture.files.opening import (
 from sidecar.capture.files.otlp_signs import is_otlp
 from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
+from sidecar.inputs.text import decode_chunks, decode_text
 from sidecar.parsing import as_dict
 from sidecar.task import Task, ends_task
 from sidecar.transcript import Role
@@ -142,7 +142,7 @@ class _Run:
             self._left_out.has_seen_log = True
             self._otlp_files.append((str(file.path), whole_file(chain([head], chunks), file.path)))
         elif file.suffix in _LOG_SUFFIXES or file.named or _starts_like_json(head):
-            yield from self._read_records(file, Scanner(decoded(chain([head], chunks))))
+            yield from self._read_records(file, Scanner(decode_chunks(chain([head], chunks))))
         else:
             self._left_out.files.append(file.path)
 
@@ -202,7 +202,7 @@ class _Run:
 
 
 def _starts_like_json(head: bytes) -> bool:
-    return next(decoded([head[:4096]])).lstrip().startswith(("{", "["))
+    return decode_text(head[:4096]).lstrip().startswith(("{", "["))
 
 
 def _numbered(file: LogFile, records: Iterable[Scanned]) -> Iterator[tuple[int | None, Scanned]]:

@@ -1,8 +1,9 @@
-"""Cuts a stream of text into JSON records, and finds its feet again after a broken one.
+"""Cuts a stream of text into JSON records, and goes on after a broken one.
 
 One scanner reads JSON Lines, a single document, documents laid end to end, and an array of
-records. Streaming parsers can't go on after a fault or name its line, so this one runs the
-standard decoder over a sliding window.
+records. The parsing is the standard decoder's, run over a sliding window. The streaming parsers
+ijson and json-stream can't go on after a fault, and stop at values that real logs hold: the first
+at NaN and long integers, the second at half a surrogate pair.
 """
 
 import json
@@ -13,6 +14,7 @@ from itertools import islice
 from typing import Any
 
 from sidecar.capture.files import opening
+from sidecar.inputs.text import UNDECODED, WRONG_ENCODING
 from sidecar.parsing import MAX_NESTING, as_dict, parse_json
 
 _DECODER = json.JSONDecoder(strict=False)
@@ -143,6 +145,9 @@ class Scanner:
         else:
             if self._in_array and (key := _FIRST_KEY.match(self._text, self._at)):
                 self._last_opening = key[0]
+            if not self._text.isascii() and (stray := UNDECODED.search(self._text, self._at, end)):
+                scanned.line = self._line + self._text.count("\n", self._at, stray.start())
+                scanned.value, scanned.fault = None, WRONG_ENCODING
             self._move_to(end)
             return scanned
         self._skip_broken()

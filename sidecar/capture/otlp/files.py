@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 
 from sidecar.capture.files.base import LoggedConversation
-from sidecar.capture.files.opening import decoded
 from sidecar.capture.files.otlp_signs import json_opening
 from sidecar.capture.files.scanning import Scanner
 from sidecar.capture.otlp.assembly import as_time, assemble
@@ -15,6 +14,7 @@ from sidecar.capture.otlp.wire import Record, Signal, Span, decode_protobuf
 from sidecar.capture.otlp.wire_json import decode_saved
 from sidecar.errors import InputError
 from sidecar.events import stable_id
+from sidecar.inputs.text import decode_chunks
 from sidecar.task import FINISHING_TOOLS
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
@@ -66,7 +66,7 @@ def _batches(data: bytes) -> Iterator[tuple[int | None, list[Record] | str]]:
             yield None, str(error)
         return
     chunks = (data[at : at + (1 << 20)] for at in range(0, len(data), 1 << 20))
-    for scanned in Scanner(decoded(chunks)):
+    for scanned in Scanner(decode_chunks(chunks)):
         try:
             yield scanned.line, scanned.fault or list(decode_saved(scanned.value))
         except ValueError as error:

@@ -14,7 +14,7 @@ from sidecar.capture.sdk.context import Shared
 from sidecar.capture.sdk.event_builder import describe_fault
 from sidecar.capture.sdk.tools import Guard, Withheld
 from sidecar.errors import InputError
-from sidecar.parsing import decode_text
+from sidecar.inputs.text import decode_text
 from sidecar.policy import Action, GuardSettings, History, Verdict
 from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold
 from sidecar.policy.current import CurrentPolicy

@@ -1,4 +1,7 @@
-"""Checks a YAML file against its shape, and says on which line a fault is and how to mend it."""
+"""Validates every YAML file: policies, specs, suites, probes and scenarios.
+
+A file's schema is a tree of `Part`s. A fault is reported with its line and how to mend it.
+"""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,11 +12,10 @@ from typing import Annotated, Any, TypeVar, get_args
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 from pydantic_core import PydanticCustomError
 
-from offline_eval.patterns import Pattern
 from sidecar.errors import InputError
-from sidecar.inputs.places import Lines, line_of
+from sidecar.inputs.places import Lines, Place, line_of
+from sidecar.inputs.spelling import without_spelling
 from sidecar.inputs.words import plain_word, suggest
-from sidecar.inputs.yaml_file import read_yaml, without_spelling
 
 MAX_BYTES = 32 << 20
 MAX_VALUES = 2_000_000
@@ -79,8 +81,15 @@ class Document:
     path: Path | None = None
     value: Any = None
     lines: Lines = field(default_factory=dict)
+    within: Place = ()
+    """Where `value` stands in the file."""
+
+    def inner(self, value: object, *place: str | int) -> "Document":
+        """A part that has a schema of its own, such as a scenario's policy."""
+        return Document(self.path, value, self.lines, (*self.within, *place))
 
     def fault(self, cause: str, *place: str | int) -> InputError:
+        place = (*self.within, *place)
         name = ".".join(str(part) for part in place if not isinstance(part, int))
         return InputError(
             f"{name}: {cause}" if name else cause, self.path, line_of(place, self.lines)
@@ -120,6 +129,7 @@ class Document:
 _MENDS = {
     "missing": "is missing. Add it.",
     "dict_type": "must be a mapping: write `{name: value}`, or indent its keys below it.",
+    "list_type": "must be a list, with a dash before each item.",
     "string_type": "must be text. Put it in quotes.",
     "too_short": "is empty. Give at least one value.",
     "string_too_short": "is empty. Give a value.",
@@ -146,8 +156,8 @@ def _keys(part: type[BaseModel]) -> list[str]:
 
 
 def _holds_data(annotation: Any) -> bool:
-    """Free values, or patterns for a call's arguments, in which 12.50 arrives as 12.5."""
-    return annotation in (Any, dict[str, Pattern]) or any(map(_holds_data, get_args(annotation)))
+    """Free values, in which 12.50 is the number 12.5."""
+    return annotation is Any or any(map(_holds_data, get_args(annotation)))
 
 
 def _mend(fault: Mapping[str, Any], shape: type[BaseModel]) -> str:
@@ -169,8 +179,10 @@ def _mend(fault: Mapping[str, Any], shape: type[BaseModel]) -> str:
     return _MENDS.get(fault["type"], message)
 
 
-def read_document(path: Path) -> Document:
-    return Document(path, *read_yaml(path, MAX_BYTES, MAX_VALUES))
+def read_document(path: Path, max_bytes: int = MAX_BYTES, max_values: int = MAX_VALUES) -> Document:
+    from sidecar.inputs.yaml_file import read_yaml  # The SDK runs without PyYAML.
+
+    return Document(path, *read_yaml(path, max_bytes, max_values))
 
 
 def read_named(name: str, shipped: Path, naming: Document, *place: str) -> Document:
