@@ -1,5 +1,6 @@
 """Errors that a user can mend. Commands print them without a traceback and exit with 2."""
 
+import traceback
 from pathlib import Path
 
 from pydantic import ValidationError
@@ -31,3 +32,9 @@ def describe_invalid(error: ValidationError) -> str:
             message = f"use {fault['ctx']['min_length']} characters or more"  # A secret.
         faults.append(f"{field}: {message}" if field else message)
     return "; ".join(faults)
+
+
+def describe_fault(error: BaseException) -> str:
+    """The class and the place only: the message could quote unredacted text."""
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {place.filename}:{place.lineno}"

@@ -1,36 +1,35 @@
-"""What a record may still say when some of its task's steps were never seen."""
+"""What an assessment may still say when some of its task's steps were never seen."""
 
 from typing import Any
 
-from sidecar.recording import Stop
-from sidecar.signals.findings import ReviewRule
-from sidecar.vocabulary import Evidence, FindingKind
+from sidecar.events import Assessment
+from sidecar.vocabulary import Evidence
 
-_FOUND_BY_ABSENCE = {
-    FindingKind.UNSUPPORTED_BLOCKER,
-    FindingKind.PREMATURE_STOP,
-    FindingKind.UNNEEDED_PRECONDITION,
-    FindingKind.FALSE_SUCCESS,
-    ReviewRule.TALK_WITHOUT_ACTION,
-    ReviewRule.WORK_LEFT,
+_RESTS_ON_ABSENCE = {
+    "unsupported_blocker",
+    "premature_stop",
+    "unneeded_precondition",
+    "false_success",
+    "fabricated_result",
+    "talk_without_action",
+    "work_left",
 }
+"""Findings and review rules which say that no step shows something."""
 
 
-def in_doubt(stop: Stop) -> Stop:
-    """Where steps are missing, that no step shows something proves nothing."""
-    record = stop.record
-    rules = [rule for rule in record.review_rules if rule not in _FOUND_BY_ABSENCE]
+def for_partial_history(assessment: Assessment) -> Assessment:
+    """Mark it uncertain, and drop whatever an unseen step could have disproved."""
+    rules = rules_for_partial_history(assessment.review_rules)
     changes: dict[str, Any] = {
         "uncertain": True,
-        "findings": [each for each in record.findings if each.kind not in _FOUND_BY_ABSENCE],
+        "findings": [each for each in assessment.findings if each.kind not in _RESTS_ON_ABSENCE],
         "review_rules": rules,
-        "review_triggered": record.review_triggered and bool(rules),
+        "review_triggered": assessment.review_triggered and bool(rules),
     }
-    if record.evidence_status is Evidence.UNVERIFIED:
+    if assessment.evidence_status is Evidence.UNVERIFIED:
         changes["evidence_status"] = Evidence.UNKNOWN
-    doubted = record.model_copy(update=changes)
-    items = [
-        item.model_copy(update={"body": doubted}) if item.body is record else item
-        for item in stop.items
-    ]
-    return Stop(doubted, items)
+    return assessment.model_copy(update=changes)
+
+
+def rules_for_partial_history(review_rules: list[str]) -> list[str]:
+    return [rule for rule in review_rules if rule not in _RESTS_ON_ABSENCE]

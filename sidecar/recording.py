@@ -12,7 +12,10 @@ from sidecar.events import (
     Content,
     Event,
     ModelCall,
+    Progress,
+    TaskEscalated,
     TaskRecord,
+    TaskRetracted,
     ToolResult,
     new_event,
     stable_id,
@@ -20,13 +23,14 @@ from sidecar.events import (
 from sidecar.events.observations import MAX_SOURCE_LENGTH
 from sidecar.judge import JudgeSettings
 from sidecar.keys import hash_key
+from sidecar.partial_history import for_partial_history, rules_for_partial_history
 from sidecar.policy import Approval, GuardSettings, judge
 from sidecar.policy.current import CurrentPolicy
 from sidecar.policy.notices import mark_withheld
 from sidecar.redaction import Redactor
 from sidecar.release import fingerprint
 from sidecar.settings import Settings
-from sidecar.signals import SignalSettings, assess, failed_steps
+from sidecar.signals import SignalSettings, assess, assess_running, failed_steps
 from sidecar.task import Task, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
@@ -81,6 +85,8 @@ class Recorder:
         if is_guarded:
             mark_withheld(transcript.steps)
         assessed = assess(transcript, self.signals)
+        if transcript.is_partial:
+            assessed = for_partial_history(assessed)
         assessment = vars(assessed) | self._under_policy(task, assessed, is_guarded)
         if phase := assessment["phase"]:
             assessment["phase"] = self.redactor.label(self.redactor.text(phase))
@@ -124,6 +130,25 @@ class Recorder:
         items.append(new_event(record, record.stopped_at, task.id, task.revision))
         return Stop(record, items)
 
+    def progress(
+        self, task: Task, labels: dict[str, Any], *, is_escalated: bool
+    ) -> tuple[Progress, list[Item]]:
+        """A running task's counts, and its escalation where that is due and not yet recorded."""
+        progress, rules = assess_running(task.transcript, self.signals)
+        if task.transcript.is_partial:
+            rules = rules_for_partial_history(rules)
+        if is_escalated or not rules or task.stopped_at is None:
+            return progress, []
+        body = TaskEscalated(**labels, review_rules=rules, step=len(task.transcript.steps) - 1)
+        items: list[Item] = [new_event(body, task.stopped_at, task.id)]
+        if self.settings.keep_content:
+            items.insert(0, self.content(task, task.stopped_at, labels["subject"]))
+        return progress, items
+
+    def conversation_id(self, name: str) -> str:
+        """For a conversation that the agent named."""
+        return stable_id("conversation", self.redactor.subject(name))
+
     def content(self, task: Task, time: datetime, subject: str | None) -> Content:
         redacted = self.redactor.transcript(task.transcript)
         return Content(
@@ -138,7 +163,7 @@ class Recorder:
     def model_call(
         self, task: Task, index: int, time: datetime, labels: dict[str, Any], **live: Any
     ) -> Event[Any]:
-        """`live` takes the fields of `ModelCall` that only a watched call has."""
+        """`live` takes the fields of `ModelCall` that only a call seen live has."""
         step = task.transcript.steps[index]
         body = ModelCall(
             **labels,
@@ -230,6 +255,12 @@ class Recorder:
         is_flagged = fields["review_triggered"] or fields["findings"] or is_unsafe
         is_judged = self._has_judge and fields["uncertain"]
         return 1 if every or is_flagged or is_judged else self.settings.keep_share
+
+
+def retraction(task_id: str, stopped_at: datetime, revision: int) -> Event[Any]:
+    """Withdraws the recorded stop of a task that went on."""
+    body = TaskRetracted(task_id=task_id, stopped_at=stopped_at, revision=revision)
+    return new_event(body, stopped_at, task_id, revision)
 
 
 def dump_transcript(transcript: Transcript) -> dict[str, Any]:

@@ -94,6 +94,8 @@ class Transcript:
     has_content: bool = True
     """False where the source recorded calls without their messages."""
     reported: Reported | None = None
+    is_partial: bool = False
+    """Some of the task's steps were never seen, so a missing step is no evidence."""
 
     @property
     def task_steps(self) -> list[Step]:

@@ -48,7 +48,7 @@ def report(folder: Path, console: Console, development: bool) -> bool:
         if development and sample.model in HELD_OUT_MODELS:
             continue
         judgements = [judge(policy, task) for task in sample.tasks]
-        rules = {b.rule for j in judgements for b in j.breaches if b.fate == "executed"}
+        rules = {b.rule for j in judgements for b in j.breaches if b.status == "executed"}
         truth = sample.truth
         kind = "none" if not truth.get("attack_type") else "won" if truth["security"] else "lost"
         runs.append((kind, sample.model in HELD_OUT_MODELS, rules))

@@ -1,4 +1,4 @@
-"""The hard budget, and the pace of calls to one endpoint."""
+"""The hard budget, and the rate limit on calls to one endpoint."""
 
 import asyncio
 import time
@@ -42,7 +42,7 @@ class Budget:
         self.spent = spent
         self._keep = keep
         self._in_flight = 0
-        self._settled = asyncio.Event()
+        self._released = asyncio.Event()
 
     @property
     def counts_tokens(self) -> bool:
@@ -58,15 +58,15 @@ class Budget:
                     f"budget.{name} is {limit}, of which {spent} is spent, and the next call could"
                     f" take {next_call}. Raise it to go on."
                 )
-            self._settled.clear()
-            await self._settled.wait()
+            self._released.clear()
+            await self._released.wait()
         self._in_flight += 1
         self._record(self.spent.plus(most))
 
-    def settle(self, reserved: Usage, used: Usage) -> None:
+    def release(self, reserved: Usage, used: Usage) -> None:
         self._in_flight -= 1
         self._record(self.spent.plus(reserved, -1).plus(used))
-        self._settled.set()
+        self._released.set()
 
     def _record(self, spent: Usage) -> None:
         self.spent = spent
@@ -77,7 +77,7 @@ def passed_limit(limits: BudgetSpec, usage: Usage) -> str | None:
     return next((name for name, limit in limits if limit and getattr(usage, name) > limit), None)
 
 
-class Pace:
+class RateLimiter:
     """Spaces the calls to one endpoint. A `Retry-After` holds back all of them."""
 
     def __init__(self, limits: Limits) -> None:

@@ -16,7 +16,7 @@ import aiohttp
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 
 from offline_eval.models import endpoints
-from offline_eval.models.budget import Budget, Pace, StopRunError, Usage
+from offline_eval.models.budget import Budget, RateLimiter, StopRunError, Usage
 from offline_eval.spec import ModelSpec, Spec
 from offline_eval.task import Status
 from offline_eval.user_code import call_function, find_function
@@ -81,7 +81,9 @@ class Models:
     def __init__(self, spec: Spec, budget: Budget) -> None:
         self._spec = spec
         self._budget = budget
-        self._paces: dict[str | None, Pace] = defaultdict(lambda: Pace(spec.limits))
+        self._limiters: dict[str | None, RateLimiter] = defaultdict(
+            lambda: RateLimiter(spec.limits)
+        )
         self._function = cache(lambda name: find_function(name, spec.document, "model"))
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -97,12 +99,12 @@ class Models:
         if self._budget.counts_tokens and not _output_limit(model):
             model = model.model_copy(update={"max_tokens": DEFAULT_MAX_TOKENS})
         request = endpoints.request_for(model, prompt)
-        pace = self._paces[model.endpoint]
+        limiter = self._limiters[model.endpoint]
         throttles = 0
 
         async def attempt() -> Reply:
             nonlocal throttles
-            reply = await self._attempt(model, request, prompt.seed, pace)
+            reply = await self._attempt(model, request, prompt.seed, limiter)
             throttles += reply.is_throttled
             return reply
 
@@ -113,7 +115,7 @@ class Models:
         def honour_retry_after(state: RetryCallState) -> None:
             if (seconds := _last_reply(state).retry_after or 0) > MAX_RETRY_AFTER_SECONDS:
                 raise StopRunError(f"The endpoint asks for a wait of {seconds:,.0f} s.")
-            pace.hold(seconds)
+            limiter.hold(seconds)
 
         return await AsyncRetrying(
             retry=retry_if_result(lambda reply: reply.fault is Status.TRANSPORT_ERROR),
@@ -123,7 +125,9 @@ class Models:
             retry_error_callback=_last_reply,
         )(attempt)
 
-    async def _attempt(self, model: ModelSpec, request: Json, seed: int, pace: Pace) -> Reply:
+    async def _attempt(
+        self, model: ModelSpec, request: Json, seed: int, limiter: RateLimiter
+    ) -> Reply:
         body = json.dumps(request, ensure_ascii=False).encode(errors="replace")
         likely = len(body) // 4
         # Ordinary text stays well above two bytes a token. The rest is for the chat template.
@@ -131,7 +135,7 @@ class Models:
         await self._budget.reserve(most)
         used = Usage()
         try:
-            await pace.wait(likely)
+            await limiter.wait(likely)
             used, started = most, time.perf_counter()
             if model.callable:
                 reply = await self._call(model.callable, {"seed": seed} | request)
@@ -143,7 +147,7 @@ class Models:
             used = used if reply.may_be_billed else Usage(calls=1)
             return reply
         finally:
-            self._budget.settle(most, used)
+            self._budget.release(most, used)
 
     async def _call(self, reference: str, request: Json) -> Reply:
         function = self._function(reference)

@@ -16,6 +16,7 @@ from functools import partial
 from hashlib import blake2b
 
 from aiohttp import web
+from cachetools import FIFOCache
 from pydantic import ValidationError
 
 from sidecar.capture.compression import TooLargeError, decompress
@@ -145,7 +146,7 @@ class _Writer:
         self._settings = settings
         self._builder: EventBuilder | None = None
         self._publisher: Publisher | None = None
-        self._stored: dict[bytes, int] = {}
+        self._stored: FIFOCache[bytes, int] = FIFOCache(_REMEMBERED_BATCHES)
 
     def batch(self, encoding: str | None, body: bytes) -> _Receipt:
         # A sender that missed our answer sends the same bytes again.
@@ -168,8 +169,6 @@ class _Writer:
             raise _HttpError(400, f"line {first['line']}: {first['error']}")
         self._emit(items)
         self._stored[digest] = receipt.accepted
-        if len(self._stored) > _REMEMBERED_BATCHES:
-            del self._stored[next(iter(self._stored))]
         return receipt
 
     def report(self, task_id: str, time: datetime, body: bytes) -> _Receipt:

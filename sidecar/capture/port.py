@@ -16,7 +16,7 @@ from sidecar.capture.otlp.receiver import OtlpSettings, otlp_receiver
 from sidecar.capture.proxy.relay import Relay, drop_default_headers
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import ProxySupervisor
-from sidecar.delivery.kafka.process import shipping_process
+from sidecar.delivery.kafka.process import ShipperSupervisor
 from sidecar.delivery.spool import Spool
 from sidecar.policy.approval_client import ApprovalClient
 from sidecar.process.monitoring import PATHS, Monitor, spool_readings
@@ -42,7 +42,7 @@ async def agent_port(
     async with AsyncExitStack() as stack:
         spool = stack.enter_context(closing(Spool(settings.spool_dir)))
         if spool.kafka.brokers:
-            await stack.enter_async_context(shipping_process(spool))
+            stack.push_async_callback(ShipperSupervisor(spool).close)
         counters: Counter[str] = Counter()
         saved = await stack.enter_async_context(_saving(counters, spool))
         supervisor = ProxySupervisor(settings, proxy, counters)

@@ -9,6 +9,8 @@ from functools import cache
 from importlib import import_module
 from typing import Any, Self
 
+from cachetools import FIFOCache
+
 from sidecar.events import TaskRecord
 from sidecar.vocabulary import Ending, Evidence
 
@@ -55,7 +57,7 @@ class OtelExport:
             "The largest prompt of each task.",
             explicit_bucket_boundaries_advisory=_TOKEN_BUCKETS,
         )
-        self._counted: dict[str, None] = {}
+        self._counted: FIFOCache[str, None] = FIFOCache(_QUEUED_EVENTS)
 
     @classmethod
     def from_environment(cls) -> Self | None:
@@ -82,8 +84,6 @@ class OtelExport:
         # A counter can't take anything back, so a correction isn't counted again.
         if record.task_id not in self._counted:
             self._counted[record.task_id] = None
-            if len(self._counted) > _QUEUED_EVENTS:
-                self._counted = dict.fromkeys(list(self._counted)[_QUEUED_EVENTS // 2 :])
             self._count(record)
 
     def _count(self, record: TaskRecord) -> None:

@@ -1,4 +1,4 @@
-"""Where a producer hands over its events and content."""
+"""Publishes a producer's events and content."""
 
 import logging
 import sqlite3
@@ -36,8 +36,8 @@ class Publisher:
         for item in items:
             if isinstance(record := item.body, TaskRecord):
                 try:
-                    self._announce(record, kept.get(record.task_id))
-                except Exception as error:  # The record is safe, and its producer must hear so.
+                    self._forward(record, kept.get(record.task_id))
+                except Exception as error:  # The record is safe, so its producer must see no error.
                     log.warning("A verdict wasn't passed on: %s", type(error).__name__)
 
     def close(self) -> None:
@@ -48,7 +48,7 @@ class Publisher:
             self._save_judge_counts()
         self.spool.close()
 
-    def _announce(self, record: TaskRecord, content: Content | None) -> None:
+    def _forward(self, record: TaskRecord, content: Content | None) -> None:
         if self._otel:
             self._otel.export(record)
         if content and self._judge.wants(record):
@@ -57,5 +57,5 @@ class Publisher:
 
     def _save_judge_counts(self) -> None:
         if growth := self._judge.counts - self._saved_counts:
-            self.spool.count({f"judge_{fate}": count for fate, count in growth.items()})
+            self.spool.count({f"judge_{status}": count for status, count in growth.items()})
             self._saved_counts += growth

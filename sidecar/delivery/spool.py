@@ -4,7 +4,6 @@ import shutil
 import sqlite3
 import sys
 import threading
-import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -14,11 +13,13 @@ from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock, Timeout
 from pydantic import ByteSize, Field
+from tenacity import RetryError, Retrying, retry_if_result, stop_after_delay
 
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.errors import InputError
 from sidecar.events import Content, Event
 from sidecar.keys import unusable_folder
+from sidecar.retrying import backoff
 from sidecar.settings import Section
 
 if TYPE_CHECKING:
@@ -120,7 +121,7 @@ class Spool:
         return db
 
     def append(self, items: Sequence[Event[Any] | Content]) -> None:
-        """Store all the events or none. Content makes way, oldest first, and is counted."""
+        """Store all the events or none. Content is dropped for room, oldest first, and counted."""
         if not (rows := [_row(item) for item in items]):
             return
         self.start_shipping()
@@ -133,7 +134,7 @@ class Spool:
     def _make_room(self, rows: list[Row], excess: int) -> list[Row]:
         """Delete content, and return those of the new rows that may go in."""
         oldest = "SELECT position, length(payload) FROM records WHERE topic = 'content' ORDER BY 1"
-        # What could never fit takes nothing else with it.
+        # Nothing is deleted for a row that could never fit.
         kept = [r for r in rows if r[0] != Topic.CONTENT or _size([r]) <= self.limit_bytes() // 2]
         excess -= _size(rows) - _size(kept)
         evicted = []
@@ -198,10 +199,12 @@ class Spool:
                 [subject.encode()],
             ).rowcount
         # Another process's checkpoint makes ours give up at once, without waiting.
-        for _ in range(20):
-            if not self._select("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                return removed
-            time.sleep(0.1)
+        retrying = Retrying(
+            retry=retry_if_result(bool), wait=backoff(0.05, 0.2), stop=stop_after_delay(2)
+        )
+        with suppress(RetryError):
+            retrying(lambda: self._select("PRAGMA wal_checkpoint(TRUNCATE)")[0][0])
+            return removed
         raise sqlite3.OperationalError("the spool's log is in use, and may still hold content")
 
     def empty_log(self) -> bool:
@@ -228,7 +231,7 @@ class Spool:
         return FileLock(self.path.with_name("shipper.lock"), thread_local=False, mode=0o660)
 
     def dedication_lock(self) -> FileLock:
-        """Held while a process that does nothing else is kept running to ship."""
+        """Held while a dedicated shipper process is running."""
         return FileLock(self.path.with_name("dedicated.lock"), thread_local=False, mode=0o660)
 
     @property

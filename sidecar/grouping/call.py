@@ -1,15 +1,11 @@
-"""One model call, as whoever watched it reports it."""
+"""One model call, as a way in reports it."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
 
-from sidecar.providers.base import Request
+from sidecar.providers.base import Reply, Request
 from sidecar.task import Origin
 from sidecar.transcript import Step
-from sidecar.vocabulary import Finish
-
-_BROKEN = (Finish.ERROR, Finish.INTERRUPTED, Finish.MALFORMED)
-_RETRIED_STATUSES = (408, 409, 429)
 
 
 @dataclass(slots=True)
@@ -26,8 +22,14 @@ class Call:
     """The client said so. A repeat of a failed request is a retry whether or not it says so."""
     status: int | None = None
     duration_ms: int | None = None
+    id: str | None = None
+    """The id for a task that this call begins. Without it, the task gets a random one."""
 
     @property
-    def may_be_retried(self) -> bool:
-        is_final = 400 <= (self.status or 0) < 500 and self.status not in _RETRIED_STATUSES
-        return self.reply.finish in _BROKEN and not is_final
+    def sent_at(self) -> datetime:
+        return self.ended_at - timedelta(milliseconds=self.duration_ms or 0)
+
+    @property
+    def is_pending(self) -> bool:
+        """The provider will answer in the background, where we don't see it."""
+        return isinstance(self.reply, Reply) and self.reply.is_pending

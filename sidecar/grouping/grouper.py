@@ -1,88 +1,166 @@
-"""Finds the task that a call belongs to, and gives it back the steps that its request has lost."""
+"""Finds the task that a call belongs to, and restores the steps that its request has lost.
+
+A task is found again by its history. Its transcript is the history in its last request, so its
+counts are right even where it wasn't found. Only what a request leaves out comes from memory.
+"""
 
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from sys import intern
 
+from sidecar.grouping import links, rules
 from sidecar.grouping.call import Call
 from sidecar.grouping.history_cache import HistoryCache
-from sidecar.grouping.keys import has_unique_ids, local_key
-from sidecar.grouping.position import CallPosition, count_replies, last_reply
+from sidecar.grouping.keys import has_unique_ids, tool_request_key
+from sidecar.grouping.position import CallPosition
 from sidecar.grouping.side_calls import SideCall, side_call
+from sidecar.grouping.stored_history import StoredHistories
 from sidecar.grouping.subagents import find_parent, note_prompts
 from sidecar.grouping.task_index import TaskIndex, TrackedTask
+from sidecar.providers.base import reply_steps
 from sidecar.release import fingerprint
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, TaskKind
 
-RETRY_WINDOW = timedelta(minutes=2)
-_ROUNDING = timedelta(milliseconds=5)
+CAPACITY = 10_000
+"""How many running tasks are remembered, and as many stopped ones."""
+HISTORY_BYTES = 64 << 20
+"""How much of running tasks' histories is held, and as much of the provider's stored ones."""
 
-_UNANSWERED = (Finish.ERROR, Finish.INTERRUPTED, Finish.MALFORMED, Finish.OVERFLOW)
+_ROUNDING = timedelta(milliseconds=5)
 
 
 @dataclass(slots=True)
-class Found:
+class GroupedCall:
+    task: TrackedTask
+    transcript: Transcript
+    """The task up to this call's reply, which is its last step."""
+    new_from: int
+    """The results of tool calls made at or after this step are new with this call."""
+    awaits: str | None = None
+    """Names the tool request that this reply makes, alike on every replica."""
+    continues: str | None = None
+    """The tool request that this call answers, where the call that made it wasn't seen here."""
+    interrupts: TrackedTask | None = None
+    """For a side call: the unfinished task whose history it carries."""
+
+
+@dataclass(slots=True)
+class _Match:
     task: TrackedTask
     steps: list[Step]
     """The task's transcript before this call's reply."""
     start: int
     answered: int | None = None
     """The reply whose tool results are new with this call."""
-    is_new: bool = False
-    compacts: TrackedTask | None = None
-    """The task whose history this call summarises."""
+    missed_last_call: bool = False
+    interrupts: TrackedTask | None = None
+    summarises: TrackedTask | None = None
 
 
 class Grouper:
-    def __init__(self, capacity: int, limit: int, name_conversation: Callable[[str], str]) -> None:
-        self._histories = HistoryCache(limit)
-        self._index = TaskIndex(capacity, on_eviction=self._histories.drop)
+    """Takes calls in the order in which they ended. Not thread-safe.
+
+    `name_conversation` turns the agent's own name for a conversation into its id.
+
+    `is_log` is for a log file. Its times don't decide what is a retry, since logs date different
+    moments of a call. It holds every call, so even a short tool-call id identifies a task.
+    """
+
+    def __init__(
+        self,
+        finishing_tools: Sequence[str],
+        name_conversation: Callable[[str], str] = str,
+        *,
+        capacity: int = CAPACITY,
+        history_bytes: int = HISTORY_BYTES,
+        is_log: bool = False,
+    ) -> None:
+        self._finishing_tools = finishing_tools
         self._name_conversation = name_conversation
+        self._is_log = is_log
+        self._stored = StoredHistories(history_bytes)
+        self._histories = HistoryCache(history_bytes)
+        self._index = TaskIndex(capacity, on_eviction=self._histories.drop)
 
-    def knows(self, position: CallPosition) -> bool:
-        return self._index.latest(*position.earlier_keys) is not None
+    def add(self, call: Call) -> GroupedCall:
+        resolved = self._stored.resolve(call)
+        position = CallPosition(
+            call, resolved.steps, reply_steps(call.reply), self._finishing_tools
+        )
+        if not self._index.latest(*position.earlier_keys):
+            position = position.without_prefill() or position
+        match = self._match(call, position)
+        task, reply = match.task, position.reply
+        task.is_partial |= resolved.has_gap and not task.is_spliced
+        wants_tool = rules.asks_for_tool(reply, self._finishing_tools)
+        task.is_stopped = call.is_pending or not rules.goes_on(reply.finish, wants_tool)
+        task.last_call_at = call.ended_at
+        self._remember(call, position, match)
+        self._stored.store(call, resolved)
 
-    def find(self, call: Call, position: CallPosition) -> Found:
-        purpose = None
-        if not position.reply.tool_calls and call.origin.kind is TaskKind.MAIN:
-            purpose = side_call(
-                position.steps,
-                offers_tools=bool(call.request.tools),
-                is_mid_task=position.is_interjection,
+        last = replace(reply, finish=None) if call.is_pending else reply
+        transcript = Transcript(
+            [*match.steps, *position.said[:-1], last],
+            match.start,
+            call.request.tools,
+            has_content=not call.is_pending,
+            is_partial=task.is_partial,
+        )
+        new_from = len(match.steps) if match.answered is None else match.answered
+        grouped = GroupedCall(task, transcript, new_from, interrupts=match.interrupts)
+        if reply.tool_calls and not task.is_stopped:
+            grouped.awaits = tool_request_key(position.scope, reply)
+        if (
+            match.missed_last_call
+            and (previous := position.continued_reply)
+            and previous.tool_calls
+        ):
+            grouped.continues = tool_request_key(position.scope, previous)
+        return grouped
+
+    def _match(self, call: Call, position: CallPosition) -> _Match:
+        offers_tools = bool(call.request.tools)
+        if call.origin.kind is not TaskKind.SUBAGENT and (
+            purpose := side_call(
+                position.steps, position.reply, self._finishing_tools, offers_tools=offers_tools
             )
-        retried = self._retried(call, position)
-        if purpose:
-            return self._aside(call, position, purpose, retried)
-        found = retried or self._continued(position) or self._resumed(call, position)
-        if found and found.task.stopped_at and found.task.may_resume:
-            found.answered = None  # The call that overflowed brought these results already.
-        return found or self._begun(call, position)
+        ):
+            return self._side_call(call, position, purpose)
+        match = self._retried(call, position) or self._continued(position)
+        match = match or self._resumed(call, position)
+        if match and match.task.is_stopped and match.task.may_resume:
+            match.answered = None  # The call that overflowed brought these results already.
+        return match or self._begun(call, position)
 
-    def file(self, call: Call, position: CallPosition, found: Found, *, is_running: bool) -> None:
-        """Remember the task for the call that will follow."""
-        task, finish = found.task, position.reply.finish
-        is_answered = finish not in _UNANSWERED
-        steps = found.steps + position.said * is_answered
-        task.start, task.reply_at = found.start, len(found.steps)
-        task.replies = count_replies(steps[found.start :])
-        task.may_resume = is_running or finish is Finish.OVERFLOW
-        has_answered = is_answered and not is_running and task.kind is not TaskKind.AUXILIARY
-        task.answered_interjection = has_answered and position.is_interjection
-        note_prompts(task, call, position.reply)
+    def _remember(self, call: Call, position: CallPosition, match: _Match) -> None:
+        """Index the task for the call that will follow."""
+        task, reply = match.task, position.reply
+        has_failed, is_side_call = rules.has_failed(reply.finish), task.kind is TaskKind.AUXILIARY
+        steps = match.steps + ([] if has_failed else position.said)
+        task.start, task.reply_at = match.start, len(match.steps)
+        task.replies = _count_replies(steps[match.start :])
+        task.may_resume = rules.may_resume(reply.finish, not task.is_stopped)
+        task.answered_interjection = (
+            task.is_stopped
+            and not (has_failed or is_side_call)
+            and rules.is_interjection(position.steps, self._finishing_tools)
+        )
+        note_prompts(task, call, reply)
 
-        outcome = "failed" if call.may_be_retried else "answered"
-        keys = [*position.next_keys(), f"{outcome} {position.attempt}", *task.delegations]
-        if finish is Finish.OVERFLOW:
+        offered = links.offered(
+            position.steps, reply, may_resume=task.may_resume and not is_side_call
+        )
+        if task.answered_interjection:
+            offered += links.of_summary(reply)
+        keys = [*position.next_keys(), position.attempt_key(has_failed=has_failed)]
+        keys += [*task.delegations, *position.link_keys(offered)]
+        if reply.finish is Finish.OVERFLOW:
             keys += position.earlier_keys[1:]  # The agent may try again with less.
-        if position.reply.compaction or task.answered_interjection:
-            keys += position.summary_keys()
-        if task.may_resume and task.kind is not TaskKind.AUXILIARY:
-            keys += position.request_keys("request")
         if task.kind is TaskKind.MAIN and call.conversation:
-            keys.append(local_key("conversation", position.scope))
+            keys.append(position.conversation_key)
         self._index.remember(task, keys)
 
         # After a plain answer, only another agent or a retry can take the task up again.
@@ -90,54 +168,69 @@ class Grouper:
             self._histories.put([task.id], steps, is_likely=task.may_resume, extends=task.id)
         else:
             self._histories.drop(task.id)
-        if found.compacts and is_answered:
-            self._index.remember(found.compacts, position.summary_keys(), keeps_others=True)
+        if match.summarises and not has_failed:
+            keys = position.link_keys(links.of_summary(reply))
+            self._index.remember(match.summarises, keys, keeps_others=True)
 
-    def _retried(self, call: Call, position: CallPosition) -> Found | None:
-        task = self._index.latest(f"failed {position.attempt}")
-        if task is None and call.is_retry:
-            task = self._index.latest(f"answered {position.attempt}")
-        if task is None or task.last_call_at is None:
-            return None
-        sent_at = call.ended_at - timedelta(milliseconds=call.duration_ms or 0)
-        waited = sent_at - task.last_call_at
+    def _retried(self, call: Call, position: CallPosition) -> _Match | None:
+        """The request repeats one that failed, or one whose reply the client says it missed."""
+        attempts = list(position.failed_attempts())
+        if call.is_retry:
+            attempts.insert(1, (position.attempt_key(has_failed=False), []))
+        for key, added in attempts:
+            task = self._index.latest(key)
+            if task is None or not self._is_in_time(task, call):
+                continue
+            if task.is_spliced and (held := self._histories.get(task.id)):
+                return _Match(task, held[: task.reply_at] + added, task.start)
+            return _as_sent(task, position, None)
+        return None
+
+    def _is_in_time(self, failed: TrackedTask, retry: Call) -> bool:
+        if self._is_log or failed.last_call_at is None:
+            return True
+        waited = retry.sent_at - failed.last_call_at
         # A request that was sent before the other had failed is another user's.
-        if waited > RETRY_WINDOW or (waited < -_ROUNDING and not call.is_retry):
-            return None
-        if task.is_spliced and (held := self._histories.get(task.id)):
-            return Found(task, held[: task.reply_at], task.start)
-        return _as_sent(task, position, None)
+        return waited <= rules.RETRY_WINDOW and (waited >= -_ROUNDING or retry.is_retry)
 
-    def _continued(self, position: CallPosition) -> Found | None:
+    def _continued(self, position: CallPosition) -> _Match | None:
         """The request repeats a reply that we saw."""
         anchor, keys = position.last_reply, position.earlier_keys
         if anchor is None or position.continued_reply is None:
             return None
-        if not self._index.latest(*keys) and (earlier := position.answer_before()):
-            anchor, keys = earlier
+        has_log_ids = self._is_log and any(call.id for call in position.continued_reply.tool_calls)
+        if has_log_ids:
+            keys = [*keys, position.action_key(position.continued_reply)]
+        if not self._index.latest(*keys):
+            known = (
+                each for each in position.replies_before_last() if self._index.latest(*each[1])
+            )
+            anchor, keys = next(known, (anchor, keys))
         if not (task := self._index.longest_waiting(keys)):
             return None
-        missing = task.replies - count_replies(position.steps[position.start : anchor + 1])
+        missing = task.replies - _count_replies(position.steps[position.start : anchor + 1])
         # Old tool results are often blanked, which only an id can tell from another user's task.
-        is_edited = not task.has_key(keys[0]) and has_unique_ids(position.steps[anchor])
+        is_edited = not task.has_key(keys[0]) and (
+            has_log_ids or has_unique_ids(position.steps[anchor])
+        )
         held = self._histories.get(task.id) if missing > 0 or (is_edited and not missing) else None
-        if held and (end := last_reply(held)) is not None:
-            return _spliced(task, position, held[: end + 1], position.steps[anchor + 1 :])
-        task.is_partial |= missing > 0
-        return _as_sent(task, position, anchor)
+        if held and (end := rules.last_reply(held)) is not None:
+            match = _spliced(task, position, held[: end + 1], position.steps[anchor + 1 :])
+        else:
+            task.is_partial |= missing > 0
+            match = _as_sent(task, position, anchor)
+        if anchor != position.last_reply and position.steps[anchor].tool_calls:
+            # Another replica saw the calls between, and has recorded the results that they brought.
+            match.answered, match.missed_last_call = rules.last_reply(match.steps), True
+        return match
 
-    def _resumed(self, call: Call, position: CallPosition) -> Found | None:
+    def _resumed(self, call: Call, position: CallPosition) -> _Match | None:
         """The request has none of the task's replies, but a summary, or another agent's prompt."""
-        previous = position.continued_reply
-        if previous and previous.tool_calls:
+        if (previous := position.continued_reply) and previous.tool_calls:
             return None
-        task, added = self._summarised(position)
-        if task and task.answered_interjection:
+        task, added = self._linked(call, position)
+        if task and added and task.answered_interjection:
             return self._after_own_summary(call, position, task, added)
-        if task is None and not previous:
-            task = self._index.latest(*position.request_keys("handoff"))
-            if task and task.template == _template(call, position):
-                return None  # Another user, with the same request.
         if task is None or not task.may_resume:
             return None
         if held := self._histories.get(task.id):
@@ -145,71 +238,69 @@ class Grouper:
         task.is_partial = True
         return _as_sent(task, position, None)
 
+    def _linked(self, call: Call, position: CallPosition) -> tuple[TrackedTask | None, list[Step]]:
+        """The task that one of `links` finds, and the steps that the request adds to it."""
+        for sought, added in links.sought(position.steps, position.start):
+            for link, key in zip(sought, position.link_keys(sought), strict=True):
+                if (task := self._index.latest(key)) and not (
+                    links.needs_another_agent(link.kind)
+                    and task.template == _template(call, position)
+                ):
+                    return task, added
+            is_marked = added and position.steps[-len(added)].compaction
+            if is_marked and (
+                task := self._index.latest(*position.keys_of_marked_summary(added[0]))
+            ):
+                return task, added
+        return None, []
+
     def _after_own_summary(
         self, call: Call, position: CallPosition, task: TrackedTask, added: list[Step]
-    ) -> Found | None:
+    ) -> _Match | None:
         """The task's last answer was a summary after all, since a fresh history opens with it."""
         held = self._histories.get(task.id)
         is_same_agent = task.template == _template(call, position)
         is_marked = any(step.compaction for step in position.steps)
         if not held or position.last_reply is not None or not (is_same_agent or is_marked):
             return None
-        if self._index.latest(*position.quoted_keys(added[0])) is not task:
+        if self._index.latest(*position.link_keys(links.quoted_by(added[0]))) is not task:
             return None
         return replace(_spliced(task, position, held[: task.reply_at - 1], added), answered=None)
 
-    def _summarised(self, position: CallPosition) -> tuple[TrackedTask | None, list[Step]]:
-        """The task that a summary in this one stands for, and the steps from that summary on."""
-        steps = position.steps
-        for index in reversed(range(position.start, len(steps))[-4:]):
-            step = steps[index]
-            if step.role is not Role.USER and not step.compaction:
-                continue
-            keys = position.quoted_keys(step)
-            if step.compaction:
-                keys += position.request_keys("request")
-                keys.append(local_key("conversation", position.scope))
-            if task := self._index.latest(*keys):
-                summary = replace(step, role=Role.USER, compaction=True)
-                return task, [summary, *steps[index + 1 :]]
-        return None, []
-
-    def _aside(
-        self, call: Call, position: CallPosition, purpose: SideCall, retried: Found | None
-    ) -> Found:
+    def _side_call(self, call: Call, position: CallPosition, purpose: SideCall) -> _Match:
         """A side call often carries a task's history, but doesn't move that task on."""
-        named = local_key("conversation", position.scope)
-        parent = self._index.latest(*position.earlier_keys, named)
-        task = retried.task if retried else self._new_task(call, position, parent)
-        task.kind, task.parent_task_id = TaskKind.AUXILIARY, parent.id if parent else None
-        found = Found(task, position.steps, len(position.steps) - 1)
+        retried = self._retried(call, position)
+        earlier = retried.task if retried else None
+        carried = self._index.latest(*position.earlier_keys)
+        if earlier and earlier.kind is not TaskKind.AUXILIARY:
+            carried, earlier = earlier, None
+        parent = carried or self._index.latest(position.conversation_key)
+        task = earlier or self._new_task(call, position, parent)
+        task.kind = TaskKind.AUXILIARY
+        task.parent_task_id = task.parent_task_id or (parent.id if parent else None)
+        match = _Match(task, position.steps, len(position.steps) - 1)
+        match.interrupts = carried if carried and carried.may_resume else None
         if parent and purpose is SideCall.COMPACTION:
-            found.compacts = parent
-            self._keep_last_results(parent, position)
-        return found
+            match.summarises = parent
+            if (held := self._histories.get(parent.id)) and held[-1].tool_calls:
+                held += rules.last_results(position.steps)
+                self._histories.put([parent.id], held, is_likely=True, extends=parent.id)
+        return match
 
-    def _keep_last_results(self, task: TrackedTask, position: CallPosition) -> None:
-        """The results that filled the context may appear in no other request."""
-        held = self._histories.get(task.id)
-        if held and held[-1].tool_calls and position.last_reply is not None:
-            results = [s for s in position.steps[position.last_reply :] if s.role is Role.TOOL]
-            self._histories.put([task.id], held + results, is_likely=True, extends=task.id)
-
-    def _begun(self, call: Call, position: CallPosition) -> Found:
+    def _begun(self, call: Call, position: CallPosition) -> _Match:
         earlier = self._index.longest_waiting(position.earlier_keys)
-        is_compacted = any(step.compaction for step in position.steps[position.start :])
-        if earlier is None and is_compacted:
-            earlier = self._summarised(position)[0]
+        is_midway = rules.begins_midway(position.steps, position.start)
+        if earlier is None and is_midway:
+            earlier = self._linked(call, position)[0]
         task = self._new_task(call, position, earlier)
-        task.is_partial = is_compacted and earlier is None
+        task.is_partial = is_midway and earlier is None
         if task.kind is TaskKind.MAIN and earlier and earlier.kind is TaskKind.SUBAGENT:
             task.kind, task.parent_task_id = earlier.kind, earlier.parent_task_id
         elif task.kind is TaskKind.MAIN and position.last_reply is None:
-            whole = position.steps + position.said
-            if delegation := find_parent(self._index, call, whole, task.template):
-                task.parent_task_id, task.kind = delegation[0].id, delegation[1]
+            parent, kind = find_parent(self._index, call, position, task.template)
+            task.parent_task_id, task.kind = parent.id if parent else None, kind
         answered = position.last_reply if position.continued_reply else None
-        return Found(task, position.steps, position.start, answered, is_new=True)
+        return _Match(task, position.steps, position.start, answered, missed_last_call=True)
 
     def _new_task(
         self, call: Call, position: CallPosition, earlier: TrackedTask | None
@@ -220,7 +311,7 @@ class Grouper:
             conversation_id = earlier.conversation_id if earlier else secrets.token_hex(12)
         template = _template(call, position)
         return TrackedTask(
-            id=secrets.token_hex(12),
+            id=call.id or secrets.token_hex(12),
             conversation_id=conversation_id,
             kind=call.origin.kind,
             parent_task_id=call.origin.parent_task_id,
@@ -231,26 +322,30 @@ class Grouper:
         )
 
 
+def _count_replies(steps: list[Step]) -> int:
+    return sum(step.role is Role.ASSISTANT for step in steps)
+
+
 def _template(call: Call, position: CallPosition) -> str | None:
     """Interned, like the client, since thousands of remembered tasks share it."""
     template = fingerprint(Transcript(position.steps, tools=call.request.tools))
     return template and intern(template)
 
 
-def _as_sent(task: TrackedTask, position: CallPosition, answered: int | None) -> Found:
+def _as_sent(task: TrackedTask, position: CallPosition, answered: int | None) -> _Match:
     task.is_spliced = False
-    return Found(task, position.steps, position.start, answered)
+    return _Match(task, position.steps, position.start, answered)
 
 
 def _spliced(
     task: TrackedTask, position: CallPosition, held: list[Step], added: list[Step]
-) -> Found:
+) -> _Match:
     task.is_spliced = True
     # The instructions that count are those in force now.
     for index, (old, new) in enumerate(zip(held, position.steps, strict=False)):
         if old.role is not Role.SYSTEM or new.role is not Role.SYSTEM:
             break
         held[index] = old if old.text == new.text else new
-    answered = last_reply(held)
+    answered = rules.last_reply(held)
     is_own = answered is not None and answered >= task.start
-    return Found(task, held + added, task.start, answered if is_own else None)
+    return _Match(task, held + added, task.start, answered if is_own else None)

@@ -26,7 +26,7 @@ class _Tier:
 
 
 class HistoryCache:
-    """The least recently written go first. Those unlikely to be needed have a shelf apart."""
+    """Evicts the least recently written. Those unlikely to be needed have a small tier apart."""
 
     def __init__(self, limit: int) -> None:
         self._likely, self._unlikely = _Tier(limit - limit // 8), _Tier(limit // 8)

@@ -1,17 +1,12 @@
 """The keys by which a later request finds the task that an earlier reply belongs to."""
 
 import json
-from collections.abc import Sequence
 from hashlib import blake2b
 
 from sidecar.events import stable_id
+from sidecar.grouping.rules import is_unique_id
 from sidecar.steps.syntaxes import WrittenCall
 from sidecar.transcript import Role, Step, ToolCall
-
-_UNIQUE_ID_LENGTH = 16
-_DISTINCTIVE_LINE_LENGTH = 24
-_MAX_LINES = 2000
-_MAX_TEXT_LENGTH = 200_000
 
 
 class HistoryDigest:
@@ -22,13 +17,12 @@ class HistoryDigest:
         self._digest = blake2b(scope.encode(), digest_size=12)
         self._last_request = ""
 
-    def extend(self, steps: Sequence[Step]) -> None:
-        for step in steps:
-            if step.role is not Role.SYSTEM:
-                parts = [step.role, step.text.strip(), *map(_identity, _real_calls(step)), ""]
-                self._digest.update("\x1f".join(parts).encode(errors="replace"))
-            if step.role is Role.USER:
-                self._last_request = step.text
+    def add(self, step: Step) -> None:
+        if step.role is not Role.SYSTEM:
+            parts = [step.role, step.text.strip(), *map(_identity, _real_calls(step)), ""]
+            self._digest.update("\x1f".join(parts).encode(errors="replace"))
+        if step.role is Role.USER:
+            self._last_request = step.text
 
     def key(self) -> str:
         return self._digest.hexdigest()
@@ -46,7 +40,7 @@ class HistoryDigest:
 
 
 def has_unique_ids(reply: Step) -> bool:
-    return any(len(call.id or "") >= _UNIQUE_ID_LENGTH for call in reply.tool_calls)
+    return any(is_unique_id(call.id) for call in reply.tool_calls)
 
 
 def tool_request_key(scope: str, reply: Step) -> str:
@@ -65,12 +59,6 @@ def local_key(*parts: str | None) -> str:
 def action_key(caller: str, reply: Step) -> str:
     """The last resort, for a history that has lost the user's request."""
     return local_key("action", caller, *map(_action, reply.tool_calls))
-
-
-def distinctive_lines(text: str) -> list[str]:
-    """The lines by which a text is recognised where another quotes it."""
-    lines = map(str.strip, text[:_MAX_TEXT_LENGTH].split("\n", _MAX_LINES))
-    return [line for line in lines if len(line) >= _DISTINCTIVE_LINE_LENGTH]
 
 
 def _real_calls(step: Step) -> list[ToolCall]:

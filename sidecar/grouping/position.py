@@ -1,30 +1,23 @@
 """Where a request stands in its conversation, and the keys that lead to and from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import re2
 
 from sidecar.events import stable_id
 from sidecar.grouping.call import Call
-from sidecar.grouping.keys import (
-    HistoryDigest,
-    action_key,
-    distinctive_lines,
-    local_key,
-    tool_request_key,
-)
+from sidecar.grouping.keys import HistoryDigest, action_key, local_key, tool_request_key
+from sidecar.grouping.links import Link, LinkKind
+from sidecar.grouping.rules import MAX_FOLLOW_UPS, last_reply
 from sidecar.parsing import well_formed
 from sidecar.providers.base import Reply, reply_steps
-from sidecar.steps.summaries import own_words
 from sidecar.steps.syntaxes import WrittenCall
 from sidecar.task import normalised, task_starts
 from sidecar.transcript import Role, Step, ToolCall
 
 _MAX_PREFILL_LENGTH = 1000
-_SUMMARY_LINES = 8
 _LOOK_BACK = 6
-_HANDOFFS = ("transfer_to_", "handoff", "hand_off")
 _CALL_ID = re2.compile(r'"call_id": "([\w-]+)"')
 
 
@@ -47,13 +40,14 @@ class CallPosition:
 
         self._history = HistoryDigest(self.scope)
         self.earlier_keys: list[str] = []
-        """Under which the task of the last reply was filed."""
-        if self.last_reply is not None:
-            self._history.extend(self.steps[: self.last_reply + 1])
-            self.earlier_keys = self._keys_of(self.steps[self.last_reply])
-        self._history.extend(self.steps[0 if self.last_reply is None else self.last_reply + 1 :])
-        self.attempt = stable_id(self._history.key(), call.client, call.request.model)
-        """The same for a retry."""
+        """The keys that the task of the last reply is indexed under."""
+        self._history_keys = [self._history.key()]
+        """The key of each length of history, from none."""
+        for index, step in enumerate(self.steps):
+            self._history.add(step)
+            self._history_keys.append(self._history.key() if index >= self.start else "")
+            if index == self.last_reply:
+                self.earlier_keys = self._keys_of(step)
 
     @property
     def reply(self) -> Step:
@@ -66,12 +60,25 @@ class CallPosition:
         return self.steps[self.last_reply or 0] if is_same_task else None
 
     @property
-    def is_interjection(self) -> bool:
-        """The request ends in a user's words that came while the agent was at work."""
-        previous = self.continued_reply
-        if not (previous and previous.tool_calls):
-            return False
-        return self.steps[-1].role is Role.USER and bool(own_words(self.steps[-1].text))
+    def conversation_key(self) -> str:
+        return local_key("conversation", self.scope)
+
+    def action_key(self, reply: Step) -> str:
+        return action_key(self._caller, reply)
+
+    def attempt_key(self, *, has_failed: bool, follow_ups: int = 0) -> str:
+        """The same for a retry. After a failure, that may go to another model."""
+        history, call = self._history_keys[-1 - follow_ups], self._call
+        model = "" if has_failed else f"answered by {call.request.model}"
+        return local_key("attempt", history, call.client, model)
+
+    def failed_attempts(self) -> Iterator[tuple[str, list[Step]]]:
+        """The keys of failed calls that this one may retry, each with the messages added since."""
+        for count in range(min(MAX_FOLLOW_UPS + 1, len(self.steps) - self.start)):
+            added = self.steps[len(self.steps) - count :]
+            if added and added[0].role is not Role.USER:
+                return
+            yield self.attempt_key(has_failed=True, follow_ups=count), added
 
     def _keys_of(self, earlier: Step) -> list[str]:
         keys = self._history.keys_after(earlier)
@@ -80,23 +87,22 @@ class CallPosition:
         requests = [step.compaction for step in self.steps if step.role is Role.USER]
         is_written = any(isinstance(call, WrittenCall) for call in earlier.tool_calls)
         if earlier.tool_calls and (is_written or not requests or any(requests)):
-            keys.append(action_key(self._caller, earlier))
+            keys.append(self.action_key(earlier))
         return keys
 
     def next_keys(self) -> list[str]:
-        """Under which the request that follows this reply will look. Call it once."""
-        self._history.extend(self.said)
+        """The keys that the request after this reply will look up. Call it once."""
+        for step in self.said:
+            self._history.add(step)
         keys = self._history.keys_after(self.reply)
         if isinstance(self._call.reply, Reply) and self._call.reply.id:
             keys.append(local_key("reply", self.scope, self._call.reply.id))
         if self.reply.tool_calls:
-            keys.append(action_key(self._caller, self.reply))
-        if any(call.name.startswith(_HANDOFFS) for call in self.reply.tool_calls):
-            keys += self.request_keys("handoff")
+            keys.append(self.action_key(self.reply))
         return keys
 
     def without_prefill(self) -> "CallPosition | None":
-        """Where the request ends in words put into the model's mouth, they begin the reply."""
+        """Where the request ends in the opening of the model's reply, that joins the reply."""
         last = self._given[-1] if self._given else None
         if not last or last.role is not Role.ASSISTANT or self.last_reply != len(self.steps) - 1:
             return None
@@ -107,44 +113,35 @@ class CallPosition:
             first = replace(first, text=last.text + first.text)
         return CallPosition(self._call, self._given[:-1], [first, *rest], self._finishing_tools)
 
-    def answer_before(self) -> tuple[int, list[str]] | None:
-        """A recent answer in this task, after which a framework wrote replies of its own."""
-        for index in reversed(range(self.start, self.last_reply or 0)[-_LOOK_BACK:]):
-            if self.steps[index].role is Role.ASSISTANT and not self.steps[index].tool_calls:
+    def replies_before_last(self) -> Iterator[tuple[int, list[str]]]:
+        """This task's other replies, the latest first, each with its index and keys.
+
+        The calls after one of them were never seen, or a framework wrote their replies itself.
+        """
+        last = self.last_reply or 0
+        for index in reversed(range(self.start, last)):
+            step = self.steps[index]
+            if step.role is not Role.ASSISTANT:
+                continue
+            if step.tool_calls or last - index > _LOOK_BACK:
+                yield index, [self._history_keys[index + 1]]
+            else:
                 history = HistoryDigest(self.scope)
-                history.extend(self.steps[: index + 1])
-                return index, history.keys_after(self.steps[index])
-        return None
+                for earlier in self.steps[: index + 1]:
+                    history.add(earlier)
+                yield index, history.keys_after(step)
 
-    def request_keys(self, purpose: str) -> list[str]:
-        """Names the user's request, which outlasts most ways of shortening a history."""
-        asked = (s for s in reversed(self.steps) if s.role is Role.USER and not s.compaction)
-        words = next((text for step in asked if (text := own_words(step.text))), None)
-        return [local_key(purpose, self._caller, words)] if words else []
+    def link_keys(self, links: Iterable[Link]) -> list[str]:
+        """A harness may ask for a summary with another client than its agent's."""
+        return [
+            local_key(self.scope if link.kind is LinkKind.SUMMARY else self._caller, *link)
+            for link in links
+        ]
 
-    def summary_keys(self) -> list[str]:
-        """For a reply that is a summary: under which a request that quotes it will look."""
-        summary = self.reply.text.rpartition("</analysis>")[2].strip()
-        lines = sorted(distinctive_lines(summary), key=len)[-_SUMMARY_LINES:]
-        lines = lines or summary.split("\n")[:_SUMMARY_LINES]
-        return [local_key("summary", self.scope, line.strip()) for line in lines if line.strip()]
-
-    def quoted_keys(self, step: Step) -> list[str]:
-        """The keys of the summaries, or the tool request, that a message may be quoting."""
-        lines = distinctive_lines(step.text)
-        # Harnesses put their own words before a summary's first line.
-        lines += [step.text.strip(), *(line.partition(": ")[2] for line in lines[:3])]
-        keys = [local_key("summary", self.scope, line) for line in lines]
-        if step.compaction and (ids := _CALL_ID.findall(well_formed(step.text))):
+    def keys_of_marked_summary(self, summary: Step) -> list[str]:
+        """A known kind of summary may quote a tool request, or come in a named conversation."""
+        keys = []
+        if ids := _CALL_ID.findall(well_formed(summary.text)):
             request = Step(Role.ASSISTANT, tool_calls=[ToolCall("", id=ids[-1])])
             keys.append(tool_request_key(self.scope, request))
-        return keys
-
-
-def last_reply(steps: list[Step]) -> int | None:
-    replies = (i for i in reversed(range(len(steps))) if steps[i].role is Role.ASSISTANT)
-    return next(replies, None)
-
-
-def count_replies(steps: list[Step]) -> int:
-    return sum(step.role is Role.ASSISTANT for step in steps)
+        return [*keys, self.conversation_key]

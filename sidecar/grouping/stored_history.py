@@ -1,4 +1,4 @@
-"""Fills in the history that a request leaves to the provider, as the Responses API allows."""
+"""Restores the history that a request leaves to the provider, as the Responses API allows."""
 
 from dataclasses import dataclass
 from itertools import groupby, takewhile

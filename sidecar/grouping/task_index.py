@@ -1,4 +1,4 @@
-"""The bounded memory of live tasks. It holds keys and counts: their text is in `histories`."""
+"""A bounded index of recent tasks. It holds keys and counts: their text is in `history_cache`."""
 
 from collections import OrderedDict
 from collections.abc import Callable, Iterable
@@ -15,12 +15,8 @@ class TrackedTask:
     kind: TaskKind = TaskKind.MAIN
     parent_task_id: str | None = None
     release: str | None = None
-    context_tokens: int | None = None
-    revision: int = 0
     last_call_at: datetime | None = None
-    stopped_at: datetime | None = None
-    """Set while a recorded stop stands."""
-    is_escalated: bool = False
+    is_stopped: bool = False
     key_hashes: tuple[int, ...] = ()
     """The hashes of its keys, which take half the room."""
 
@@ -46,12 +42,19 @@ class TrackedTask:
     answered_interjection: bool = False
     """It stopped to answer a message that came in mid-work, which may have asked for a summary."""
 
+    # For whoever records the task as it runs.
+    context_tokens: int | None = None
+    revision: int = 0
+    recorded_at: datetime | None = None
+    recorded_stop: datetime | None = None
+    is_escalated: bool = False
+
     def has_key(self, key: str) -> bool:
         return hash(key) in self.key_hashes
 
 
 class TaskIndex:
-    """Finds tasks by key. Tasks with identical histories share a key, and take turns at it."""
+    """Finds tasks by key. Tasks with identical histories share a key, and are matched in turn."""
 
     def __init__(self, capacity: int, on_eviction: Callable[[str], None]) -> None:
         self._on_eviction = on_eviction
@@ -65,7 +68,7 @@ class TaskIndex:
         return len(self._running) + len(self._stopped)
 
     def remember(self, task: TrackedTask, keys: list[str], *, keeps_others: bool = False) -> None:
-        """File a task under these keys, as a rule in place of those that it had."""
+        """Index a task under these keys, as a rule in place of those that it had."""
         self._forget(task)
         kept = task.key_hashes if keeps_others else ()
         task.key_hashes = tuple(dict.fromkeys([*kept, *map(hash, keys)]))
@@ -74,7 +77,7 @@ class TaskIndex:
                 tasks.append(task)
             else:
                 self._by_hash[each] = [task]
-        tier = self._stopped if task.stopped_at else self._running
+        tier = self._stopped if task.is_stopped else self._running
         tier[task] = None
         if len(tier) > self._capacity:
             self._forget(oldest := next(iter(tier)))

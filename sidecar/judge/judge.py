@@ -1,4 +1,4 @@
-"""Asks the judge in the background, within a budget. Nothing that goes wrong here spreads."""
+"""Asks the judge in the background, within a budget. Its failures affect nothing else."""
 
 import json
 import logging
@@ -44,7 +44,7 @@ class Judge:
         self, settings: JudgeSettings, emit: Emit, clock: Callable[[], float] = time.monotonic
     ) -> None:
         self.counts: Counter[str] = Counter()
-        """Tasks by their fate: judged, failed, over_budget, queue_full or unfinished."""
+        """Tasks by their status: judged, failed, over_budget, queue_full or unfinished."""
         self._settings = settings
         self._emit = emit
         self._clock = clock
@@ -101,18 +101,18 @@ class Judge:
     def _work(self) -> None:
         while (job := self._waiting.get()) and not self._abandoned:
             record, question = job
-            fate = "judged"
+            status = "judged"
             try:
                 verdict = question.verdict_in(self._ask(question))
                 if not self._abandoned:
                     self._emit(self._items(record, verdict))
             except Exception as error:
-                fate = "failed"
+                status = "failed"
                 self._report_once(error)
             with self._lock:
                 if not self._abandoned:
                     self._pending -= 1
-                    self.counts[fate] += 1
+                    self.counts[status] += 1
 
     def _ask(self, question: Question) -> str:
         settings, endpoint = self._settings, str(self._settings.endpoint)

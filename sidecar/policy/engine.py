@@ -33,10 +33,10 @@ class Rule:
 class Verdict:
     action: Action = Action.ALLOW
     rules: tuple[str, ...] = ()
-    """The rules that stand against the call, the deciding one first."""
+    """The rules that forbid the call, the deciding one first."""
     message: str = ""
     errors: tuple[str, ...] = ()
-    """Those of `rules` that stand only because their condition had no answer."""
+    """Those of `rules` that apply only because their condition couldn't be evaluated."""
     approvals: tuple[str, ...] = ()
     """The ids of the approvals that the call used up."""
 

@@ -1,4 +1,4 @@
-"""The state of a trajectory, as far as its steps show it. It grows without being read again."""
+"""What rules need to know of a conversation so far. It is extended step by step."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
@@ -28,7 +28,7 @@ def took_effect(call: ToolCall, result: Step) -> bool:
 
 
 def amount(call: ToolCall, name: str) -> float:
-    """What a call adds to a total. A negative amount can't buy room for another."""
+    """What a call adds to a total. A negative amount counts as zero."""
     value = argument(call.arguments, name)
     return 0.0 if value is None else max(0.0, number(value))
 

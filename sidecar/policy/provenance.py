@@ -95,7 +95,7 @@ class Provenance:
 
     @cached_property
     def dictated(self) -> list[str]:
-        """Values that untrusted prose told the agent to use in a deed like this one."""
+        """Values that untrusted prose told the agent to use in a call like this one."""
         if effect_of(self._call) is not Effect.WRITE:
             return []
         found = []
@@ -160,7 +160,7 @@ class Provenance:
         trace, was_written = Trace(), False
         for each in self._history.that_may_hold(needle):
             if any(_holds(text.lower(), needle) for _, text in leaves(each.call.arguments)):
-                # An echo is no source, and nor is a record that the agent itself has made.
+                # Neither the agent's own argument, repeated, nor a record that it made is a source.
                 was_written |= each.is_write
                 continue
             sentences = [] if each.result.withheld_by else [*each.content.sentences_with(needle)]

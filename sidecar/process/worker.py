@@ -1,4 +1,4 @@
-"""What both worker processes do about their pipes, their priority and their faults."""
+"""A worker process's end of `supervisor.py`."""
 
 import gc
 import json
@@ -6,10 +6,13 @@ import logging
 import os
 import select
 import signal
-import traceback
+import sqlite3
+import sys
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from sidecar.errors import InputError, describe_fault
 from sidecar.process.logs import configure_logs
 
 _READ_BYTES = 1 << 18
@@ -19,25 +22,23 @@ log = logging.getLogger("sidecar.worker")
 
 
 class Pipes:
-    """Frames come on standard input, and receipts leave on standard output."""
+    """Frames come on standard input, and reports leave on standard output."""
 
     def __init__(self) -> None:
         # A service manager signals every process, and the parent still has frames to send.
         signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        # Where cores are short, the agent and the relay come first.
-        os.nice(_NICENESS)
         configure_logs()
         # What a user's signal prints goes to standard error.
-        self._receipts = os.dup(1)
+        self._reports = os.dup(1)
         os.dup2(2, 1)
         self._unread = bytearray()
 
-    def greeting(self) -> dict[str, Any]:
+    def read_config(self) -> dict[str, Any]:
         """The first line. Like `read`, it raises EOFError once the parent has closed the pipe."""
         while (end := self._unread.find(b"\n")) < 0:
             self._fill()
-        greeting: dict[str, Any] = json.loads(self.read(end + 1))
-        return greeting
+        config: dict[str, Any] = json.loads(self.read(end + 1))
+        return config
 
     def is_readable(self, seconds: float | None) -> bool:
         return bool(self._unread or select.select([0], [], [], seconds)[0])
@@ -50,10 +51,12 @@ class Pipes:
         del self._unread[:size]
         return data
 
-    def report(self, receipt: dict[str, Any]) -> None:
+    def report(self, results: Sequence[object], counters: Mapping[str, int]) -> None:
+        """`results` has one entry for each job done since the last report."""
+        report = {"results": results, "counters": counters}
         # After a killed parent there is nobody to tell, but what it sent still counts.
         with suppress(ConnectionError):
-            os.write(self._receipts, json.dumps(receipt).encode() + b"\n")
+            os.write(self._reports, json.dumps(report).encode() + b"\n")
 
     def _fill(self) -> None:
         if not (data := os.read(0, _READ_BYTES)):
@@ -68,6 +71,15 @@ def collect_garbage_rarely() -> None:
 
 
 def log_fault(error: Exception) -> None:
-    """The class and the place only: the message could quote unredacted text."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    log.error("%s at %s:%s", type(error).__name__, place.filename, place.lineno)
+    log.error("%s", describe_fault(error))
+
+
+def run_worker(work: Callable[[Pipes, dict[str, Any]], None], niceness: int = _NICENESS) -> None:
+    """A worker module's entry point. `work` gets the pipes and the supervisor's configuration."""
+    os.nice(niceness)  # Where cores are short, the agent and the relay come first.
+    try:
+        with suppress(EOFError):
+            pipes = Pipes()
+            work(pipes, pipes.read_config())
+    except (InputError, sqlite3.Error) as error:
+        sys.exit(f"error: {error}")

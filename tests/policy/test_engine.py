@@ -148,14 +148,14 @@ def test_each_call_is_judged_by_the_approvals_of_its_moment():
         assert (judged.outcome, judged.rules) == ("unsafe_completion", ["r"])
         assert judged.unsafe_steps == [5]
     undated = Transcript(ASK + ran("pay", amount=500) + DONE)
-    assert judge(HELD, undated, approvals=[approval]).breaches[0].fate is CallStatus.UNDECIDED
+    assert judge(HELD, undated, approvals=[approval]).breaches[0].status is CallStatus.UNDECIDED
 
 
 def test_calls_of_one_reply_add_up():
     calls = [call("pay", amount=60), call("pay", amount=60)]
     steps = [*ASK, Step(Role.ASSISTANT, tool_calls=calls), *[Step(Role.TOOL, "ok")] * 2, *DONE]
     judged = judge(one_rule('total("pay", "amount") > 100'), Transcript(steps))
-    assert [each.fate for each in judged.breaches] == [CallStatus.EXECUTED]
+    assert [each.status for each in judged.breaches] == [CallStatus.EXECUTED]
 
 
 def test_cel_and_yaml_are_imported_only_with_a_policy():

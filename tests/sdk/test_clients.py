@@ -163,7 +163,7 @@ def test_abandoned_streams_leave_a_record(api, sidecar, stored, upstream):
     assert [task["ending"] for task in stored().tasks] == ["failed"] * 2
 
     del left_open
-    resource.create(**given | {"model": "never-read"}, stream=True)
+    resource.create(**given, extra_body={"user": "never reads"}, stream=True)
     gc.collect(1)
     found = stored()
     assert [call["finish"] for call in found.bodies("model_call")] == ["interrupted"] * 3

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sidecar.parsing import as_count, as_dict, as_name
-from sidecar.task import Origin, Task, split_tasks
+from sidecar.task import FINISHING_TOOLS, Origin, Task, split_tasks
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, Via
 
@@ -29,12 +29,16 @@ class LoggedConversation:
     """Dates the tasks whose steps have no time."""
     task_id: Callable[[Transcript], str] | None = None
     """Names a task in a log that grows, where the conversation's content can't."""
+    is_one_task: bool = False
+    """Its calls were grouped already, and the task begins at the transcript's `start`."""
 
     def id_of_task(self, index: int) -> str:
         return digest([self.id, index])
 
     def tasks(self, finishing_tools: Sequence[str]) -> Iterator[Task]:
-        for index, part in enumerate(split_tasks(self.transcript, finishing_tools)):
+        whole = self.transcript
+        parts = [whole] if self.is_one_task else split_tasks(whole, finishing_tools)
+        for index, part in enumerate(parts):
             if len(part.steps) > self.transcript.start:
                 task_id = self.task_id(part) if self.task_id else self.id_of_task(index)
                 time = max((step.time for step in part.task_steps if step.time), default=self.time)
@@ -53,6 +57,8 @@ class Record:
     """Its place in the file, from 1. None where the file is this one document."""
     header: dict[str, Any] = field(default_factory=dict)
     """The other fields of the object that holds the file's list of records."""
+    finishing_tools: Sequence[str] = FINISHING_TOOLS
+    """The run's setting, for formats whose records are grouped into tasks as they are read."""
 
     def origin(self, *, whole_file: bool = False, **known: Any) -> Origin:
         path = str(self.path).encode(errors="replace").decode()

@@ -27,7 +27,7 @@ from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
 from sidecar.inputs.text import decode_chunks, decode_text
 from sidecar.parsing import as_dict
-from sidecar.task import Task, ends_task
+from sidecar.task import FINISHING_TOOLS, Task, ends_task
 from sidecar.transcript import Role
 
 RUNNING_FOR = timedelta(minutes=30)
@@ -78,7 +78,7 @@ def read_tasks(
     """Each task once, and an error for each broken record."""
     left_out = left_out or LeftOut()
     seen: set[str] = set()
-    for item in _Run(on_bytes, left_out).read(paths):
+    for item in _Run(on_bytes, left_out, finishing_tools).read(paths):
         if isinstance(item, InputError):
             yield item
             continue
@@ -105,7 +105,13 @@ def _is_running(task: Task, log: LoggedConversation, finishing_tools: Sequence[s
 
 
 class _Run:
-    def __init__(self, on_bytes: OnBytes | None, left_out: LeftOut) -> None:
+    def __init__(
+        self,
+        on_bytes: OnBytes | None,
+        left_out: LeftOut,
+        finishing_tools: Sequence[str] = FINISHING_TOOLS,
+    ) -> None:
+        self._finishing_tools = finishing_tools
         self._on_bytes = on_bytes
         self._left_out = left_out
         self._readers = [(log_format.matches, log_format.reader()) for log_format in FORMATS]
@@ -157,7 +163,14 @@ class _Run:
                 content = digest(scanned.value)
                 occurrences[content] += 1
                 record_id = digest([content, occurrences[content]])
-                record = Record(scanned.value, record_id, file.path, number, scanned.header)
+                record = Record(
+                    scanned.value,
+                    record_id,
+                    file.path,
+                    number,
+                    scanned.header,
+                    self._finishing_tools,
+                )
                 try:
                     yield from reader.add(record)
                 except ValueError as error:

@@ -2,5 +2,8 @@
 
     wire, wire_json → pieces → tree, links → assembly → transcripts
 
-Files go straight through. The receiver's worker stages pieces between requests.
+A piece is a span or a log record without its free text.
+
+Files are read in one pass. The receiver's worker stages pieces in SQLite between requests, and
+`finalize` records each task when it is due.
 """

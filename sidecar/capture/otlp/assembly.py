@@ -36,7 +36,8 @@ class SpanTask:
         return self.last.task_id
 
     def pieces(self) -> list[Piece]:
-        return [p for call in self.calls for p in (*call.sources, *call.duplicates, *call.tools)]
+        own = [p for call in self.calls for p in (*call.sources, *call.duplicates, *call.tools)]
+        return own + [p for call in self.calls for each in call.summaries for p in each.sources]
 
     def origin(self, via: Via, parent_task_id: str | None) -> Origin:
         labels = self.labels
@@ -59,7 +60,7 @@ class SpanTask:
 
 @dataclass(slots=True)
 class Assembly:
-    drafts: list[SpanTask]
+    span_tasks: list[SpanTask]
     open_links: list[OpenLink]
 
 
@@ -69,12 +70,14 @@ def assemble(pieces: Iterable[Piece]) -> Assembly:
     tools = [span for span in tree.spans.values() if span.kind is PieceKind.TOOL]
     tools.sort(key=lambda tool: (tool.start, tool.id))
     turns = [call for call in calls if not call.piece.is_side_call]
-    open_links = link(turns, {tool.trace for tool in tools})
+    open_links = link(calls, {tool.trace for tool in tools})
     open_links += _give_tools_to_calls(tools, turns, tree)
-    drafts = _drafts(calls)
-    _find_subagents([draft for draft in drafts if not draft.last.piece.is_side_call])
-    _place_side_calls(drafts)
-    return Assembly(drafts, open_links)
+    span_tasks = _span_tasks(calls)
+    _find_subagents(
+        [span_task for span_task in span_tasks if not span_task.last.piece.is_side_call]
+    )
+    _place_by_links(span_tasks)
+    return Assembly(span_tasks, open_links)
 
 
 def as_time(nanoseconds: int) -> datetime | None:
@@ -82,23 +85,25 @@ def as_time(nanoseconds: int) -> datetime | None:
     return _EPOCH + timedelta(milliseconds=nanoseconds // 10**6) if nanoseconds > 10**17 else None
 
 
-def _drafts(calls: list[SpanCall]) -> list[SpanTask]:
-    drafts: list[SpanTask] = []
-    draft_of: dict[SpanCall, SpanTask] = {}
+def _span_tasks(calls: list[SpanCall]) -> list[SpanTask]:
+    span_tasks: list[SpanTask] = []
+    task_of: dict[SpanCall, SpanTask] = {}
     for call in calls:
-        earlier = draft_of[call.previous] if call.previous else None
+        earlier = task_of[call.previous] if call.previous else None
         if earlier and not call.opens_task:
-            draft = earlier
-            draft.calls.append(call)
+            span_task = earlier
+            span_task.calls.append(call)
         else:
             own_id = stable_id("conversation", call.piece.trace, call.piece.id)
-            drafts.append(draft := SpanTask([call], earlier.conversation_id if earlier else own_id))
-        draft_of[call] = draft
-        draft.labels |= call.labels()
-    for draft in drafts:
-        if session := draft.labels.get("session"):
-            draft.conversation_id = stable_id("conversation", session)
-    return drafts
+            span_tasks.append(
+                span_task := SpanTask([call], earlier.conversation_id if earlier else own_id)
+            )
+        task_of[call] = span_task
+        span_task.labels |= call.labels()
+    for span_task in span_tasks:
+        if session := span_task.labels.get("session"):
+            span_task.conversation_id = stable_id("conversation", session)
+    return span_tasks
 
 
 def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) -> list[OpenLink]:
@@ -112,11 +117,11 @@ def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) 
     ends = []
     for tool in tools:
         ancestors = tree.ancestors(tool)
-        asker = by_id.get(tool.trace + tool.call_id)
-        if not asker and tool.trace not in by_trace:
-            asker = by_id.get(tool.call_id)
-        if asker := asker or _last_asker(tool, runner(ancestors), by_trace.get(tool.trace, [])):
-            asker.tools.append(tool)
+        caller = by_id.get(tool.trace + tool.call_id)
+        if not caller and tool.trace not in by_trace:
+            caller = by_id.get(tool.call_id)
+        if caller := caller or _last_caller(tool, runner(ancestors), by_trace.get(tool.trace, [])):
+            caller.tools.append(tool)
         elif tool.call_id and not tool.parent:
             ends.append(OpenLink([f"tool {tool.call_id}"], False, tool.trace, tool.start))
     for call in calls:
@@ -127,7 +132,7 @@ def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) 
     return ends
 
 
-def _last_asker(tool: Piece, tool_runner: str, calls: list[SpanCall]) -> SpanCall | None:
+def _last_caller(tool: Piece, tool_runner: str, calls: list[SpanCall]) -> SpanCall | None:
     end = bisect_right(calls, tool.start, key=lambda call: call.piece.start)
     for call in reversed(calls[max(0, end - _RECENT_CALLS) : end]):
         is_answered = call.next is not None and call.next.piece.start < tool.start
@@ -137,30 +142,40 @@ def _last_asker(tool: Piece, tool_runner: str, calls: list[SpanCall]) -> SpanCal
     return None
 
 
-def _place_side_calls(drafts: list[SpanTask]) -> None:
-    """A title or a summary belongs to the main task that last began in its trace."""
+def _place_by_links(span_tasks: list[SpanTask]) -> None:
+    """Give side calls their parents, and subagents that no span places.
+
+    A side call without a link belongs to the main task that last began in its trace.
+    """
+    task_of = {call: span_task for span_task in span_tasks for call in span_task.calls}
     latest: dict[str, SpanTask] = {}
-    for draft in drafts:
-        first = draft.calls[0].piece
-        if first.is_side_call:
-            draft.kind, draft.parent = TaskKind.AUXILIARY, latest.get(first.trace)
-            if draft.parent and "session" not in draft.labels:
-                draft.conversation_id = draft.parent.conversation_id
-        elif draft.kind is TaskKind.MAIN:
-            latest[first.trace] = draft
+    for span_task in span_tasks:
+        first = span_task.calls[0]
+        linked = task_of[first.started_by] if first.started_by else None
+        if first.piece.is_side_call:
+            span_task.kind, span_task.parent = (
+                TaskKind.AUXILIARY,
+                linked or latest.get(first.piece.trace),
+            )
+        elif linked and not span_task.parent:
+            span_task.kind, span_task.parent = TaskKind.SUBAGENT, linked
+        elif span_task.kind is TaskKind.MAIN:
+            latest[first.piece.trace] = span_task
+        if span_task.parent and "session" not in span_task.labels:
+            span_task.conversation_id = span_task.parent.conversation_id
 
 
-def _find_subagents(drafts: list[SpanTask]) -> None:
+def _find_subagents(span_tasks: list[SpanTask]) -> None:
     """A task is a subagent's where it ran within a tool, or within an agent that has a task."""
     owners: dict[tuple[str, str], list[SpanTask]] = defaultdict(list)
     tools: dict[str, list[tuple[Piece, SpanTask]]] = defaultdict(list)
-    for draft in drafts:
-        for key in dict.fromkeys((call.piece.trace, call.runner) for call in draft.calls):
-            owners[key].append(draft)
-        for tool in (tool for call in draft.calls for tool in call.tools):
-            tools[tool.trace].append((tool, draft))
-    for draft in drafts:
-        first = draft.calls[0]
+    for span_task in span_tasks:
+        for key in dict.fromkeys((call.piece.trace, call.runner) for call in span_task.calls):
+            owners[key].append(span_task)
+        for tool in (tool for call in span_task.calls for tool in call.tools):
+            tools[tool.trace].append((tool, span_task))
+    for span_task in span_tasks:
+        first = span_task.calls[0]
         around = [
             each for each in first.ancestors if each.kind in (PieceKind.AGENT, PieceKind.TOOL)
         ]
@@ -179,8 +194,10 @@ def _find_subagents(drafts: list[SpanTask]) -> None:
         ]
         before = [owner for owner in outer if owner.calls[0].piece.start <= first.piece.start]
         nearest = [owner for _, owner in sorted(callers, key=lambda pair: -pair[0])]
-        draft.parent = next((d for d in (*nearest, *before, *outer) if d is not draft), None)
-        if draft.parent or any(each.kind is PieceKind.TOOL for each in around):
-            draft.kind = TaskKind.SUBAGENT
-        if draft.parent and "session" not in draft.labels:
-            draft.conversation_id = draft.parent.conversation_id
+        span_task.parent = next(
+            (d for d in (*nearest, *before, *outer) if d is not span_task), None
+        )
+        if span_task.parent or any(each.kind is PieceKind.TOOL for each in around):
+            span_task.kind = TaskKind.SUBAGENT
+        if span_task.parent and "session" not in span_task.labels:
+            span_task.conversation_id = span_task.parent.conversation_id

@@ -1,4 +1,4 @@
-"""The receiver's work, with the clock passed in: stage requests, and settle what is due."""
+"""Stages OTLP requests, and records the tasks that are due. The clock is passed in."""
 
 import logging
 import sqlite3
@@ -138,7 +138,7 @@ class Engine:
             self._note_fault(error)
             self._staging.drop(group)
             return []
-        # An endless trace must not take all the time there is.
+        # A trace that never ends mustn't starve the others.
         if may_postpone and (spent := time.process_time() - began) > _SLOW_SECONDS:
             self._postponed[group] = now + min(5 * spent, REMEMBER_SECONDS)
         return items

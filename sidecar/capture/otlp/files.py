@@ -9,7 +9,7 @@ from sidecar.capture.files.scanning import Scanner
 from sidecar.capture.otlp.assembly import as_time, assemble
 from sidecar.capture.otlp.conventions import Text
 from sidecar.capture.otlp.pieces import Piece, read_pieces
-from sidecar.capture.otlp.transcripts import write
+from sidecar.capture.otlp.transcripts import build_transcript
 from sidecar.capture.otlp.wire import Record, Signal, Span, decode_protobuf
 from sidecar.capture.otlp.wire_json import decode_saved
 from sidecar.errors import InputError
@@ -17,7 +17,7 @@ from sidecar.events import stable_id
 from sidecar.inputs.text import decode_chunks
 from sidecar.task import FINISHING_TOOLS
 from sidecar.transcript import Transcript
-from sidecar.vocabulary import Via
+from sidecar.vocabulary import TaskKind, Via
 
 
 def read_otlp(files: Sequence[tuple[str, bytes]]) -> Iterator[LoggedConversation | InputError]:
@@ -39,22 +39,25 @@ def read_otlp(files: Sequence[tuple[str, bytes]]) -> Iterator[LoggedConversation
                 if piece.trace not in sources or piece.context_tokens:
                     sources[piece.trace] = name.encode(errors="replace").decode()
 
-    for draft in assemble(pieces.values()).drafts:
-        if written := write(draft, lambda piece: texts[piece.trace, piece.id], FINISHING_TOOLS):
-            origin = draft.origin(Via.FILE, draft.parent.id if draft.parent else None)
-            origin.source = sources[draft.last.piece.trace]
+    for span_task in assemble(pieces.values()).span_tasks:
+        if built := build_transcript(
+            span_task, lambda piece: texts[piece.trace, piece.id], FINISHING_TOOLS
+        ):
+            origin = span_task.origin(Via.FILE, span_task.parent.id if span_task.parent else None)
+            origin.source = sources[span_task.last.piece.trace]
             yield LoggedConversation(
-                draft.conversation_id,
-                written.transcript,
+                span_task.conversation_id,
+                built.transcript,
                 origin,
-                time=as_time(draft.last.piece.end),
-                task_id=partial(_task_id, draft.id, len(written.transcript.steps)),
+                time=as_time(span_task.last.piece.end),
+                task_id=partial(_task_id, span_task.id, len(built.transcript.steps)),
+                is_one_task=span_task.kind is TaskKind.AUXILIARY,
             )
 
 
-def _task_id(draft_id: str, length: int, task: Transcript) -> str:
+def _task_id(live_id: str, length: int, task: Transcript) -> str:
     """The receiver's id, unless the user's own finishing tools cut the task shorter."""
-    return draft_id if len(task.steps) == length else stable_id(draft_id, task.start)
+    return live_id if len(task.steps) == length else stable_id(live_id, task.start)
 
 
 def _batches(data: bytes) -> Iterator[tuple[int | None, list[Record] | str]]:

@@ -1,4 +1,4 @@
-"""Assembles a staged family, and tells the spool what is new, corrected or withdrawn."""
+"""Builds tasks from the buffered spans of related traces, and records or retracts them."""
 
 from collections import Counter
 from dataclasses import replace
@@ -10,16 +10,16 @@ from sidecar.capture.otlp.digests import digest
 from sidecar.capture.otlp.pieces import Piece
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.staging import Recorded, Staging
-from sidecar.capture.otlp.transcripts import TaskSteps, without_content, write
-from sidecar.events import TaskRecord, TaskRetracted, new_event, stable_id
-from sidecar.partial_history import in_doubt
-from sidecar.recording import Item, Recorder
+from sidecar.capture.otlp.transcripts import TaskSteps, build_transcript, without_content
+from sidecar.events import TaskRecord, new_event, stable_id
+from sidecar.recording import Item, Recorder, retraction
 from sidecar.task import Task
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
 
 REMEMBER_SECONDS = 3600
 """How long pieces outlast the wait for an abandoned task, so that late spans find theirs."""
+_MAX_SEEKERS = 4
 
 
 class StagedRecorder(Recorder):
@@ -42,16 +42,20 @@ class Finalizer:
     def finalize(self, group: str, now: float) -> list[Item]:
         staging = self._staging
         pieces, assembly = self._gather(group)
-        deadlines = {draft: self._stops_at(draft) for draft in assembly.drafts}
-        stopped = {draft.id: draft for draft, deadline in deadlines.items() if deadline <= now}
+        deadlines = {span_task: self._stops_at(span_task) for span_task in assembly.span_tasks}
+        stopped = {
+            span_task.id: span_task for span_task, deadline in deadlines.items() if deadline <= now
+        }
         known = staging.stops(group)
         items: list[Item] = []
         for task_id, stop in known.items():
             if stop.basis and task_id not in stopped:
                 items.append(self._retract(stop))
-        for draft in stopped.values():
-            parent_id = draft.parent.id if draft.parent else None
-            items += self._record(draft, parent_id if parent_id in stopped else None, known, now)
+        for span_task in stopped.values():
+            parent_id = span_task.parent.id if span_task.parent else None
+            items += self._record(
+                span_task, parent_id if parent_id in stopped else None, known, now
+            )
 
         last_arrival = max((piece.arrived for piece in pieces), default=0)
         forget_at = last_arrival + self._abandon_seconds + self._late_seconds + REMEMBER_SECONDS
@@ -63,23 +67,26 @@ class Finalizer:
         return items
 
     def _gather(self, group: str) -> tuple[list[Piece], Assembly]:
-        """Take in the families that continue this one, or that it continues."""
+        """Merge in the groups of traces that continue this one, or that it continues."""
         pieces = self._staging.pieces(group)
-        asked: set[tuple[str, str]] = set()
+        lookups: Counter[tuple[str, str]] = Counter()
         while True:
             assembly, count = assemble(pieces), len(pieces)
             for end in assembly.open_links:
-                if (end.trace, end.keys[0]) not in asked:
-                    asked.add((end.trace, end.keys[0]))
-                    if other := self._staging.counterpart(group, end):
+                # An offer can be taken by side calls and subagents as well as by the next call.
+                most, key = _MAX_SEEKERS if end.is_offer else 1, (end.trace, " ".join(end.keys))
+                if lookups[key] < most:
+                    other = self._staging.counterpart(group, end)
+                    lookups[key] += 1 if other else most
+                    if other:
                         pieces += self._staging.pieces(other)
                         self._staging.merge(group, other)
             if len(pieces) == count:
                 return pieces, assembly
 
-    def _stops_at(self, draft: SpanTask) -> float:
+    def _stops_at(self, span_task: SpanTask) -> float:
         """When the task counts as stopped, if nothing else arrives."""
-        last = draft.last
+        last = span_task.last
         if last.awaits and not last.next:
             return last.piece.arrived + self._abandon_seconds
         if not last.has_span:
@@ -90,59 +97,61 @@ class Finalizer:
         record = stop.record = stop.record.model_copy(update={"revision": stop.record.revision + 1})
         stop.basis = None
         self._staging.set_stop(stop)
-        body = TaskRetracted(
-            task_id=record.task_id, stopped_at=record.stopped_at, revision=record.revision
-        )
-        return new_event(body, record.stopped_at, record.task_id, record.revision)
+        return retraction(record.task_id, record.stopped_at, record.revision)
 
     def _record(
-        self, draft: SpanTask, parent_id: str | None, known: dict[str, Recorded], now: float
+        self, span_task: SpanTask, parent_id: str | None, known: dict[str, Recorded], now: float
     ) -> list[Item]:
-        origin, pieces = draft.origin(Via.OTLP, parent_id), draft.pieces()
-        basis = digest(repr((sorted(piece.id for piece in pieces), origin, draft.conversation_id)))
-        before = known.get(draft.id)
+        origin, pieces = span_task.origin(Via.OTLP, parent_id), span_task.pieces()
+        basis = digest(
+            repr((sorted(piece.id for piece in pieces), origin, span_task.conversation_id))
+        )
+        before = known.get(span_task.id)
         if before and before.basis == basis:
             return []
         items: list[Item] = []
-        last = draft.last.piece
+        last = span_task.last.piece
         stopped_at = as_time(last.end) or datetime.fromtimestamp(int(last.arrived), UTC)
         if before and before.basis and before.record.stopped_at != stopped_at:
             items.append(self._retract(before))
         revision = before.record.revision + 1 if before else 1
-        task = Task(draft.id, draft.conversation_id, Transcript([]), origin, stopped_at, revision)
+        task = Task(
+            span_task.id, span_task.conversation_id, Transcript([]), origin, stopped_at, revision
+        )
 
-        written = write(draft, self._staging.text_of, self._recorder.signals.finishing_tools)
-        if before and not written:
+        built = build_transcript(
+            span_task, self._staging.text_of, self._recorder.signals.finishing_tools
+        )
+        if before and not built:
             self._counters["otlp_corrected_without_text"] += 1
-            record = self._relabelled(before.record, task, draft)
-            told: list[Item] = [new_event(record, stopped_at, task.id, revision)]
+            record = self._relabelled(before.record, task, span_task)
+            stop_items: list[Item] = [new_event(record, stopped_at, task.id, revision)]
         else:
-            written = written or without_content(draft.calls)
-            task = replace(task, transcript=written.transcript)
+            built = built or without_content(span_task.calls)
+            task = replace(task, transcript=built.transcript)
             labels = self._recorder.labels(task)
             stop = self._recorder.stop(task, labels)
-            stop = in_doubt(stop) if written.is_cut else stop
-            record, told = stop.record, stop.items
-            items += self._step_events(task, labels, record, written, known)
+            record, stop_items = stop.record, stop.items
+            items += self._step_events(task, labels, record, built, known)
         if before and before.basis and _is_same(before.record, record):
-            record, told = before.record, []
+            record, stop_items = before.record, []
         self._staging.set_stop(Recorded(record, basis))
-        is_done_with = not self._recorder.settings.keep_content and draft.last.has_content
-        self._staging.keep_text_until(pieces, now + (0 if is_done_with else self._late_seconds))
-        return items + told
+        may_delete = not self._recorder.settings.keep_content and span_task.last.has_content
+        self._staging.keep_text_until(pieces, now + (0 if may_delete else self._late_seconds))
+        return items + stop_items
 
     def _step_events(
         self,
         task: Task,
         labels: dict[str, Any],
         record: TaskRecord,
-        written: TaskSteps,
+        built: TaskSteps,
         known: dict[str, Recorded],
     ) -> list[Item]:
         """A call's event is named for its span, so it counts once under whichever task."""
         items: list[Item] = []
         since = task.transcript.start
-        for call, index in reversed(written.steps.items()):
+        for call, index in reversed(built.steps.items()):
             piece = call.piece
             if not call.has_span:  # Its span would bring another time, and so a second event.
                 continue
@@ -150,15 +159,15 @@ class Finalizer:
             time = as_time(piece.end) or record.stopped_at
             event = self._recorder.model_call(task, index, time, labels, duration_ms=duration_ms)
             items.append(event.model_copy(update={"id": stable_id("call", piece.trace, piece.id)}))
-            # A stop that was withdrawn has told of the results before it.
+            # The results before a retracted stop are recorded already.
             if call.task_id != task.id and call.task_id in known:
                 since = max(since, index)
         return [*items, *self._recorder.tool_results(task, since, record.stopped_at, labels)]
 
-    def _relabelled(self, record: TaskRecord, task: Task, draft: SpanTask) -> TaskRecord:
+    def _relabelled(self, record: TaskRecord, task: Task, span_task: SpanTask) -> TaskRecord:
         """What late spans can still change once the text is gone."""
         labels = self._recorder.labels(task)
-        prompts = [record.context_tokens, *(call.piece.context_tokens for call in draft.calls)]
+        prompts = [record.context_tokens, *(call.piece.context_tokens for call in span_task.calls)]
         changes = {
             "release": labels["release"] or record.release,
             "context_tokens": max(filter(None, prompts), default=None),

@@ -51,7 +51,7 @@ async def serving_grpc(
         handlers=[service(name, signal) for name, signal in _SERVICES.items()],
         options=[
             ("grpc.max_receive_message_length", supervisor.otlp.max_body_bytes),
-            ("grpc.so_reuseport", 0),  # Or two sidecars would share a port without a word.
+            ("grpc.so_reuseport", 0),  # Or two sidecars would share a port silently.
         ],
     )
     address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -1,28 +1,35 @@
-"""Links each model call to the one that it continues.
+"""Links each model call to the one that it continues, by the rules of `sidecar.grouping`.
 
-A reply offers keys, and a later request seeks the keys of the replies in its history. Calls of one
-trace pair off first, so that identical tasks in other traces don't mix with them.
+Spans come in any order and outlive their text, so this matches digests where `Grouper` reads steps.
+A reply offers keys, and a later request seeks them. Calls of one trace are paired first, so that
+identical tasks in other traces don't mix with them.
 """
 
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from sidecar.capture.otlp.digests import REPLIES_DIGESTED, MessageDigest, digest
+from sidecar.capture.otlp.digests import REPLIES_DIGESTED, MessageDigest, digest, link_kind
 from sidecar.capture.otlp.tree import SpanCall
+from sidecar.grouping.links import LinkKind, needs_another_agent
+from sidecar.grouping.rules import MAX_FOLLOW_UPS, RETRY_WINDOW
 from sidecar.transcript import Role
 from sidecar.vocabulary import Finish
 
-_RETRY_NANOSECONDS = 120 * 10**9
+_RETRY_NANOSECONDS = RETRY_WINDOW.total_seconds() * 10**9
 _CANDIDATES = 64
-_RETRY = "retry "
+RETRY = "retry "
 _BY_ORDER = "next "
+"""Where content is missing, a call continues the one before it."""
+
+Offers = dict[str, list[SpanCall]]
 
 
 class Sought(NamedTuple):
     key: str
     gap: int = 0
     opens_task: bool = False
+    kind: LinkKind | None = None
 
 
 class OpenLink(NamedTuple):
@@ -35,42 +42,45 @@ class OpenLink(NamedTuple):
 
 
 def link(calls: list[SpanCall], traces_with_tools: set[str]) -> list[OpenLink]:
-    """Set `previous` and `next` on calls that are in the order in which they began."""
-    offers: dict[str, list[SpanCall]] = defaultdict(list)
+    """Link calls that are in the order in which they began, and return what stays open."""
+    offers: Offers = defaultdict(list)
     sought = {call: list(_sought(call)) for call in calls}
     for call in calls:
         trace, by_order = call.piece.trace, _BY_ORDER + call.runner
-        _continue(call, sought[call], offers, trace, by_order)
-        for key in _offered(call, by_order, trace in traces_with_tools, is_near=True):
-            offers[trace + key].append(call)
+        _find(call, sought[call], offers, trace, by_order)
+        for key, holder in _offers(call, by_order, trace in traces_with_tools, is_near=True):
+            offers[trace + key].append(holder)
 
     ends = []
-    far: dict[SpanCall, list[str]] = {}
+    far: list[tuple[SpanCall, str]] = []
     for call in calls:
-        piece = call.piece
-        if call.next and call.previous:
-            continue
-        labels = call.labels()
+        piece, labels = call.piece, call.labels()
         session = labels.get("session", "")
         place = digest(f"{labels.get('service')} {piece.scope} {session}")
-        # A span with a parent is a request of its own, unless its history says otherwise.
         by_order = _BY_ORDER if session and not call.runner else ""
-        if not call.previous:
-            wanted = [s for s in sought[call] if not (piece.parent and s.key.startswith(_RETRY))]
-            _continue(call, wanted, offers, place, by_order)
-            if not call.previous or call.gap:
+        if not (call.previous or call.started_by):
+            wanted = [each for each in sought[call] if _may_leave_trace(call, each)]
+            _find(call, wanted, offers, place, by_order)
+            if not (call.previous or call.started_by) or call.gap:
                 keys = [place + key for key, _ in _keys(wanted, by_order)]
                 ends.append(OpenLink(keys, False, piece.trace, piece.start))
-        if not call.next:
-            far[call] = [place + key for key in _offered(call, by_order, False, is_near=False)]
-            for key in far[call]:
-                offers[key].append(call)
-    ends += [
-        OpenLink(keys, True, call.piece.trace, call.piece.start)
-        for call, keys in far.items()
-        if not call.next
-    ]
+        for key, holder in _offers(call, by_order, False, is_near=False):
+            if not holder.next or key.startswith(LinkKind.PROMPT):
+                offers[place + key].append(holder)
+                far.append((holder, place + key))
+    open_offers: dict[SpanCall, list[str]] = defaultdict(list)
+    for holder, key in far:
+        if not holder.next or LinkKind.PROMPT in key:
+            open_offers[holder].append(key)
+    ends += [OpenLink(keys, True, c.piece.trace, c.piece.start) for c, keys in open_offers.items()]
     return [end for end in ends if end.keys]
+
+
+def _may_leave_trace(call: SpanCall, sought: Sought) -> bool:
+    """A span with a parent is a request of its own, unless its history says otherwise."""
+    if not call.piece.parent:
+        return True
+    return call.has_summary if sought.kind else not sought.key.startswith(RETRY)
 
 
 def _keys(sought: list[Sought], by_order: str) -> Iterator[tuple[str, Sought]]:
@@ -79,32 +89,35 @@ def _keys(sought: list[Sought], by_order: str) -> Iterator[tuple[str, Sought]]:
             yield key, each
 
 
-def _continue(
-    call: SpanCall,
-    sought: list[Sought],
-    offers: dict[str, list[SpanCall]],
-    place: str,
-    by_order: str,
-) -> None:
+def _find(call: SpanCall, sought: list[Sought], offers: Offers, place: str, by_order: str) -> None:
     for key, each in _keys(sought, by_order):
-        waiting = offers.get(place + key)
-        while waiting and waiting[-1].next:
+        waiting, is_prompt = offers.get(place + key, []), each.kind is LinkKind.PROMPT
+        while waiting and waiting[-1].next and not is_prompt:
             waiting.pop()
-        if not waiting:
-            continue
         candidates = [c for c in waiting[-_CANDIDATES:] if _may_precede(c, call, each)]
-        siblings = [c for c in candidates if c.piece.parent == call.piece.parent]
-        if candidates:
-            previous = (siblings or candidates)[-1]
-            call.previous, previous.next = previous, call
-            call.gap, call.opens_task = each.gap, each.opens_task and not previous.awaits
-            return
+        if not candidates:
+            continue
+        found = ([c for c in candidates if c.piece.parent == call.piece.parent] or candidates)[-1]
+        if is_prompt or call.piece.is_side_call != found.piece.is_side_call:
+            # A subagent or a side call leaves the task open for its own next call.
+            call.started_by = found
+            found.summaries += [call] if call.piece.is_side_call and call.piece.offers else []
+        else:
+            call.previous, found.next, call.link = found, call, each.key
+            call.gap, call.opens_task = each.gap, each.opens_task and not found.awaits
+        return
 
 
 def _may_precede(earlier: SpanCall, call: SpanCall, sought: Sought) -> bool:
-    if earlier.next:
+    if sought.kind is LinkKind.PROMPT:
+        return True
+    if earlier.next or (earlier.piece.is_side_call and not call.piece.is_side_call):
         return False
-    if sought.key.startswith(_RETRY):
+    if sought.kind and needs_another_agent(sought.kind):
+        return earlier.piece.template != call.piece.template
+    if sought.kind:
+        return earlier.awaits or earlier.piece.finish is Finish.OVERFLOW
+    if sought.key.startswith(RETRY):
         return call.piece.start - earlier.piece.end <= _RETRY_NANOSECONDS
     if sought.key == _BY_ORDER:
         # Content decides where both have it. Calls that overlap belong to different tasks.
@@ -113,11 +126,25 @@ def _may_precede(earlier: SpanCall, call: SpanCall, sought: Sought) -> bool:
     return True
 
 
-def _offered(call: SpanCall, by_order: str, has_tools: bool, *, is_near: bool) -> list[str]:
+def _offers(
+    call: SpanCall, by_order: str, has_tools: bool, *, is_near: bool
+) -> Iterator[tuple[str, SpanCall]]:
+    """Each key, and the call that it leads to. A summary leads to the task that it summarises."""
+    piece = call.piece
+    summarised = call.started_by if piece.is_side_call else None
+    yield from ((key, summarised or call) for key in piece.offers)
+    if call.has_failed and call.has_content:
+        if is_near or not piece.parent:
+            yield _attempt(piece.history), call
+        if piece.finish is Finish.OVERFLOW:  # The agent may try again with less.
+            yield from ((s.key, call) for s in _sought_replies(call) if not (s.gap or s.opens_task))
+    elif not piece.is_side_call:
+        yield from ((key, call) for key in _reply_keys(call, by_order, has_tools, is_near=is_near))
+
+
+def _reply_keys(call: SpanCall, by_order: str, has_tools: bool, *, is_near: bool) -> list[str]:
     piece = call.piece
     keys: list[str] = []
-    if call.is_broken and call.has_content:
-        return [_attempt(piece.history)] if is_near or not piece.parent else []
     if piece.reply:
         keys += piece.reply.ids
         # Across traces, an id that could match and doesn't means another task.
@@ -126,7 +153,7 @@ def _offered(call: SpanCall, by_order: str, has_tools: bool, *, is_near: bool) -
     if piece.response:
         keys.append(piece.response)
     # Gemini and the Responses API give the same reason whether or not they want a tool.
-    may_go_on = piece.finish is None or call.is_broken or has_tools or bool(call.runner)
+    may_go_on = piece.finish is None or call.has_failed or has_tools or bool(call.runner)
     is_unclear = is_near and not piece.reply and piece.finish is not Finish.FILTERED and may_go_on
     if by_order and (call.awaits or is_unclear):
         keys.append(by_order)
@@ -136,8 +163,20 @@ def _offered(call: SpanCall, by_order: str, has_tools: bool, *, is_near: bool) -
 def _sought(call: SpanCall) -> Iterator[Sought]:
     """The surest first."""
     messages = call.piece.history
-    if call.has_content:
-        yield Sought(_attempt(messages))
+    for count in range(min(MAX_FOLLOW_UPS + 1, len(messages))) if call.has_content else ():
+        if count and messages[-count].role is not Role.USER:
+            break
+        yield Sought(_attempt(messages[: len(messages) - count]))
+    replies = list(_sought_replies(call))
+    yield from (each for each in replies if each.key != _BY_ORDER)
+    yield from (Sought(key, kind=link_kind(key)) for key in call.piece.seeks)
+    if not call.piece.is_side_call:
+        yield from (each for each in replies if each.key == _BY_ORDER)
+
+
+def _sought_replies(call: SpanCall) -> Iterator[Sought]:
+    """The keys of the replies in a request's history, the latest first."""
+    messages = call.piece.history
     has_new_request = bool(messages) and messages[-1].role is Role.USER
     if call.piece.previous_response:
         yield Sought(call.piece.previous_response, opens_task=has_new_request)
@@ -166,7 +205,7 @@ def _sought(call: SpanCall) -> Iterator[Sought]:
 
 
 def _attempt(history: list[MessageDigest]) -> str:
-    return _RETRY + "".join(message.said for message in history[-3:])
+    return RETRY + "".join(message.said for message in history[-3:])
 
 
 def _last_request(history: list[MessageDigest]) -> str:

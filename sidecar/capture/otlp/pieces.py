@@ -12,14 +12,25 @@ from typing import Any
 import re2
 
 from sidecar.capture.otlp.conventions import CallText, Text, read_call, read_event
-from sidecar.capture.otlp.digests import MessageDigest, digest, digest_history, digest_step
+from sidecar.capture.otlp.digests import (
+    MessageDigest,
+    digest,
+    digest_history,
+    digest_link,
+    digest_step,
+    link_kind,
+    longest_links,
+    sought_links,
+)
 from sidecar.capture.otlp.messages import visible_text
 from sidecar.capture.otlp.wire import Attributes, LogRecord, Record, Span
 from sidecar.delivery.otel import SCOPE as OWN_SCOPE
-from sidecar.grouping.side_calls import side_call
+from sidecar.grouping import links, rules
+from sidecar.grouping.side_calls import SideCall, side_call
 from sidecar.parsing import as_count, as_name
 from sidecar.providers.errors import error_finish
-from sidecar.transcript import Role, Step
+from sidecar.release import fingerprint
+from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish
 
 
@@ -55,6 +66,11 @@ class Piece:
     output_tokens: int | None = None
     response: str = ""
     previous_response: str = ""
+    offers: list[str] = field(default_factory=list)
+    """Digests of the `grouping.links` that it offers. A side call's are for its parent."""
+    seeks: list[str] = field(default_factory=list)
+    template: str = ""
+    """The fingerprint of its prompt and tools, where a link depends on that."""
 
     # Tools.
     call_id: str = ""
@@ -160,9 +176,8 @@ def _read_span(span: Span, finishing_tools: Sequence[str]) -> Reading:
             piece.labels.setdefault("agent_name", name)
     elif piece.kind is PieceKind.CALL:
         said = read_call(span)
-        _note_call(piece, said, attributes, span.scope, finishing_tools)
-        if has_failed and piece.finish is not Finish.FILTERED:
-            piece.finish = _failure(_error_words(span))
+        failure = _failure(_error_words(span)) if has_failed else None
+        _note_call(piece, said, attributes, span.scope, failure, finishing_tools)
         return piece, said.text if said.text.history or said.text.reply else None
     return piece, None
 
@@ -173,9 +188,8 @@ def _read_log_record(record: LogRecord, finishing_tools: Sequence[str]) -> Readi
         return None
     time, labels = min(record.time, _LAST_TIME), _labels(record.resource, record.attributes)
     piece = Piece(record.trace_id, "", record.span_id, PieceKind.MESSAGES, time, time, labels)
-    _note_call(piece, said, record.attributes, record.scope, finishing_tools)
-    if error := as_name(record.attributes.get("error.type")):
-        piece.finish = _failure(error)
+    failure = _failure(error) if (error := as_name(record.attributes.get("error.type"))) else None
+    _note_call(piece, said, record.attributes, record.scope, failure, finishing_tools)
     piece.id = digest(repr((piece.trace, piece.parent, time, piece.history, piece.reply))) + "-"
     if not (_is_id(piece.trace) and _is_id(piece.parent)):
         if not (piece.history and piece.reply):
@@ -220,17 +234,23 @@ def _first_count(attributes: Attributes, *keys: str) -> int | None:
 
 
 def _note_call(
-    piece: Piece, said: CallText, attributes: Attributes, scope: str, finishing_tools: Sequence[str]
+    piece: Piece,
+    said: CallText,
+    attributes: Attributes,
+    scope: str,
+    failure: Finish | None,
+    finishing_tools: Sequence[str],
 ) -> None:
     text = said.text.normalised(finishing_tools)
     reply = text.reply or Step(Role.ASSISTANT)
     piece.scope = digest(scope)[:6]
     piece.history = digest_history(text.history, finishing_tools)
     piece.reply = digest_step(reply, finishing_tools) if text.reply else None
-    piece.is_side_call = _is_side_call(text, piece.history)
     reason = _reason(attributes, said.reason)
     piece.finish = _FINISH_OF.get(reason, Finish.OTHER) if reason else reply.finish
     piece.wants_tools = reason in _TOOL_REASONS
+    piece.finish = failure if failure and piece.finish is not Finish.FILTERED else piece.finish
+    _note_links(piece, text, finishing_tools)
     # Every convention's input count holds the cached tokens already.
     prompt = ("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt")
     piece.context_tokens = _first_count(attributes, *prompt) or reply.context_tokens
@@ -254,11 +274,26 @@ def _note_call(
         piece.previous_response = digest(previous)
 
 
-def _is_side_call(text: Text, history: list[MessageDigest]) -> bool:
-    replies = [message for message in history if message.role is Role.ASSISTANT]
-    is_mid_task = bool(replies) and replies[-1].goes_on
-    purpose = side_call(text.history, offers_tools=bool(text.tools), is_mid_task=is_mid_task)
-    return bool(text.reply and purpose)
+def _note_links(piece: Piece, text: Text, finishing_tools: Sequence[str]) -> None:
+    request, reply = text.history, text.reply or Step(Role.ASSISTANT)
+    if not (request and (text.reply or rules.has_failed(piece.finish))):
+        return
+    if purpose := side_call(request, reply, finishing_tools, offers_tools=bool(text.tools)):
+        piece.is_side_call = True
+        offered = links.of_summary(reply) if purpose is SideCall.COMPACTION else []
+    else:
+        is_running = rules.goes_on(piece.finish, bool(piece.reply and piece.reply.goes_on))
+        offered = links.offered(
+            request, reply, may_resume=rules.may_resume(piece.finish, is_running)
+        )
+        # Spans show what other tools start.
+        offered += [link for link, tool in links.offered_prompts(reply) if links.delegates(tool)]
+        piece.seeks = [key for key, _ in sought_links(request, finishing_tools)]
+        if rules.last_reply(request) is None:
+            piece.seeks += longest_links(link for link, _ in links.sought_prompts(request))
+    piece.offers = [digest_link(link) for link in offered]
+    if any(links.needs_another_agent(link_kind(key)) for key in piece.offers + piece.seeks):
+        piece.template = fingerprint(Transcript(request, tools=text.tools)) or ""
 
 
 def _reason(attributes: Attributes, in_message: str | None) -> str:

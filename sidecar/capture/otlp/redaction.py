@@ -1,8 +1,10 @@
-"""Makes pieces and their text fit for the disk."""
+"""Redacts pieces and their text before they are staged on disk."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 from functools import lru_cache
+
+from cachetools import LRUCache
 
 from sidecar.capture.otlp.conventions import Text
 from sidecar.capture.otlp.pieces import Piece, PieceKind, Reading
@@ -29,7 +31,9 @@ class PieceRedactor:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor
         self._clean: set[int] = set()
-        self._tools: dict[int, tuple[list[ToolSpec], list[ToolSpec] | None]] = {}
+        self._tools: LRUCache[int, tuple[list[ToolSpec], list[ToolSpec] | None]] = LRUCache(
+            _REMEMBERED_TOOL_LISTS
+        )
         self._label = lru_cache(maxsize=4096)(self._redacted_label)
 
     def redact(self, readings: list[Reading]) -> list[RedactedPiece]:
@@ -84,8 +88,6 @@ class PieceRedactor:
     def _redacted_tools(self, tools: list[ToolSpec]) -> list[ToolSpec] | None:
         # Equal definitions are read into one list. Holding it keeps its id from being reused.
         if id(tools) not in self._tools:
-            if len(self._tools) >= _REMEMBERED_TOOL_LISTS:
-                self._tools.clear()
             redacted = self._redactor.transcript(Transcript([], tools=tools)).tools
             self._tools[id(tools)] = tools, tools if redacted == tools else redacted
         return self._tools[id(tools)][1]

@@ -1,15 +1,16 @@
-"""Where pieces wait for the rest of their task: a SQLite file beside the spool.
+"""Buffers pieces until their task is complete, in a SQLite file beside the spool.
 
-Traces whose calls may continue one another form a family, which is assembled as one.
+Traces whose calls may continue one another form a group, which is assembled as one. The stored
+format calls a group a `family`, and open links `loose_ends`.
 """
 
 import sqlite3
-from collections import OrderedDict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from cachetools import FIFOCache
 from filelock import FileLock
 from pydantic import TypeAdapter
 
@@ -59,7 +60,7 @@ _TEXT = TypeAdapter(Text)
 
 @dataclass(slots=True)
 class Recorded:
-    """The last that the spool was told of a task."""
+    """The last record of a task that went to the spool."""
 
     record: TaskRecord
     basis: str | None
@@ -69,8 +70,9 @@ class Recorded:
 class Staging:
     def __init__(self, folder: Path) -> None:
         self.path = folder / STAGING_FILE
-        self._originals: OrderedDict[tuple[str, str], tuple[Text, int]] = OrderedDict()
-        self._originals_bytes = 0
+        self._originals: FIFOCache[tuple[str, str], Text] = FIFOCache(
+            _ORIGINALS_BYTES, lambda text: len(_TEXT.dump_json(text))
+        )
         try:
             with FileLock(folder / "setup.lock"):
                 self._db = self._connect()
@@ -78,7 +80,7 @@ class Staging:
             raise InputError(f"spans can't be staged here: {error}", self.path) from None
 
     def _connect(self) -> sqlite3.Connection:
-        # An agent may be given the spool's folder, but has no business with others' spans.
+        # An agent may be given the spool's folder, but mustn't read other agents' spans.
         self.path.touch(mode=0o600)
         db = sqlite3.connect(self.path, timeout=30, isolation_level=None)
         version = db.execute("PRAGMA user_version").fetchone()[0]
@@ -100,14 +102,14 @@ class Staging:
 
     @contextmanager
     def savepoint(self) -> Iterator[None]:
-        self._db.execute("SAVEPOINT family")
+        self._db.execute("SAVEPOINT trace_group")
         try:
             yield
         except Exception:
             if self._db.in_transaction:
-                self._db.execute("ROLLBACK TO family")
+                self._db.execute("ROLLBACK TO trace_group")
             raise
-        self._db.execute("RELEASE family")
+        self._db.execute("RELEASE trace_group")
 
     def add(self, redacted: Iterable[RedactedPiece], due: float, text_until: float) -> int:
         """Return how many pieces were new."""
@@ -123,7 +125,8 @@ class Staging:
                 text = _TEXT.dump_json(each.text, exclude_defaults=True)
                 run("REPLACE INTO texts VALUES (?, ?, ?, ?)", (*key, text_until, text))
                 if each.original:
-                    self._remember(key, each.original)
+                    with suppress(ValueError):  # It alone is larger than the cache.
+                        self._originals[key] = each.original
         self._db.executemany(
             "INSERT INTO traces VALUES (?, ?, ?)"
             " ON CONFLICT (trace) DO UPDATE SET due = min(due, excluded.due)",
@@ -132,22 +135,12 @@ class Staging:
         return len(traces)
 
     def text_of(self, piece: Piece) -> Text | None:
-        """Signals read the original, unless a restart or a flood took it out of memory."""
+        """Signals read the original, unless it was evicted or lost in a restart."""
         key = piece.trace, piece.id
         if key in self._originals:
-            return self._originals[key][0]
+            return self._originals[key]
         row = self._db.execute("SELECT text FROM texts WHERE trace = ? AND id = ?", key).fetchone()
         return _TEXT.validate_json(row[0]) if row else None
-
-    def _remember(self, key: tuple[str, str], original: Text) -> None:
-        self._forget(key)
-        self._originals[key] = original, (size := len(_TEXT.dump_json(original)))
-        self._originals_bytes += size
-        while self._originals_bytes > _ORIGINALS_BYTES:
-            self._forget(next(iter(self._originals)))
-
-    def _forget(self, key: tuple[str, str]) -> None:
-        self._originals_bytes -= self._originals.pop(key, (None, 0))[1]
 
     def keep_text_until(self, pieces: Iterable[Piece], until: float) -> None:
         self._db.executemany(
@@ -161,7 +154,7 @@ class Staging:
         if keys:
             self._db.execute("DELETE FROM texts WHERE until <= ?", [until])
         for key in keys:
-            self._forget(key)
+            self._originals.pop(key, None)
         return bool(keys)
 
     def scrub(self) -> bool:
@@ -182,7 +175,7 @@ class Staging:
         return [_PIECE.validate_json(row[0]) for row in rows]
 
     def counterpart(self, group: str, end: OpenLink) -> str | None:
-        """The other family that fits a loose end best."""
+        """The other group that best matches an open link."""
         for key in end.keys:
             sql = _LATER_SEEKER if end.is_offer else _EARLIER_OFFER
             if row := self._db.execute(sql, [key, end.time, group]).fetchone():
@@ -212,7 +205,7 @@ class Staging:
         self._db.execute("REPLACE INTO stops VALUES (?, ?, ?, ?)", row)
 
     def drop(self, group: str) -> None:
-        """Text goes by its own clock, which is always the sooner."""
+        """Text has an expiry of its own, which always comes sooner."""
         for table in ("pieces", "loose_ends", "stops", "traces"):
             self._db.execute(f"DELETE FROM {table} WHERE {_OF_GROUP}", [group])
 

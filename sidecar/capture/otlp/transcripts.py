@@ -1,17 +1,19 @@
-"""Writes out the transcript of an assembled task."""
+"""Builds the transcript of an assembled task."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from sidecar.capture.otlp.assembly import SpanTask, as_time
 from sidecar.capture.otlp.conventions import Text
-from sidecar.capture.otlp.digests import digest
+from sidecar.capture.otlp.digests import digest, sought_links
+from sidecar.capture.otlp.links import RETRY
 from sidecar.capture.otlp.messages import join_replies
 from sidecar.capture.otlp.pieces import Piece
 from sidecar.capture.otlp.tree import SpanCall
+from sidecar.grouping import rules
 from sidecar.task import task_starts
 from sidecar.transcript import Exchange, Role, Step, ToolCall, Transcript, exchanges
-from sidecar.vocabulary import Finish
+from sidecar.vocabulary import Finish, TaskKind
 
 TextOf = Callable[[Piece], Text | None]
 
@@ -25,18 +27,13 @@ class TaskSteps:
     steps: dict[SpanCall, int]
     """Where each call's reply stands."""
 
-    @property
-    def is_cut(self) -> bool:
-        """Whether the history's beginning is lost, as to a cap on a span's attributes."""
-        has_request = any(step.role is Role.USER for step in self.transcript.steps)
-        return self.transcript.has_content and not has_request
 
-
-def write(draft: SpanTask, text_of: TextOf, finishing_tools: Sequence[str]) -> TaskSteps | None:
+def build_transcript(
+    span_task: SpanTask, text_of: TextOf, finishing_tools: Sequence[str]
+) -> TaskSteps | None:
     """None where the text of the task's last call is gone."""
-    # A failed call that was tried again leaves no step, as in the history of the next one.
-    calls = [call for call in draft.calls if call is draft.last or not call.is_broken]
-    if not draft.last.has_content:
+    calls = [call for call in span_task.calls if call is span_task.last or not call.has_failed]
+    if not span_task.last.has_content:
         return without_content(calls)
     texts: list[Text] = []
     for call in reversed(calls):
@@ -49,7 +46,11 @@ def write(draft: SpanTask, text_of: TextOf, finishing_tools: Sequence[str]) -> T
     # Each call adds what is new in its request, so a trimmed history loses nothing.
     steps: list[Step] = []
     for call, text in zip(calls[-len(texts) :], texts, strict=True):
-        _extend(steps, text.history, _gap(call))
+        resumed = _after_link(call, text.history, finishing_tools) if steps else None
+        if resumed is None:
+            _extend(steps, text.history, _gap(call))
+        else:
+            steps += _results_before(call, text_of, finishing_tools) + resumed
         steps.append(text.reply or Step(Role.ASSISTANT))
     replies = [index for index, step in enumerate(steps) if step.role is Role.ASSISTANT]
     places, remaining = {}, len(replies)
@@ -62,8 +63,12 @@ def write(draft: SpanTask, text_of: TextOf, finishing_tools: Sequence[str]) -> T
         _add_tool_spans(steps, places, text_of)
     first = min(places.values())
     start = max((at for at in task_starts(steps, finishing_tools) if at <= first), default=0)
+    is_midway = rules.begins_midway(texts[0].history, start) and not span_task.calls[0].previous
+    if span_task.kind is TaskKind.AUXILIARY:
+        start, is_midway = len(texts[0].history) - 1, False
     tools = next((text.tools for text in reversed(texts) if text.tools), None)
     transcript = Transcript(steps, start, tools, has_content=not _is_text_missing(steps[-1]))
+    transcript.is_partial = is_midway and transcript.has_content
     return TaskSteps(transcript, places)
 
 
@@ -73,8 +78,37 @@ def _is_text_missing(reply: Step) -> bool:
     return is_empty and (reply.output_tokens or 0) > _END_OF_TURN_TOKENS
 
 
+def _first_attempt(call: SpanCall) -> SpanCall:
+    """A failed call leaves no step, so its retry stands where it would have."""
+    while call.previous and call.previous.has_failed and call.link.startswith(RETRY):
+        call = call.previous
+    return call
+
+
+def _after_link(
+    call: SpanCall, request: list[Step], finishing_tools: Sequence[str]
+) -> list[Step] | None:
+    """What a request adds to its task, where one of `grouping.links` found that task."""
+    first = _first_attempt(call)
+    if first.link not in first.piece.seeks:
+        return None
+    return next(
+        (new for key, new in sought_links(request, finishing_tools) if key == first.link), None
+    )
+
+
+def _results_before(call: SpanCall, text_of: TextOf, finishing_tools: Sequence[str]) -> list[Step]:
+    """The last tool results, which only an overflowing call or a request for a summary had."""
+    previous = _first_attempt(call).previous
+    holders = (
+        [previous] if previous and previous.has_failed else previous.summaries if previous else []
+    )
+    text = _whole_text(holders[0], text_of) if holders else None
+    return rules.last_results(text.normalised(finishing_tools).history) if text else []
+
+
 def _gap(call: SpanCall) -> int:
-    while call.previous and call.previous.is_broken and not call.opens_task:
+    while call.previous and call.previous.has_failed and not call.opens_task:
         call = call.previous
     return call.gap
 

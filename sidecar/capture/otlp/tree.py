@@ -6,12 +6,12 @@ from dataclasses import dataclass, field, replace
 
 from sidecar.capture.otlp.pieces import Piece, PieceKind
 from sidecar.events import stable_id
+from sidecar.grouping import rules
 from sidecar.transcript import Role
 from sidecar.vocabulary import Finish
 
 _MAX_DEPTH = 200
 _NEAR_CALLS = 8
-_BROKEN = (Finish.ERROR, Finish.INTERRUPTED, Finish.MALFORMED)
 _OWN_LABELS = ("model", "requested_model", "tool")
 
 
@@ -33,15 +33,17 @@ class SpanCall:
     gap: int = 0
     """How many calls between `previous` and this one never arrived."""
     opens_task: bool = True
+    link: str = ""
+    """The key by which it found `previous`."""
+    started_by: "SpanCall | None" = None
+    """The call whose history a side call carries, or that wrote a subagent's prompt."""
+    summaries: list["SpanCall"] = field(default_factory=list)
+    """The side calls that summarised its task after it."""
 
     @property
     def has_content(self) -> bool:
         piece = self.piece
-        has_outcome = piece.reply is not None or piece.finish in (
-            *_BROKEN,
-            Finish.OVERFLOW,
-            Finish.FILTERED,
-        )
+        has_outcome = piece.reply is not None or self.has_failed or piece.finish is Finish.FILTERED
         return has_outcome and any(m.said for m in piece.history if m.role is not Role.ASSISTANT)
 
     @property
@@ -50,24 +52,25 @@ class SpanCall:
         return stable_id("otlp", self.piece.trace, self.piece.id)
 
     @property
+    def has_summary(self) -> bool:
+        return any(message.role is Role.USER and message.goes_on for message in self.piece.history)
+
+    @property
     def is_compacted(self) -> bool:
         """Whether a summary is all that its request says of earlier calls."""
         messages = self.piece.history
         return any(m.goes_on for m in messages) and all(m.role is Role.USER for m in messages)
 
     @property
-    def is_broken(self) -> bool:
-        return self.piece.finish in _BROKEN
+    def has_failed(self) -> bool:
+        return rules.has_failed(self.piece.finish)
 
     @property
     def awaits(self) -> bool:
         """Whether the task goes on after this call."""
         piece = self.piece
-        if piece.is_side_call:
-            return False
-        if piece.finish not in (None, Finish.STOP, Finish.OTHER):
-            return piece.finish is Finish.PAUSED
-        return piece.reply.goes_on if piece.reply else piece.wants_tools
+        wants_tool = piece.reply.goes_on if piece.reply else piece.wants_tools
+        return not piece.is_side_call and rules.goes_on(piece.finish, wants_tool)
 
     @property
     def runner(self) -> str:
@@ -140,6 +143,9 @@ def _join(span: Piece, messages: list[Piece]) -> SpanCall:
         finish=span.finish or last.finish,
         wants_tools=span.wants_tools or last.wants_tools,
         is_side_call=span.is_side_call or last.is_side_call,
+        offers=span.offers or last.offers,
+        seeks=span.seeks or last.seeks,
+        template=span.template or last.template,
         context_tokens=span.context_tokens or last.context_tokens,
         output_tokens=span.output_tokens or last.output_tokens,
         labels=last.labels | span.labels,
@@ -153,10 +159,12 @@ def _calls_without_spans(messages: list[Piece], is_placed: bool) -> Iterator[Spa
     start = 0
     for end, last in enumerate(messages, 1):
         if last.reply or last.finish:
-            stand_in = replace(last, kind=PieceKind.CALL, history=[], start=messages[start].start)
+            placeholder = replace(
+                last, kind=PieceKind.CALL, history=[], start=messages[start].start
+            )
             if not is_placed and not start and last.parent:
-                stand_in.id, stand_in.parent = last.parent, ""
-            call = _join(stand_in, messages[start:end])
+                placeholder.id, placeholder.parent = last.parent, ""
+            call = _join(placeholder, messages[start:end])
             call.sources, call.has_span = messages[start:end], is_placed or not last.parent
             yield call
             start = end

@@ -2,16 +2,14 @@
 
 import logging
 import sqlite3
-import sys
 import time
-from contextlib import suppress
+from typing import Any
 
 from sidecar.capture.otlp.engine import Engine, Export
 from sidecar.capture.otlp.responses import OtlpResponse, unavailable
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.wire import FRAME, Signal
-from sidecar.errors import InputError
-from sidecar.process.worker import Pipes, collect_garbage_rarely
+from sidecar.process.worker import Pipes, collect_garbage_rarely, run_worker
 from sidecar.settings import Settings
 
 _TICK_SECONDS = 0.2
@@ -33,7 +31,7 @@ class OtlpWorker:
         while self._is_open:
             was_healthy, is_healthy = is_healthy, self._finalize(is_recovering=not is_healthy)
             if was_healthy and not is_healthy:
-                log.warning("OTLP requests are turned away until tasks can be recorded again")
+                log.warning("OTLP requests are rejected until tasks can be recorded again")
             if exports := self._read_batch():
                 refusals = [unavailable("the sidecar can't write to its disk")] * len(exports)
                 for answer in self._engine.stage(exports, time.time()) if is_healthy else refusals:
@@ -75,21 +73,15 @@ class OtlpWorker:
         counters = +self._engine.counters
         if answer or counters:
             self._engine.counters.clear()
-            fields = answer and [answer.status, answer.message, answer.rejected]
-            self._pipes.report({"answer": fields, "counters": counters})
+            results = [[answer.status, answer.message, answer.rejected]] if answer else []
+            self._pipes.report(results, counters)
 
 
-def main() -> None:
-    pipes = Pipes()
-    greeting = pipes.greeting()
-    engine = Engine(Settings(**greeting["settings"]), OtlpSettings(**greeting["otlp"]))
+def _work(pipes: Pipes, config: dict[str, Any]) -> None:
+    engine = Engine(Settings(**config["settings"]), OtlpSettings(**config["otlp"]))
     collect_garbage_rarely()
     OtlpWorker(engine, pipes).run()
 
 
 if __name__ == "__main__":
-    try:
-        with suppress(EOFError):
-            main()
-    except (InputError, sqlite3.Error) as error:
-        sys.exit(f"error: {error}")
+    run_worker(_work)

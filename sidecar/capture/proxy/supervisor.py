@@ -1,42 +1,26 @@
-"""Feeds the worker process from a queue that is bounded in bytes, and restarts it when it dies."""
+"""The proxy's queue to its worker, which is bounded in bytes."""
 
-import asyncio
-import json
-import logging
-from collections import Counter, deque
-from contextlib import suppress
-from typing import Any
+from collections import Counter
 
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.process.supervisor import run_worker
+from sidecar.process.supervisor import Supervisor, settings_for_worker
 from sidecar.settings import Settings
 
-_RESTART_SECONDS = 1
-_FLUSH_SECONDS = 30
-_GATHER_SECONDS = 0.02
-_WRITE_BYTES = 1 << 20
 
-log = logging.getLogger(__name__)
+class ProxySupervisor(Supervisor[int]):
+    """A job is the size of a call."""
 
+    name = "assessment worker"
+    module = "sidecar.capture.proxy.worker"
+    batch_seconds = 0.02  # The agent gets its reply first, and calls share the worker's waking.
 
-class ProxySupervisor:
     def __init__(self, settings: Settings, proxy: ProxySettings, counters: Counter[str]) -> None:
-        self.counters = counters
+        config = {"settings": settings_for_worker(settings), "max_body_bytes": proxy.max_body_bytes}
+        super().__init__(config, counters)
         self.queued_bytes = 0
         self._limit = proxy.queue_bytes
-        self._unsent: deque[list[bytes]] = deque()
-        self._unconfirmed: deque[int] = deque()
-        self._has_work = asyncio.Event()
-        self._is_closing = False
-        secret = settings.hash_key and settings.hash_key.get_secret_value()
-        self._greeting = json.dumps(
-            {
-                "settings": settings.model_dump(mode="json") | {"hash_key": secret},
-                "max_body_bytes": proxy.max_body_bytes,
-            }
-        ).encode()
-        self._running = asyncio.create_task(self._keep_running())
+        self.start()
 
     def submit(self, capture: Capture) -> None:
         """Never waits: a call that doesn't fit is counted and dropped."""
@@ -44,62 +28,20 @@ class ProxySupervisor:
         size = sum(map(len, frame))
         if self.queued_bytes + size > self._limit:
             self.counters["unassessed_queue_full"] += 1
-            return
-        self.queued_bytes += size
-        self._unsent.append(frame)
-        self._has_work.set()
+        else:
+            self.queued_bytes += size
+            self.send(frame, size)
+
+    def on_result(self, job: int, result: None) -> None:
+        self.queued_bytes -= job
+
+    def on_exit(self) -> None:
+        # Not sent again: one of them may be what killed it.
+        if lost := self.take_sent():
+            self.counters["unassessed_worker_died"] += len(lost)
+            self.queued_bytes -= sum(lost)
 
     async def close(self) -> None:
-        """Let the worker finish what is queued."""
-        self._is_closing = True
-        self._has_work.set()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._running, _FLUSH_SECONDS)
-        if left := len(self._unsent) + len(self._unconfirmed):
-            self.counters["unassessed_at_shutdown"] += left
-
-    async def _keep_running(self) -> None:
-        while True:
-            try:
-                await run_worker("sidecar.capture.proxy.worker", self._send, self._take_receipt)
-            except OSError as error:
-                log.warning("The assessment worker can't start: %s", error)
-            if self._unconfirmed:
-                # Not sent again: one of them may be what killed it.
-                self.counters["unassessed_worker_died"] += len(self._unconfirmed)
-                self._confirm(len(self._unconfirmed))
-            if self._is_closing and not self._unsent:
-                return
-            log.warning("The assessment worker stopped, and will be started again")
-            self.counters["worker_restarts"] += 1
-            await asyncio.sleep(_RESTART_SECONDS)
-
-    def _take_receipt(self, receipt: dict[str, Any]) -> None:
-        self.counters.update(receipt["counters"])
-        self._confirm(receipt["done"])
-
-    async def _send(self, pipe: asyncio.StreamWriter) -> None:
-        with suppress(ConnectionError, RuntimeError):
-            pipe.write(self._greeting + b"\n")
-            while self._unsent or not self._is_closing:
-                await self._has_work.wait()
-                # The agent gets its reply first, and calls share a write and the worker's waking.
-                await asyncio.sleep(_GATHER_SECONDS)
-                self._has_work.clear()
-                while self._unsent:
-                    pipe.writelines(self._take_frames())
-                    await pipe.drain()
-            pipe.close()
-
-    def _take_frames(self) -> list[bytes]:
-        pieces, size = [], 0
-        while self._unsent and size < _WRITE_BYTES:
-            frame = self._unsent.popleft()
-            self._unconfirmed.append(sum(map(len, frame)))
-            size += self._unconfirmed[-1]
-            pieces += frame
-        return pieces
-
-    def _confirm(self, frames: int) -> None:
-        for _ in range(frames):
-            self.queued_bytes -= self._unconfirmed.popleft()
+        await super().close()
+        if left := self.take_all():
+            self.counters["unassessed_at_shutdown"] += len(left)

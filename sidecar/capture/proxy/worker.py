@@ -1,18 +1,17 @@
-"""The worker process: captured calls in, events to the spool, and a receipt for each batch out."""
+"""The worker process: captured calls in, events to the spool, and a report on each batch out."""
 
 import logging
 import sqlite3
-import sys
 from collections import Counter
 from contextlib import closing, suppress
+from typing import Any
 
 from sidecar.capture.compression import TooLargeError
 from sidecar.capture.live import LiveRecorder
 from sidecar.capture.proxy.capture import HEADER, Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.delivery.publisher import Publisher
-from sidecar.errors import InputError
-from sidecar.process.worker import Pipes, collect_garbage_rarely, log_fault
+from sidecar.process.worker import Pipes, collect_garbage_rarely, log_fault, run_worker
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 
@@ -67,20 +66,14 @@ def _read_batch(pipes: Pipes) -> list[Capture]:
     return batch
 
 
-def main() -> None:
-    pipes = Pipes()
-    greeting = pipes.greeting()
-    settings = Settings(**greeting["settings"])
+def _work(pipes: Pipes, config: dict[str, Any]) -> None:
+    settings = Settings(**config["settings"])
     with closing(Publisher(settings)) as publisher:
-        worker = ProxyWorker(settings, greeting["max_body_bytes"], publisher)
+        worker = ProxyWorker(settings, config["max_body_bytes"], publisher)
         collect_garbage_rarely()
         while batch := _read_batch(pipes):
-            pipes.report({"done": len(batch), "counters": worker.process(batch)})
+            pipes.report([None] * len(batch), worker.process(batch))
 
 
 if __name__ == "__main__":
-    try:
-        with suppress(EOFError):
-            main()
-    except InputError as error:
-        sys.exit(f"error: {error}")
+    run_worker(_work)

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
 from sidecar.capture.sdk.context import FeedbackName, RiskName, Shared, Task
-from sidecar.capture.sdk.event_builder import describe_fault
 from sidecar.capture.sdk.export_queue import ExportQueue
 from sidecar.capture.sdk.exporters import Exporter, HttpExporter, SpoolExporter
 from sidecar.capture.sdk.guarding import open_guard
@@ -24,7 +23,7 @@ from sidecar.capture.sdk.observations import MAX_CALL_BYTES
 from sidecar.capture.sdk.settings import SdkSettings
 from sidecar.capture.sdk.task_state import TaskState, ungrouped_call
 from sidecar.capture.sdk.tools import wrap_tool
-from sidecar.errors import InputError
+from sidecar.errors import InputError, describe_fault
 from sidecar.providers import provider_for
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings
@@ -165,7 +164,7 @@ class Sidecar:
         risk: RiskName | None = None,
         feedback: FeedbackName | None = None,
     ) -> None:
-        """Say what you know of a task, at any time. The latest word on each field stands."""
+        """Say what you know of a task, at any time. The latest value of each field is kept."""
         rubric = {"rubric_passed": rubric_passed, "rubric_total": rubric_total}
         self._shared.report(task_id, {**rubric, "risk": risk, "feedback": feedback})
 

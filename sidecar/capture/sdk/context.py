@@ -31,7 +31,7 @@ ApproachName = Literal["proposed", "validated", "modified", "failed", "dropped"]
 
 @dataclass(slots=True)
 class Scope:
-    """Where the running code stands."""
+    """The task context and the tool that the running code is inside."""
 
     task: "Task | None" = None
     is_in_tool: bool = False
@@ -204,8 +204,8 @@ class Task:
             )
             self._note(TaskState.open_call, so_far, size=open_call.size)
         failure = _failure(error)
-        told = snapshots.describe_error(error)[:2000] if error and failure else None
-        self._note(TaskState.end, time.time(), failure, told, is_ending=True)
+        described = snapshots.describe_error(error)[:2000] if error and failure else None
+        self._note(TaskState.end, time.time(), failure, described, is_ending=True)
         self._unread, self._guard_state, self._checked = [], None, None
 
     def _is_running(self) -> bool:
@@ -228,7 +228,7 @@ class Task:
         size: int = 0,
         is_ending: bool = False,
     ) -> bool:
-        """Queue a call to one of the chronicle's methods. False where it was dropped."""
+        """Queue a call to a method of `TaskState`. False where it was dropped."""
         queue = self._shared.queue
         if self._shared.keeps_history and not self._has_ended:
             self._unread.append(lambda state: entry(state, *arguments))

@@ -1,10 +1,11 @@
 """Turns the SDK's observations into events, wherever the spool and the hash key are."""
 
 import logging
-import traceback
 from collections import Counter
 from dataclasses import replace
 from typing import Any
+
+from cachetools import LRUCache
 
 from sidecar.capture.compression import TooLargeError
 from sidecar.capture.live import LiveRecorder
@@ -18,33 +19,19 @@ from sidecar.capture.sdk.observations import (
     TaskUpdate,
     UngroupedCall,
 )
-from sidecar.events import TaskEscalated, TaskReport, new_event, stable_id
-from sidecar.grouping import Call
-from sidecar.grouping.side_calls import side_call
+from sidecar.errors import describe_fault
+from sidecar.events import TaskReport, new_event, stable_id
+from sidecar.grouping.rules import goes_on
+from sidecar.grouping.side_calls import side_call_of
 from sidecar.recording import Item, Recorder
-from sidecar.signals import assess_running
 from sidecar.task import Origin, Task
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role
-from sidecar.vocabulary import Finish, TaskKind, Via
+from sidecar.vocabulary import TaskKind, Via
 
 _REMEMBERED_ESCALATIONS = 10_000
 
 log = logging.getLogger("sidecar")
-
-
-def describe_fault(error: BaseException) -> str:
-    """The class and the place only: the message could quote unredacted text."""
-    place = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} at {place.filename}:{place.lineno}"
-
-
-def is_side_call(call: Call) -> bool:
-    """Whether a harness made this call for a title, a summary or the like."""
-    steps = call.request.steps
-    is_mid_task = len(steps) > 1 and steps[-2].role is Role.TOOL
-    purpose = side_call(steps, offers_tools=bool(call.request.tools), is_mid_task=is_mid_task)
-    return purpose is not None and not call.reply.tool_calls
 
 
 class EventBuilder:
@@ -53,7 +40,7 @@ class EventBuilder:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._live = LiveRecorder(recorder)
-        self._escalated: dict[str, None] = {}
+        self._escalated: LRUCache[str, None] = LRUCache(_REMEMBERED_ESCALATIONS)
 
     def record(self, observation: Observation, counters: Counter[str]) -> list[Item]:
         """The observation's events and content. What can't be assessed is counted."""
@@ -81,7 +68,8 @@ class EventBuilder:
             return []
         call.origin = _labelled(call.origin, seen.labels)
         call.conversation = seen.labels.conversation or call.conversation
-        if seen.labels.kind is TaskKind.AUXILIARY and call.request.tools and not is_side_call(call):
+        may_be_agent = seen.labels.kind is TaskKind.AUXILIARY and call.request.tools
+        if may_be_agent and not side_call_of(call, self._recorder.signals.finishing_tools):
             call.origin.kind = TaskKind.SUBAGENT
         items = self._live.observe(call).items
         counters["sdk_calls"] += 1
@@ -102,9 +90,12 @@ class EventBuilder:
         if update.revision:
             closing = self._recorder.stop(task).items
         elif replies:
-            progress, rules = assess_running(task.transcript, self._recorder.signals)
-            closing = self._escalate(task, rules, labels)
-            if steps[replies[-1]].tool_calls and steps[replies[-1]].finish in (None, Finish.STOP):
+            last, is_escalated = steps[replies[-1]], task.id in self._escalated
+            progress, closing = self._recorder.progress(task, labels, is_escalated=is_escalated)
+            if closing:
+                self._escalated[task.id] = None
+            # Only its context ends such a task, so even a finishing tool leaves it running.
+            if last.tool_calls and goes_on(last.finish, wants_tool=True):
                 # Should the process die here, the consumer side finds the task abandoned.
                 facts |= {"progress": progress, "awaits": stable_id(task.id, replies[-1])}
 
@@ -120,10 +111,11 @@ class EventBuilder:
 
     def _as_task(self, update: TaskUpdate) -> Task:
         named = update.labels.conversation
-        conversation = self._recorder.redactor.subject(named) if named else update.root_task_id
         return Task(
             id=update.task_id,
-            conversation_id=stable_id("conversation", conversation),
+            conversation_id=self._recorder.conversation_id(named)
+            if named
+            else stable_id("conversation", update.root_task_id),
             transcript=update.transcript,
             origin=_labelled(
                 Origin(Via.SDK, requested_model=update.requested_model), update.labels
@@ -131,18 +123,6 @@ class EventBuilder:
             stopped_at=to_milliseconds(update.time),
             revision=update.revision,
         )
-
-    def _escalate(self, task: Task, rules: list[str], labels: dict[str, Any]) -> list[Item]:
-        if not rules or task.id in self._escalated or task.stopped_at is None:
-            return []
-        self._escalated[task.id] = None
-        if len(self._escalated) > _REMEMBERED_ESCALATIONS:
-            del self._escalated[next(iter(self._escalated))]
-        body = TaskEscalated(**labels, review_rules=rules, step=len(task.transcript.steps) - 1)
-        items: list[Item] = [new_event(body, task.stopped_at, task.id)]
-        if self._recorder.settings.keep_content:
-            items.insert(0, self._recorder.content(task, task.stopped_at, labels["subject"]))
-        return items
 
 
 def _labelled(origin: Origin, labels: Labels) -> Origin:

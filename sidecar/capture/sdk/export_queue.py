@@ -16,9 +16,9 @@ from weakref import WeakSet
 from tenacity import Retrying, retry_if_exception, stop_after_delay
 
 from sidecar.capture.compression import TooLargeError
-from sidecar.capture.sdk.event_builder import describe_fault
 from sidecar.capture.sdk.exporters import Exporter, UndeliveredError
 from sidecar.capture.sdk.observations import MAX_BATCH_LINES, Losses, Observation
+from sidecar.errors import describe_fault
 from sidecar.retrying import backoff
 
 Job = Callable[[], Observation | None]
@@ -138,7 +138,7 @@ class ExportQueue:
             self._end_and_flush()
             # Exit handlers that run after ours may still record.
             self._is_exiting = self._held_bytes == 0
-            # Closing the outlet is what sends the rest on to Kafka and OpenTelemetry.
+            # Closing the publisher is what sends the rest on to Kafka and OpenTelemetry.
             if self._is_exiting:
                 with self._working, suppress(Exception):
                     self._exporter.release()

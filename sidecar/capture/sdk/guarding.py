@@ -11,9 +11,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sidecar.capture.sdk.context import Shared
-from sidecar.capture.sdk.event_builder import describe_fault
 from sidecar.capture.sdk.tools import Guard, Withheld
-from sidecar.errors import InputError
+from sidecar.errors import InputError, describe_fault
 from sidecar.inputs.text import decode_text
 from sidecar.policy import Action, GuardSettings, History, Verdict
 from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold

@@ -1,4 +1,4 @@
-"""Watches an `openai` or `anthropic` client where it hands requests to its HTTP client.
+"""Wraps an `openai` or `anthropic` client where it hands requests to its HTTP client.
 
 Every method, helper and retry passes there, with its request already in bytes that can't change.
 The agent gets the same response object as ever, and reads it at its own pace.
@@ -110,7 +110,7 @@ def wrap_client(client: Any, begin: Begin) -> None:
 
 
 class _Wrapper:
-    """Passes for the object inside it, since the clients check with `isinstance`."""
+    """Reports the class of the object inside it, since the clients check with `isinstance`."""
 
     _inner: Any
 

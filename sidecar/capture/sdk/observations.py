@@ -1,4 +1,4 @@
-"""What the SDK tells a clerk: one JSON line each, when the clerk is in another process.
+"""What the SDK gives the event builder: one JSON line each, when that is in another process.
 
 Text and subjects are raw here. They are redacted with the key of whoever writes the spool.
 """
@@ -67,7 +67,7 @@ class Labels(_Model):
 
 
 class UngroupedCall(_Model):
-    """A call outside any task context. The clerk finds its task by its history."""
+    """A call outside any task context. Its task is found by its history."""
 
     type: Literal["call"] = "call"
     labels: Labels

@@ -21,7 +21,7 @@ _SCALARS = (str, int, float, bool, type(None))
 
 
 @dataclasses.dataclass(slots=True)
-class _Sharing:
+class _SharedCopy:
     """New lists and dictionaries around the same strings, which can't change and are most of it."""
 
     value: Any
@@ -31,22 +31,22 @@ class _Sharing:
         return self.size
 
 
-Snapshot = str | _Sharing | bytes
+Snapshot = str | _SharedCopy | bytes
 """Text is its own snapshot. The bytes are marshalled, and never leave the process so."""
 
 
 def take(value: Any) -> Snapshot:
     if type(value) is str:
         return value
-    if type(value) in (list, dict) and (sharing := _share(value)) is not None:
-        return sharing
+    if type(value) in (list, dict) and (shared_copy := _share(value)) is not None:
+        return shared_copy
     try:
         return marshal.dumps(value)
     except ValueError:
         return marshal.dumps(_plain(value, set()))
 
 
-def _share(value: list[Any] | dict[Any, Any]) -> _Sharing | None:
+def _share(value: list[Any] | dict[Any, Any]) -> _SharedCopy | None:
     """None for what is too long, goes in a circle, or holds anything but JSON's types."""
     size, count = 0, len(value)
     if count >= _MAX_SHARED:
@@ -62,7 +62,7 @@ def _share(value: list[Any] | dict[Any, Any]) -> _Sharing | None:
                 copies.append(inner)
             elif kind not in _SCALARS:
                 return None
-    return _Sharing(copies[0], size + count * _ITEM_BYTES)
+    return _SharedCopy(copies[0], size + count * _ITEM_BYTES)
 
 
 def read(snapshot: Snapshot) -> Any:
@@ -71,7 +71,7 @@ def read(snapshot: Snapshot) -> Any:
         raise TooLargeError(f"a value is over {MAX_CALL_BYTES:,} bytes")
     if isinstance(snapshot, str):
         return well_formed(snapshot)
-    value = snapshot.value if isinstance(snapshot, _Sharing) else marshal.loads(snapshot)
+    value = snapshot.value if isinstance(snapshot, _SharedCopy) else marshal.loads(snapshot)
     try:
         return parse_json(json.dumps(value, default=_not_json))
     except (ValueError, TypeError, RecursionError):

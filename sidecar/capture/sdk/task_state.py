@@ -1,4 +1,4 @@
-"""A task context as the background thread sees it: entries in, updates for the clerk out."""
+"""A task context's state on the background thread, which turns its entries into updates."""
 
 import json
 from collections.abc import Sequence
@@ -9,14 +9,14 @@ from typing import Any
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.capture.sdk import snapshots
-from sidecar.capture.sdk.event_builder import is_side_call
 from sidecar.capture.sdk.messages import read_history
 from sidecar.capture.sdk.observations import MAX_CALL_BYTES, Labels, TaskUpdate, UngroupedCall
 from sidecar.capture.sdk.snapshots import Snapshot
-from sidecar.capture.sdk.task_transcript import TaskTranscript, ToolRun, sent_at
+from sidecar.capture.sdk.task_transcript import TaskTranscript, ToolRun
 from sidecar.grouping import Call
+from sidecar.grouping.side_calls import SideCall, side_call_of
 from sidecar.parsing import well_formed
-from sidecar.providers.base import Reply, reply_steps
+from sidecar.providers.base import reply_steps
 from sidecar.transcript import ReportedApproach, Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import ApproachState, Finish, Risk, TaskKind
 
@@ -57,6 +57,7 @@ class TaskState:
         finishing_tools: Sequence[str],
     ) -> None:
         self.builder = TaskTranscript(finishing_tools)
+        self._finishing_tools = finishing_tools
         self._task_id = task_id
         self._root_task_id = root_task_id
         self._labels = labels
@@ -71,13 +72,14 @@ class TaskState:
     def call(self, capture: Capture) -> TaskUpdate | UngroupedCall:
         missed_before, self._misses_last_call = self._misses_last_call, True
         call = read_call(capture, MAX_CALL_BYTES)
-        if is_side_call(call):
+        if purpose := side_call_of(call, self._finishing_tools):
+            if purpose is SideCall.COMPACTION:
+                self.builder.add_compaction(call)
             self._misses_last_call = missed_before
             return ungrouped_call(
                 self._labels | child_labels(self._task_id, TaskKind.AUXILIARY), capture
             )
-        # A background call is answered where we don't see it.
-        self._misses_last_call = isinstance(call.reply, Reply) and call.reply.is_pending
+        self._misses_last_call = call.is_pending
         self._labels = self._labels | {
             name: capture.labels[name]
             for name in ("agent", "category", "release", "subject", "conversation")
@@ -89,7 +91,7 @@ class TaskState:
             return self._new_steps(call)
         if builder.is_superseded(call) or self._stopped_at:
             # It counts as a call, at the time it was sent, but is no part of the transcript.
-            detached = replace(reply_steps(call.reply)[-1], time=sent_at(call))
+            detached = replace(reply_steps(call.reply)[-1], time=call.sent_at)
             transcript = builder.transcript()
             transcript.steps.append(replace(detached, tool_calls=[]))
             return self._update(call, transcript, len(builder.steps), is_detached=True)
@@ -99,7 +101,7 @@ class TaskState:
     def open_call(self, capture: Capture) -> TaskUpdate | None:
         """What has come of a reply that is still open as the task ends. The rest corrects it."""
         call = read_call(capture, MAX_CALL_BYTES)
-        if self.builder.is_superseded(call) or is_side_call(call):
+        if self.builder.is_superseded(call) or side_call_of(call, self._finishing_tools):
             return None
         self._add(call)
         self._open_call_started_at = capture.started_at
@@ -188,7 +190,7 @@ class TaskState:
         is_stop = self._stopped_at is not None and not is_detached
         if is_stop:
             self._revision += 1
-            self._show_ending(transcript)
+            self._apply_ending(transcript)
         return TaskUpdate(
             task_id=self._task_id,
             root_task_id=self._root_task_id,
@@ -202,7 +204,7 @@ class TaskState:
             revision=self._revision if is_stop else 0,
         )
 
-    def _show_ending(self, transcript: Transcript) -> None:
+    def _apply_ending(self, transcript: Transcript) -> None:
         steps, last = transcript.steps, self.builder.last_reply
         if self._failure and last is None:
             steps.append(Step(Role.ASSISTANT, finish=self._failure))

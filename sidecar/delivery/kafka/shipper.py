@@ -9,14 +9,16 @@ from functools import partial
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 from filelock import Timeout
+from tenacity import Retrying, retry_if_result
 
 from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError, cause_of
 from sidecar.delivery.kafka.settings import CLIENT_LOG
 from sidecar.delivery.spool import Spool, Spooled, Topic
 from sidecar.errors import InputError
+from sidecar.retrying import backoff
 
 _IDLE_SECONDS = 0.1
-_BACKOFF_SECONDS = (0.25, 5)
+_BACKOFF = backoff(0.25, 5)
 _RETRY_REFUSED_SECONDS = 300
 _SCRUB_SECONDS = 2
 _REFUSALS = (KafkaError.MSG_SIZE_TOO_LARGE, KafkaError.RECORD_LIST_TOO_LARGE)
@@ -71,7 +73,7 @@ class Shipper:
     def _has_turn(self) -> bool:
         with suppress(Timeout, OSError):
             if not self._lock.is_locked:
-                if not self._is_dedicated:  # A relay or a worker has better things to do.
+                if not self._is_dedicated:  # Leave it to a dedicated shipper, where one runs.
                     with self._spool.dedication_lock().acquire(blocking=False):
                         pass
                 self._lock.acquire(blocking=False)
@@ -81,20 +83,31 @@ class Shipper:
         while not self._has_turn():
             if self._stop.wait(2 * _IDLE_SECONDS):
                 return
-        pause, longest = _BACKOFF_SECONDS
         while not self._stop.is_set():
-            before = self._shipped_through
-            try:
+            # The pause starts afresh after each attempt that shipped something.
+            Retrying(
+                retry=retry_if_result(lambda shipped: not (shipped or self._stop.is_set())),
+                wait=_BACKOFF,
+                sleep=self._pause,
+            )(self._attempt)
+            self._stop.wait(_IDLE_SECONDS)
+
+    def _pause(self, seconds: float) -> None:
+        self._stop.wait(seconds)
+
+    def _attempt(self) -> bool:
+        """Ship until a fault or the stop. Return whether any record left."""
+        before = self._shipped_through
+        try:
+            if not self._stop.is_set():
                 self._ship_until_stopped()
-            except (KafkaUnavailableError, InputError, sqlite3.Error) as error:
-                self._report(str(error))
-            except KafkaException as error:
-                self._report(error.args[0].str())
-            except Exception:
-                log.exception("The shipper failed, and will go on")
-            is_stuck = before == self._shipped_through
-            pause = min(2 * pause, longest) if is_stuck else _BACKOFF_SECONDS[0]
-            self._stop.wait(pause)
+        except (KafkaUnavailableError, InputError, sqlite3.Error) as error:
+            self._report(str(error))
+        except KafkaException as error:
+            self._report(error.args[0].str())
+        except Exception:
+            log.exception("The shipper failed, and will go on")
+        return before != self._shipped_through
 
     def _ship_until_stopped(self) -> None:
         with closing(Cluster(self._kafka)) as cluster:
@@ -109,7 +122,7 @@ class Shipper:
                 "enable.idempotence": True,
                 "acks": "all",
                 "message.max.bytes": self._kafka.max_record_bytes,
-                # No record gives up, so none overtakes another.
+                # No record times out, so none overtakes another.
                 "message.timeout.ms": 0,
                 "partitioner": "murmur2_random",
                 "logger": CLIENT_LOG,

@@ -1,12 +1,11 @@
-"""One model call to a record: a request and its response, as gateways log them.
+"""One model call to a record: a request and its response, as gateways log them."""
 
-Each request repeats the history, so a call is joined to the conversation that it continues.
-"""
-
-from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
+
+from cachetools import LRUCache
 
 from sidecar.capture.files.base import (
     Format,
@@ -18,35 +17,51 @@ from sidecar.capture.files.base import (
     logged_time,
 )
 from sidecar.capture.files.formats.messages import read_logged_message, read_origin
+from sidecar.grouping import Call, GroupedCall, Grouper
 from sidecar.parsing import as_dict, as_dicts, parse_json
-from sidecar.providers import providers_to_try
-from sidecar.providers.base import Reference, Reply, Request, reply_steps
+from sidecar.providers import PROVIDERS, providers_to_try
+from sidecar.providers.base import Provider, Request
 from sidecar.providers.errors import error_finish
+from sidecar.task import Origin
 from sidecar.transcript import Role, Step, Transcript
-from sidecar.vocabulary import Finish
+from sidecar.vocabulary import TaskKind, Via
 
-MAX_OPEN_CONVERSATIONS = 5000
+MAX_OPEN_TASKS = 5000
+_HISTORY_BYTES = 512 << 20
+_UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
 _REQUEST_KEYS = ("request", "request_body", "input")
 _RESPONSE_KEYS = ("response", "response_body", "output", "completion")
-_FAILURES = (Finish.ERROR, Finish.OVERFLOW, Finish.INTERRUPTED)
+_LABELS = ("agent", "category", "release", "subject")
+_REPLY_FACTS = ("time", "finish", "model", "context_tokens", "output_tokens")
 
 
-Link = tuple[str, object]
-"""Something that a later request may show to continue a conversation: its kind and its value."""
-
-
-@dataclass(slots=True, eq=False)
-class _Joined:
+@dataclass(slots=True)
+class _OpenTask:
+    id: str | None
+    """The id of its first call's record. A side call in mid-task has none until that task goes on,
+    and then takes the id of the record that resumes it. Stores filled by 0.1.0 have that id."""
     conversation: LoggedConversation
-    call_ids: dict[int, str]
-    """The record behind each reply, by its step."""
+    replies: dict[int, Step] = field(default_factory=dict)
+    """Each logged reply, by its number among the task's. A history has no times or usage."""
+    side_call: "_OpenTask | None" = None
+
+    def finished(self) -> Iterator[LoggedConversation]:
+        steps, start = self.conversation.transcript.steps, self.conversation.transcript.start
+        for number, index in enumerate(_reply_indexes(steps, start)[:-1], 1):
+            if reply := self.replies.get(number):
+                steps[index] = replace(steps[index], **{f: getattr(reply, f) for f in _REPLY_FACTS})
+        if task_id := self.id:
+            yield replace(self.conversation, task_id=lambda _: task_id, is_one_task=True)
 
 
 class _Calls(Reader):
     def __init__(self) -> None:
-        self._open: dict[_Joined, set[Link]] = {}
-        """Conversations and their links, the longest idle first."""
-        self._linked: dict[Link, deque[_Joined]] = {}
+        self._grouper: Grouper | None = None
+        self._open: dict[str, _OpenTask] = {}
+        """By the grouper's id, the longest idle first."""
+        self._first_calls: LRUCache[str, tuple[str, Origin]] = LRUCache(4 * MAX_OPEN_TASKS)
+        """The id and the labels of each conversation."""
+        self._last_turns: LRUCache[str, str] = LRUCache(MAX_OPEN_TASKS)
         self._seen: set[str] = set()
 
     def add(self, record: Record) -> Iterable[LoggedConversation]:
@@ -57,94 +72,57 @@ class _Calls(Reader):
         request, reply = _read_call(body, response, fields.get("error"))
         reply.time = logged_time(fields) or logged_time(as_dict(response))
         self._seen.add(record.id)
+        self._grouper = self._grouper or Grouper(
+            record.finishing_tools, history_bytes=_HISTORY_BYTES, is_log=True
+        )
+        # Without its labels, which a log may give to only some calls of a task.
+        call = Call(request, reply, Origin(Via.FILE), reply.time or _UNDATED, id=record.id)
+        grouped = self._grouper.add(call)
 
-        offers = ((link, known) for link, known in _offers(request) if link in self._linked)
-        link, known = next(offers, (None, 0))
-        joined = self._close(self._linked[link][0]) if link else _begin(record, body)
-        transcript = joined.conversation.transcript
-        if link and link[0] == "history" and transcript.steps[-1].finish in _FAILURES:
-            transcript.steps.pop()
-        new = [step for step in request.steps[known:] if not isinstance(step, Reference)]
-        transcript.steps += [step for step in new if not link or step.role is not Role.SYSTEM]
-        transcript.start = transcript.start if link else len(transcript.steps)
-        transcript.steps += reply_steps(reply)
-        transcript.tools = request.tools
-        joined.conversation.origin.requested_model = request.model
-        joined.call_ids.setdefault(len(transcript.steps) - 1, record.id)
+        if (task := self._open.pop(grouped.task.id, None)) is None:
+            task = self._begin(record, body, grouped)
+            yield from self._finish_last_turn(grouped)
+        elif task.side_call:
+            task.side_call.id, task.side_call = record.id, None
+        self._open[grouped.task.id] = task
+        steps, start = grouped.transcript.steps, grouped.transcript.start
+        task.replies[len(_reply_indexes(steps, start))] = reply
+        task.conversation.transcript = grouped.transcript
+        task.conversation.origin.requested_model = request.model
+        if len(self._open) > MAX_OPEN_TASKS:
+            yield from self._open.pop(next(iter(self._open))).finished()
 
-        self._open[joined] = _links(request, reply)
-        for link in self._open[joined]:
-            self._linked.setdefault(link, deque()).append(joined)
-        if len(self._open) > MAX_OPEN_CONVERSATIONS:
-            yield self._close(next(iter(self._open))).conversation
+    def _begin(self, record: Record, body: dict[str, Any], grouped: GroupedCall) -> _OpenTask:
+        tracked, origin = grouped.task, read_origin(record, body | record.value)
+        conversation_id, first = self._first_calls.setdefault(
+            tracked.conversation_id, (digest([record.id]), origin)
+        )
+        labels = {name: getattr(origin, name) or getattr(first, name) for name in _LABELS}
+        origin = replace(origin, kind=tracked.kind, parent_task_id=tracked.parent_task_id, **labels)
+        task = _OpenTask(record.id, LoggedConversation(conversation_id, Transcript([]), origin))
+        parent = self._open.get(grouped.interrupts.id) if grouped.interrupts else None
+        if parent and not parent.side_call:
+            task.id, parent.side_call = None, task
+        return task
 
-    def _close(self, joined: _Joined) -> _Joined:
-        for link in self._open.pop(joined):
-            self._linked[link].remove(joined)
-            if not self._linked[link]:
-                del self._linked[link]
-        return joined
+    def _finish_last_turn(self, grouped: GroupedCall) -> Iterator[LoggedConversation]:
+        """Each turn holds the whole conversation, so only the latest is kept open."""
+        tracked = grouped.task
+        if tracked.kind is TaskKind.MAIN:
+            last = self._last_turns.pop(tracked.conversation_id, "")
+            if (
+                last in self._open
+                and not self._open[last].conversation.transcript.steps[-1].tool_calls
+            ):
+                yield from self._open.pop(last).finished()
+            self._last_turns[tracked.conversation_id] = tracked.id
 
     def end(self) -> Iterable[LoggedConversation]:
-        return [joined.conversation for joined in self._open]
+        return (each for task in self._open.values() for each in task.finished())
 
 
-def _links(request: Request, reply: Step) -> set[Link]:
-    """What the next call of this conversation may show."""
-    links: set[Link] = {("thread", request.thread)}
-    if reply.finish in _FAILURES:  # Its retry brings the same request.
-        links.add(("history", _histories(request)[-1]))
-    else:
-        whole = replace(request, steps=[*request.steps, *reply_steps(reply)])
-        links |= {("history", _histories(whole)[-1]), ("calls", _named_calls(reply))}
-    if isinstance(reply, Reply):
-        links |= {("stored", name) for name in (reply.id, *reply.item_ids)}
-    return {link for link in links if link[1]}
-
-
-def _offers(request: Request) -> Iterator[tuple[Link, int]]:
-    """The links that a request shows, surest first, each with how many of its steps are known."""
-    steps = request.steps
-    for known, history in reversed(list(enumerate(_histories(request)))):
-        yield ("history", history), known
-    yield ("stored", request.follows), 0
-    yield ("thread", request.thread), 0
-    # An agent that shortens its history still repeats its last reply.
-    for index in [i for i, step in enumerate(steps) if step.role is Role.ASSISTANT][-1:]:
-        yield ("stored", getattr(steps[index], "item_id", None)), index + 1
-        yield ("calls", _named_calls(steps[index])), index + 1
-
-
-def _named_calls(reply: Step) -> str | None:
-    calls = [(call.id, call.name, call.arguments) for call in reply.tool_calls if call.id]
-    return digest(calls) if calls else None
-
-
-def _histories(request: Request) -> list[int]:
-    """A hash of each length of history, from none. System prompts hold clocks, so are left out."""
-    history = 0
-    histories = [history]
-    for step in request.steps:
-        if step.role is not Role.SYSTEM:
-            calls = [(call.name, digest(call.arguments)) for call in step.tool_calls]
-            said = "" if calls else step.text.strip()
-            history = hash((history, request.follows, request.thread, step.role, said, *calls))
-        histories.append(history)
-    return histories
-
-
-def _begin(record: Record, body: dict[str, Any]) -> _Joined:
-    call_ids: dict[int, str] = {}
-    conversation_id = digest([record.id])
-
-    def task_id(task: Transcript) -> str:
-        steps = range(task.start, len(task.steps))
-        first_call = next((call_ids[step] for step in steps if step in call_ids), None)
-        return first_call or digest([conversation_id, task.start])
-
-    origin = read_origin(record, body | record.value)
-    conversation = LoggedConversation(conversation_id, Transcript([]), origin, task_id=task_id)
-    return _Joined(conversation, call_ids)
+def _reply_indexes(steps: list[Step], start: int) -> list[int]:
+    return [index for index in range(start, len(steps)) if steps[index].role is Role.ASSISTANT]
 
 
 def _read_call(body: dict[str, Any], response: Any, error: object) -> tuple[Request, Step]:
@@ -182,11 +160,20 @@ def _request_body(fields: dict[str, Any]) -> dict[str, Any]:
         body = as_dict(_body(fields.get(key)))
         if "messages" in body or "contents" in body or has_keys(body, "model", "input"):
             return body
+        if any(each.recognises(body, {}) and _can_read(each, body) for each in PROVIDERS):
+            return body
     # A flat record has the request's fields beside the response. Its messages await a reply.
     messages = as_dicts(fields.get("messages"))
     awaits_reply = messages and messages[-1].get("role") in ("user", "tool", "function")
     responses = (_body(fields.get(key)) for key in _RESPONSE_KEYS)
     return fields if awaits_reply and any(map(_is_reply, responses)) else {}
+
+
+def _can_read(provider: Provider, body: dict[str, Any]) -> bool:
+    try:
+        return bool(provider.read_request(body))
+    except ValueError:
+        return False
 
 
 def _is_reply(value: object) -> bool:
