@@ -87,7 +87,7 @@ def test_simulated_runs_in_minutes_are_streams_of_their_own(file):
 @pytest.mark.parametrize(
     "text",
     [
-        CLEAN.replace("agent\n", "agent\nUTC,count,count,-\n").replace("0,a", "0,A"),
+        CLEAN.replace("agent\n", "agent\nUTC,count,count,-\n").replace("0,a", "0,A."),
         "\ufeff" + CLEAN.replace("\n", "\r\n"),
         "sep=;\n" + CLEAN.replace(",", ";").replace("1200", "1.200"),
         CLEAN.replace(",", "\t").replace("1200", "1200.0"),
@@ -122,6 +122,9 @@ def test_an_ordinary_file_reads_like_a_clean_one(file, text, encoding):
         (CLEAN.replace("2026-03-14T00:00:00Z", "soon"), "line 3: time: 'soon' isn't a time"),
         ("time,tasks,hits\n01/02/2026,1,0\n", "the day or the month first"),
         ("time,tasks,hits\n13/02/2026,1,0\n02/14/2026,1,0\n", "line 3: .*isn't a time"),
+        ("time,tasks,hits\n14:05 01/02/2026,1,0\n", "the day or the month first"),
+        ("time,tasks,hits\n01 02 2026,1,0\n", "isn't a time"),
+        ("time,tasks,hits\n2026-13-01,1,0\n", "isn't a time"),
         ("time,tasks,hits\n1 March,1,0\n", "isn't a time"),
         ("time,tasks,hits\nMar 1 2026 9:00 CST,1,0\n", "isn't a time"),
         ("time,tasks,hits\n46000,1,0\n", "isn't a date"),

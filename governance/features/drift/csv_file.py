@@ -85,11 +85,12 @@ def read_counts(path: Path) -> CountsFile:
 
 
 def _labels(columns: list[str], rows: Iterable[tuple[str, ...]]) -> list[Labels]:
-    """Names that differ only in letter case or spacing are one name, spelled as it first was."""
+    """Names that differ only in case, spacing or a last period are one, spelled as it first was."""
     spellings: dict[tuple[str, str], str] = {}
 
     def spelling(column: str, cell: str) -> str | None:
-        return spellings.setdefault((column, folded(cell).casefold()), clean(cell)) or None
+        key = column, folded(cell).casefold().rstrip(".")
+        return spellings.setdefault(key, clean(cell)) or None
 
     blank = dict.fromkeys(Labels._fields)
     return [

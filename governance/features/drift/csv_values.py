@@ -13,8 +13,8 @@ _EARLIEST, _LATEST = 0, 7_258_118_400  # 1970 to 2200
 _MAX_COUNT = 10**12
 _NUMBER = re.compile(r"\d+(?:\.\d*)?(?:e\+?\d\d?)?", re.IGNORECASE)
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'’\s])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]0*)?")
-_NUMERIC_DATE = re.compile(r"(\d\d?)([/.-])(\d\d?)\2(?:\d{4}|\d\d)\b")
-# dateutil fills in what a text leaves out, so a whole date is one that ignores the default.
+_NUMERIC_DATE = re.compile(r"(?<!\S)(\d\d?)([/.-])(\d\d?)\2(?:\d{4}|\d\d)(?!\d)")
+_YEAR_FIRST = re.compile(r"(?<!\S)\d{4}[/.-]\d\d?[/.-](\d\d?)")
 _DEFAULTS = (datetime(2000, 1, 1, tzinfo=UTC), datetime(2004, 3, 3, tzinfo=UTC))
 _USE_ISO = "Write times in ISO 8601, such as 2026-03-01T14:05:00Z"
 
@@ -38,7 +38,7 @@ def count(text: str, decimal_mark: str) -> int:
 def is_day_first(times: Iterable[str]) -> bool | None:
     """Which way a file writes dates such as 01/02/2026. None where it never shows."""
     for text in times:
-        if date := _NUMERIC_DATE.match(text):
+        if date := _NUMERIC_DATE.search(text):
             if int(date[1]) > 12 or date[2] == ".":
                 return True
             if int(date[3]) > 12:
@@ -62,7 +62,7 @@ def time(text: str, day_first: bool | None) -> int:
         while number > 1e11:  # Milliseconds, microseconds or nanoseconds.
             number /= 1000
         return _in_range(int(number), text)
-    if day_first is None and _NUMERIC_DATE.match(text):
+    if day_first is None and _NUMERIC_DATE.search(text):
         raise ValueError(f"{text!r} could have the day or the month first. {_USE_ISO}")
     if not (parsed := _written(text, bool(day_first))):
         raise ValueError(not_a_time(text))
@@ -83,15 +83,19 @@ def _written(text: str, day_first: bool) -> datetime | None:
     text = re.sub(r" ?(UTC|GMT)(?=[+-]|$)", "", text.upper())
     with suppress(ValueError):
         return datetime.fromisoformat(text)
-    numeric = _NUMERIC_DATE.match(text)
+    orders, day = (False, True), None
+    if date := _NUMERIC_DATE.search(text):
+        orders, day = (day_first, day_first), int(date[1 if day_first else 3])
+    elif date := _YEAR_FIRST.search(text):
+        orders, day = (False, False), int(date[1])
     try:
+        # dateutil guesses what a text leaves open, so a clear date reads the same both times.
         one, other = (
-            parser.parse(text, default=default, dayfirst=day_first and bool(numeric), tzinfos=_zone)
-            for default in _DEFAULTS
+            parser.parse(text, default=default, dayfirst=order, tzinfos=_zone)
+            for default, order in zip(_DEFAULTS, orders, strict=True)
         )
-        # dateutil swaps the day and the month where the file's order doesn't fit.
-        is_swapped = numeric and one.day != int(numeric[1 if day_first else 3])
-        return one if one == other and not is_swapped else None
+        # It also swaps the day and the month where the given order doesn't fit.
+        return one if one == other and day in (None, one.day) else None
     except (ValueError, ArithmeticError):
         return None
 
