@@ -278,6 +278,33 @@ def test_new_topics_have_the_stated_retention(apache_kafka):
     assert content_lifetime(kafka) == timedelta(days=2, hours=6)
 
 
+@pytest.mark.parametrize("client", ["KafkaPythonAdmin", "LibrdkafkaAdmin"])
+def test_topics_and_lag_are_read_with_a_login_from_the_options(apache_kafka, certificates, client):
+    options = {"security.protocol": "SASL_SSL", "sasl.mechanisms": "SCRAM-SHA-512", "linger.ms": 1}
+    options |= {"sasl.username": "sidecar", "sasl.password": PASSWORD}
+    if client == "KafkaPythonAdmin":
+        options["ssl.ca.location"] = str(certificates.ca)
+    else:
+        options["ssl.ca.pem"] = certificates.ca.read_text()
+    kafka = KafkaSettings(
+        brokers=apache_kafka.secure_address, prefix=client, partitions=1, options=options
+    )
+    with closing(Cluster(kafka)) as cluster:
+        assert type(cluster._admin).__name__ == client
+        cluster.ensure_topics()
+        assert cluster.consumers() == 0
+        producer = Producer(kafka.client_config())
+        for _ in range(5):
+            producer.produce(kafka.events_topic, b"{}")
+        assert producer.flush(30) == 0
+        assert cluster.positions()[kafka.events_topic, 0].lag == 5
+        with closing(Consumer(kafka.client_config() | {"group.id": kafka.group})) as reader:
+            reader.commit(offsets=[TopicPartition(kafka.events_topic, 0, 2)], asynchronous=False)
+        lags = {topic: position.lag for (topic, _), position in cluster.positions().items()}
+        assert lags == {kafka.events_topic: 3, kafka.content_topic: 0}
+        assert cluster.topic_config(kafka.events_topic)["cleanup.policy"] == "delete"
+
+
 @pytest.mark.parametrize(
     ("change", "fix"),
     [
@@ -285,8 +312,11 @@ def test_new_topics_have_the_stated_retention(apache_kafka):
         ({"password": "wrong"}, "SIDECAR_KAFKA_PASSWORD"),
         ({"ca_file": None, "tls": True}, "SIDECAR_KAFKA_CA_FILE"),
         ({"brokers": f"127.0.0.1:{free_port()}"}, "SIDECAR_KAFKA_BROKERS"),
+        ({"mechanism": "SCRAM-SHA-256"}, "SIDECAR_KAFKA_MECHANISM"),
+        ({"ca_file": None}, "SIDECAR_KAFKA_TLS"),
+        ({"prefix": "many", "replication_factor": 3}, "SIDECAR_KAFKA_REPLICATION_FACTOR"),
     ],
-    ids=["plain", "wrong password", "unknown CA", "no broker"],
+    ids=["plain", "wrong password", "unknown CA", "no broker", "mechanism", "no TLS", "replicas"],
 )
 def test_doctor_says_what_to_fix(apache_kafka, certificates, monkeypatch, change, fix):
     if fix:
@@ -298,7 +328,7 @@ def test_doctor_says_what_to_fix(apache_kafka, certificates, monkeypatch, change
         return [check.fix for check in examine_kafka(kafka) if check.status == "failed"]
 
     if fix:
-        assert wait_for(lambda: any(fix in each for each in fixes()))
+        assert wait_for(lambda: any(fix in each for each in fixes()), 15)
     else:
         assert fixes() == []
 

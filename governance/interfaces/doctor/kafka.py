@@ -14,10 +14,11 @@ _REMEDIES = {
     " SIDECAR_KAFKA_MECHANISM.",
     "authorization": "Allow the user to describe, read and write both topics, and read the group.",
     "replication factor": "Lower SIDECAR_KAFKA_REPLICATION_FACTOR, or start more brokers.",
-    "refused|resolve": "Check that Kafka runs at SIDECAR_KAFKA_BROKERS, and that its"
-    " advertised.listeners can be reached from here.",
-    "": "Check that the listener's protocol fits: TLS needs SIDECAR_KAFKA_TLS=true, and SASL needs"
-    " SIDECAR_KAFKA_USER and SIDECAR_KAFKA_PASSWORD.",
+    "refused|resolve|dns|unreachable": "Check that Kafka runs at SIDECAR_KAFKA_BROKERS, and that"
+    " its advertised.listeners can be reached from here.",
+    # A broker that refuses a login may disconnect before the client has read why.
+    "": "Check the listener's protocol and the login: TLS needs SIDECAR_KAFKA_TLS=true, and SASL"
+    " needs the right SIDECAR_KAFKA_USER, SIDECAR_KAFKA_PASSWORD and SIDECAR_KAFKA_MECHANISM.",
 }
 
 

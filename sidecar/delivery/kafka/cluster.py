@@ -2,46 +2,36 @@
 
 import logging
 import time
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any
 
-from confluent_kafka import (
-    OFFSET_BEGINNING,
-    OFFSET_END,
-    OFFSET_INVALID,
-    Consumer,
-    KafkaError,
-    KafkaException,
-    Producer,
-    TopicPartition,
-)
-from confluent_kafka.admin import (  # type: ignore[attr-defined]
-    AdminClient,
-    ConfigResource,
-    ResourceType,
-)
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka import KafkaException, Producer
 
+from sidecar.delivery.kafka.admin.base import (
+    Admin,
+    KafkaUnavailableError,
+    Partition,
+    TopicRefusedError,
+)
+from sidecar.delivery.kafka.admin.kafka_python import KafkaPythonAdmin, client_arguments
+from sidecar.delivery.kafka.admin.librdkafka import LibrdkafkaAdmin, cause_of
 from sidecar.delivery.kafka.settings import CLIENT_LOG, KafkaSettings
 from sidecar.errors import InputError
 
+__all__ = [
+    "Cluster",
+    "KafkaUnavailableError",
+    "Position",
+    "cause_of",
+    "content_lifetime",
+    "lifetime",
+]
+
 _SECONDS = 5
 _SEGMENT = timedelta(hours=6)
-_LASTING_REFUSALS = (
-    KafkaError.TOPIC_AUTHORIZATION_FAILED,
-    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
-    KafkaError.POLICY_VIOLATION,
-    KafkaError._UNSUPPORTED_FEATURE,
-)
 
 log = logging.getLogger(__name__)
-
-
-class KafkaUnavailableError(Exception):
-    """Kafka is unreachable, or it refused a request."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -59,96 +49,62 @@ class Position:
 
 
 class Cluster:
-    """For one thread at a time. Making it connects in the background and never waits."""
+    """For one thread at a time. Making it checks the settings, and never waits."""
 
     def __init__(self, kafka: KafkaSettings) -> None:
         self.kafka = kafka
         self.topics = (kafka.events_topic, kafka.content_topic)
-        self._cause: str | None = None
-        self._reader: Consumer | None = None
-        # Not bound to self: a cycle would keep the client's threads running until a collection.
-        self._causes = causes = list[str]()
-        self._config: dict[str, Any] = kafka.client_config() | {
-            "logger": CLIENT_LOG,
-            "error_cb": lambda error: causes.extend(filter(None, [cause_of(error)])),
-            "allow.auto.create.topics": False,
-        }
+        self._config = config = kafka.client_config() | {"logger": CLIENT_LOG}
+        self._admin: Admin
         try:
-            self._admin = AdminClient(self._config)
+            if arguments := client_arguments(config):
+                # Only librdkafka can check its properties. Without brokers it connects nowhere.
+                Producer(config | {"bootstrap.servers": ""})
+                self._admin = KafkaPythonAdmin(arguments, _SECONDS)
+            else:
+                self._admin = LibrdkafkaAdmin(config, _SECONDS)
         except KafkaException as error:
             raise InputError(f"the Kafka settings can't be used: {error.args[0].str()}") from None
 
     def partitions(self) -> tuple[int, dict[str, list[int]]]:
         """How many brokers there are, and the partitions of those of our topics that exist."""
-        with self._asking():
-            found = self._admin.list_topics(timeout=_SECONDS)
-        ours = {name: found.topics[name] for name in self.topics if name in found.topics}
-        return len(found.brokers), {name: list(topic.partitions) for name, topic in ours.items()}
+        found = self._admin.metadata(self.topics)
+        return found.brokers, found.partitions
 
     def ensure_topics(self) -> None:
-        brokers, existing = self.partitions()
-        replicas = self.kafka.replication_factor or min(3, brokers)
+        found = self._admin.metadata(self.topics)
+        replicas = self.kafka.replication_factor or min(3, found.brokers)
         made = set()
-        with self._asking():
-            for name in (name for name in self.topics if name not in existing):
-                if self._has_controller() and self._create(name, replicas):
-                    made.add(name)
-                else:  # Asking for it creates it, on brokers that do so.
-                    asker = Producer(self._config | {"allow.auto.create.topics": True})
-                    asker.list_topics(name, timeout=_SECONDS)
+        for name in (name for name in self.topics if name not in found.partitions):
+            if found.has_controller and self._create(name, replicas):
+                made.add(name)
+            else:
+                self._auto_create(name)
         # A new topic takes a moment to show in every broker's metadata.
         deadline = time.monotonic() + _SECONDS
         while made and made - self.partitions()[1].keys() and time.monotonic() < deadline:
             time.sleep(0.1)
 
     def topic_config(self, topic: str) -> dict[str, str]:
-        resource = ConfigResource(ResourceType.TOPIC, topic)
-        with self._asking():
-            if not self._has_controller():
-                raise KafkaUnavailableError("the cluster has no controller to ask")
-            entries = self._admin.describe_configs([resource], request_timeout=_SECONDS)
-            return {name: entry.value for name, entry in entries[resource].result().items()}
+        if not self._admin.metadata(self.topics).has_controller:
+            raise KafkaUnavailableError("the cluster has no controller to ask")
+        return self._admin.topic_config(topic)
 
-    def positions(self) -> dict[tuple[str, int], Position]:
+    def positions(self) -> dict[Partition, Position]:
         places = [(t, number) for t, numbers in self.partitions()[1].items() for number in numbers]
         if not places:
             return {}
-        # It never subscribes, so it takes no partition from the group that it asks about.
-        reader = self._reader = self._reader or Consumer(
-            self._config | {"group.id": self.kafka.group, "enable.auto.commit": False}
-        )
-
-        def offsets(ask: Any, at: int = OFFSET_INVALID) -> dict[tuple[str, int], int]:
-            answers = ask([TopicPartition(*place, at) for place in places], timeout=_SECONDS)
-            if error := next((each.error for each in answers if each.error), None):
-                raise KafkaException(error)
-            return {(each.topic, each.partition): each.offset for each in answers}
-
-        with self._asking():
-            reader.poll(0)
-            done = offsets(reader.committed)
-            first = offsets(reader.offsets_for_times, OFFSET_BEGINNING)
-            end = offsets(reader.offsets_for_times, OFFSET_END)
+        done, first, end = self._admin.offsets(self.kafka.group, places)
         return {
             at: Position(max(done[at], first[at]), end[at], max(0, first[at] - max(done[at], 0)))
             for at in places
         }
 
     def consumers(self) -> int:
-        group = self.kafka.group
-        with self._asking():
-            answers = self._admin.describe_consumer_groups([group], request_timeout=_SECONDS)
-            return len(answers[group].result().members)
+        return self._admin.members(self.kafka.group)
 
     def close(self) -> None:
-        if self._reader is not None:
-            self._reader.close()
-            self._reader = None
-
-    def _has_controller(self) -> bool:
-        """Some services that speak Kafka's protocol have none, and can't be administered."""
-        found = self._admin.list_topics(timeout=_SECONDS)
-        return found.controller_id in found.brokers
+        self._admin.close()
 
     def _create(self, name: str, replicas: int) -> bool:
         """False where we may not."""
@@ -165,42 +121,22 @@ class Cluster:
             "cleanup.policy": "delete",
             "message.timestamp.type": "LogAppendTime",
         }
-        topic = NewTopic(
-            name, kafka.partitions, replicas, config={k: str(v) for k, v in config.items()}
-        )
+        texts = {key: str(value) for key, value in config.items()}
         try:
-            self._admin.create_topics([topic], request_timeout=_SECONDS)[name].result()
-            log.info("Created the topic %s", name)
-        except KafkaException as failure:
-            error = failure.args[0]
-            if error.code() in _LASTING_REFUSALS:
-                log.warning("The topic %s can't be created: %s", name, error.str())
-                return False
-            if error.code() != KafkaError.TOPIC_ALREADY_EXISTS:
-                raise
+            if self._admin.create_topic(name, kafka.partitions, replicas, texts):
+                log.info("Created the topic %s", name)
+        except TopicRefusedError as error:
+            log.warning("The topic %s can't be created: %s", name, error)
+            return False
         return True
 
-    @contextmanager
-    def _asking(self) -> Iterator[None]:
+    def _auto_create(self, name: str) -> None:
+        """Many brokers create a topic that a producer asks about."""
         try:
-            yield
-        except KafkaException as failure:
-            # A request only times out. The connection's own failure says why.
-            self._admin.poll(0)
-            self._cause = self._causes[-1] if self._causes else self._cause
-            raise KafkaUnavailableError(self._cause or failure.args[0].str()) from None
-        else:
-            self._admin.poll(0)
-            self._cause = None
-        finally:
-            self._causes.clear()
-
-
-def cause_of(error: KafkaError) -> str | None:
-    """What a client's error says, without its counts and timings. None where it only sums up."""
-    if error.code() == KafkaError._ALL_BROKERS_DOWN:
-        return None
-    return error.str().partition(" (after ")[0].split("/bootstrap: ")[-1]
+            producer = Producer(self._config | {"allow.auto.create.topics": True})
+            producer.list_topics(name, timeout=_SECONDS)
+        except KafkaException as error:
+            raise KafkaUnavailableError(error.args[0].str()) from None
 
 
 def content_lifetime(kafka: KafkaSettings) -> timedelta | None:

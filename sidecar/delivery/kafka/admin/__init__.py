@@ -1,0 +1,1 @@
+"""Kafka's administrative requests: by kafka-python, or by librdkafka for logins that it lacks."""
