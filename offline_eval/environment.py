@@ -1,4 +1,4 @@
-"""What surrounds the model in one trial. Each source of tasks has an environment of its own."""
+"""A trial's environment: its tools and its user. Each source of tasks has its own kind."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True, slots=True)
-class Scene:
+class TrialContext:
     spec: Spec
     task: EvalTask
     arm: Arm
@@ -26,10 +26,10 @@ class Scene:
 class Environment:
     """Made afresh for each trial. Calls and steps reach it unpadded, in the task's own terms."""
 
-    def __init__(self, scene: Scene) -> None:
-        self.scene = scene
-        self.task = scene.task
-        self.max_calls = scene.spec.limits.calls_per_trial
+    def __init__(self, trial_context: TrialContext) -> None:
+        self.trial_context = trial_context
+        self.task = trial_context.task
+        self.max_calls = trial_context.spec.limits.calls_per_trial
         self.notes: dict[str, Any] = {}
         """Counts and names to keep with the trial. No free text: they aren't redacted."""
 
@@ -37,7 +37,7 @@ class Environment:
         """The steps that the model starts from."""
         steps = list(self.task.steps)
         if padding:
-            position = self.scene.arm.levels["position"]
+            position = self.trial_context.arm.levels["position"]
             cut = {"before": len(padding), "after": 0}.get(position, _middle(padding))
             parts = (padding[:cut], self.task.request, padding[cut:])
             text = "\n\n".join(part for part in parts if part)

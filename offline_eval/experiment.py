@@ -31,11 +31,11 @@ from offline_eval.labels import check_labels
 from offline_eval.models import Budget, Models, StopRunError, check_model
 from offline_eval.padding import Padder
 from offline_eval.padding.tokenizer import load_tokenizer
-from offline_eval.runner import Planned, Runner, schedule, work_through
+from offline_eval.runner import Planned, Runner, run_concurrently, schedule
 from offline_eval.scoring.judges import Judgment, judge, judge_digest, questions_for
 from offline_eval.scoring.metrics import METRICS
 from offline_eval.simulation.loading import fixed_settings
-from offline_eval.simulation.verdict import is_settled
+from offline_eval.simulation.verdict import needs_no_judge
 from offline_eval.sources import SOURCES, Context
 from offline_eval.spec import Spec
 from offline_eval.task import FAULTS, UNFINISHED, EvalTask, Trial
@@ -110,7 +110,7 @@ class Experiment:
         # The default pool would cap a plain function's concurrency at a few more than the cores.
         threads = ThreadPoolExecutor(self.spec.limits.concurrency)
         asyncio.get_running_loop().set_default_executor(threads)
-        with self.folder.ledger() as keep:
+        with self.folder.recording_usage() as keep:
             budget = Budget(self.spec.budget, self.folder.spent(), keep)
             async with aclosing(Models(self.spec, budget)) as models:
                 stopped = await self._play(models, on_progress)
@@ -133,7 +133,7 @@ class Experiment:
                 raise StopRunError(f"{counts['in a row']} trials in a row failed: {trial.error}")
 
         on_progress(Progress("trials", counts["done"], self.total))
-        return await work_through(waiting, play, self.spec.limits.concurrency)
+        return await run_concurrently(waiting, play, self.spec.limits.concurrency)
 
     async def _judge(self, models: Models, on_progress: OnProgress) -> str | None:
         if not self.spec.judges:
@@ -147,7 +147,7 @@ class Experiment:
             and trial.task_id in tasks
             and trial.status not in FAULTS
             and questions_for(self.spec, tasks[trial.task_id])
-            and not is_settled(tasks[trial.task_id], trial)
+            and not needs_no_judge(tasks[trial.task_id], trial)
         ]
         counts: Counter[str] = Counter()
 
@@ -157,7 +157,7 @@ class Experiment:
             counts["done"] += 1
             on_progress(Progress("judging", counts["done"], len(waiting)))
 
-        return await work_through(waiting, ask, self.spec.limits.concurrency)
+        return await run_concurrently(waiting, ask, self.spec.limits.concurrency)
 
     def _check_spec(self) -> None:
         spec = self.spec
@@ -176,8 +176,8 @@ class Experiment:
         for arm in self.arms:
             place = ("vary", "model", arm.levels["model"]) if "model" in arm.levels else ("model",)
             check_model(self.spec, arm.model, *place, needs_key=needs_key)
-        if player := self.spec.simulation.user_model:
-            check_model(self.spec, player, "simulation", "user_model", needs_key=needs_key)
+        if user_model := self.spec.simulation.user_model:
+            check_model(self.spec, user_model, "simulation", "user_model", needs_key=needs_key)
         if self.spec.judges:
             check_model(self.spec, self.spec.judges.model, "judges", "model", needs_key=needs_key)
 

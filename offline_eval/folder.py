@@ -134,7 +134,7 @@ class Folder:
         return Usage()
 
     @contextmanager
-    def ledger(self) -> Iterator[Callable[[Usage], None]]:
+    def recording_usage(self) -> Iterator[Callable[[Usage], None]]:
         """Yield a function that keeps the running total, cheaply enough for every call."""
         descriptor = os.open(self.path / _SPENT, os.O_WRONLY | os.O_CREAT, 0o666)
 

@@ -71,7 +71,7 @@ def _swaps(terms: tuple[tuple[str, str], ...]) -> tuple[Swap, Swap]:
 
 
 class Labelling:
-    """One label on one task. `on` leads to what the model sees, and `off` leads back."""
+    """One label on one task. `on` swaps terms for the model, and `off` swaps them back."""
 
     def __init__(self, label: Label, task: EvalTask) -> None:
         wording = task.wordings.get(label.wording or "", Label())

@@ -1,4 +1,4 @@
-"""Plays trials: each in a fresh context, in a seeded random order, several at a time."""
+"""Runs trials: each in a fresh context, in a seeded random order, several at a time."""
 
 import asyncio
 from collections.abc import Awaitable, Callable, Iterable, Iterator
@@ -7,7 +7,7 @@ from random import Random
 from typing import TypeVar
 
 from offline_eval.arms import Arm
-from offline_eval.environment import Environment, Scene, tool_result
+from offline_eval.environment import Environment, TrialContext, tool_result
 from offline_eval.labels import Labelling
 from offline_eval.models import Models, Prompt, Reply, StopRunError
 from offline_eval.padding import Padder
@@ -46,7 +46,7 @@ def schedule(spec: Spec, tasks: list[EvalTask], arms: list[Arm]) -> Iterator[Pla
                 yield Planned(task, arm, repeat)
 
 
-async def work_through(
+async def run_concurrently(
     jobs: Iterable[Job], work: Callable[[Job], Awaitable[None]], concurrency: int
 ) -> str | None:
     """Return why the work stopped early, if it did. Jobs under way get to finish."""
@@ -57,7 +57,7 @@ async def work_through(
         try:
             while not reasons and (job := next(waiting, None)) is not None:
                 await work(job)
-                # A model that never waits would otherwise keep out Ctrl-C.
+                # A model that never waits would otherwise block Ctrl-C.
                 await asyncio.sleep(0)
         except StopRunError as error:
             reasons.append(str(error))
@@ -75,7 +75,7 @@ async def work_through(
 @dataclass(frozen=True)
 class Runner:
     spec: Spec
-    environment: Callable[[Scene], Environment]
+    environment: Callable[[TrialContext], Environment]
     models: Models
     padder: Padder
     recorder: Recorder
@@ -88,7 +88,7 @@ class Runner:
             padding, padding_tokens = await asyncio.to_thread(
                 self.padder.padding, task, arm.levels["kind"], arm.padding_tokens, seed
             )
-        environment = self.environment(Scene(self.spec, task, arm, seed, self.models))
+        environment = self.environment(TrialContext(self.spec, task, arm, seed, self.models))
         dialogue = _Dialogue(environment, padding, _seed(self.spec.seed, *planned.key))
         status = await dialogue.play(self.recorder.signals.finishing_tools)
         replies = dialogue.replies
@@ -117,22 +117,22 @@ class _Dialogue:
     """Keeps two copies of a trial: the one the model sees, and the one that is scored."""
 
     def __init__(self, environment: Environment, padding: str, seed: int) -> None:
-        scene = environment.scene
+        trial_context = environment.trial_context
         self._environment = environment
-        self._labelling = Labelling(scene.arm.label, scene.task)
+        self._labelling = Labelling(trial_context.arm.label, trial_context.task)
         self._prompt = Prompt(
-            self._labelling.opening(environment.opening(padding), scene.arm.system_prompt),
-            [self._labelling.on.tool(tool) for tool in scene.task.tools],
+            self._labelling.opening(environment.opening(padding), trial_context.arm.system_prompt),
+            [self._labelling.on.tool(tool) for tool in trial_context.task.tools],
             seed,
         )
         self.steps: list[Step] = []
         self.replies: list[Reply] = []
 
     async def play(self, finishing_tools: tuple[str, ...]) -> Status:
-        environment, scene = self._environment, self._environment.scene
+        environment, trial_context = self._environment, self._environment.trial_context
         while len(self.replies) < environment.max_calls:
-            reply = await scene.models.ask(scene.arm.model, self._prompt)
-            step = self._hear(reply)
+            reply = await trial_context.models.ask(trial_context.arm.model, self._prompt)
+            step = self._add_reply(reply)
             if reply.fault:
                 return reply.fault
             has_stopped = not step.tool_calls
@@ -141,22 +141,22 @@ class _Dialogue:
                 result = await environment.answer(call)
                 if result is None and not is_finishing:
                     return Status.WENT_ON
-                self._say(replace(result or tool_result(call, "Done."), call_id=call.id))
+                self._add_step(replace(result or tool_result(call, "Done."), call_id=call.id))
                 has_stopped = has_stopped or is_finishing
             if has_stopped or step.finish is Finish.TRUNCATED:
                 if (message := await environment.next_message(self.steps)) is None:
                     return Status.FINISHED
-                self._say(Step(Role.USER, message))
+                self._add_step(Step(Role.USER, message))
         return Status.CALL_LIMIT
 
-    def _hear(self, reply: Reply) -> Step:
+    def _add_reply(self, reply: Reply) -> Step:
         self.replies.append(reply)
         self._prompt.thinking[len(self._prompt.steps)] = reply.thinking
         self._prompt.steps.append(reply.step)
         self.steps.append(self._labelling.unlabelled(reply.step))
         return self.steps[-1]
 
-    def _say(self, step: Step) -> None:
+    def _add_step(self, step: Step) -> None:
         self._prompt.steps.append(self._labelling.on.step(step))
         self.steps.append(step)
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from offline_eval.environment import Environment, Scene
+from offline_eval.environment import Environment, TrialContext
 from offline_eval.folder import SAMPLE, Folder
 from offline_eval.probes.environment import ProbeEnvironment
 from offline_eval.probes.loading import load_probes
@@ -22,7 +22,7 @@ from sidecar.recording import Recorder
 
 @dataclass(frozen=True)
 class Context:
-    """What the program around an experiment supplies."""
+    """What the caller of an experiment supplies."""
 
     recorder: Recorder
     traffic: Callable[[Spec], list[Recording]] | None = None
@@ -35,7 +35,7 @@ class Context:
 @dataclass(frozen=True)
 class Source:
     load: Callable[[Spec, Context, Folder], list[EvalTask]]
-    environment: Callable[[Scene], Environment]
+    environment: Callable[[TrialContext], Environment]
 
 
 def _from_files(spec: Spec, context: Context, folder: Folder) -> list[EvalTask]:
@@ -48,7 +48,7 @@ def _from_traffic(spec: Spec, context: Context, folder: Folder) -> list[EvalTask
         return list(folder.read(SAMPLE, EvalTask))
     if context.traffic is None:
         raise spec.document.fault(
-            "no store is at hand. Use `sidecar eval run`.", "tasks", "traffic"
+            "the store isn't available here. Use `sidecar eval run`.", "tasks", "traffic"
         )
     return replay_tasks(context.traffic(spec), spec)
 

@@ -1,4 +1,4 @@
-"""The one task format, and the record of one try at a task."""
+"""The one task format, and the record of one trial."""
 
 from dataclasses import replace
 from enum import StrEnum

@@ -1,4 +1,4 @@
-"""Makes text from agents safe to show."""
+"""Helpers for showing text, above all text from agents, safely."""
 
 # Controls, line and paragraph separators, and the marks that reorder text.
 _UNPRINTABLE = [
@@ -21,3 +21,13 @@ def one_line(text: str, width: int) -> str:
     """The start of a text on one printable line of at most `width` characters."""
     line = printable(" ".join(text[: width * 20].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def spreadsheet_text(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
+    is_formula = text.startswith(("\t", "\r")) or text.lstrip().startswith(tuple("=+-@＝＋－＠"))
+    return f"'{text}" if is_formula else text
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

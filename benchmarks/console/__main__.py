@@ -13,7 +13,7 @@ from pathlib import Path
 from governance.features.cases.operations import list_cases
 from governance.features.cases.queue import CasesRequest
 from governance.interfaces.client import connect, live_owner
-from governance.interfaces.console.connection import open_link
+from governance.interfaces.console.connection import open_connection
 from governance.interfaces.console.transcript import Reader
 from sidecar.events import stable_id
 from sidecar.settings import Settings
@@ -76,13 +76,13 @@ async def measure(settings: Settings) -> None:
     first_screens = []
     for _ in range(5):
         started = time.perf_counter()
-        with open_link(settings) as link:
-            async with driving(link, (160, 45)) as ui:
+        with open_connection(settings) as connection:
+            async with driving(connection, (160, 45)) as ui:
                 await drawn(ui, lambda: ui.case)
                 first_screens.append(time.perf_counter() - started)
     report("From connecting to the queue and evidence", first_screens)
-    with open_link(settings) as link:
-        async with driving(link, (160, 45)) as ui:
+    with open_connection(settings) as connection:
+        async with driving(connection, (160, 45)) as ui:
             await ui.until(lambda: ui.case)
             for key, name in (("j", "Next case"), ("6", "Verdict, and the next case")):
                 times = []

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from governance.core.service import open_service
-from governance.features.alerts.evaluation import Monitor, horizon
+from governance.features.alerts.evaluation import Evaluator, horizon
 from governance.features.drift.metrics import METRICS
 from sidecar.settings import Settings
 from sidecar.vocabulary import Ending, FindingKind, Outcome
@@ -51,16 +51,16 @@ def run(options):
             outcomes=[*map(str, Outcome)],
         )
         service.store.command("OPTIMIZE TABLE task_rows FINAL")
-        monitor = Monitor(service)
-        first, later = (_timed(monitor, now - timedelta(minutes=ago)) for ago in (5, 0))
-        streams = monitor.findings([], horizon(now)).streams
+        evaluator = Evaluator(service)
+        first, later = (_timed(evaluator, now - timedelta(minutes=ago)) for ago in (5, 0))
+        streams = evaluator.findings([], horizon(now)).streams
     print(f"\nSimulated fleet: {streams:,} streams of 12 cells, {tasks:,} tasks in {DAYS} days.")
     for label, (cpu, wall) in (("First cycle, reading it all", first), ("Next cycle", later)):
         print(f"  {label}: {cpu:.1f} s of CPU, {wall:.1f} s on the clock")
     return [f"a cycle took {later[0]:.1f} s of CPU"] if later[0] > LIMIT_SECONDS else []
 
 
-def _timed(monitor, now):
+def _timed(evaluator, now):
     cpu, wall = time.process_time(), time.perf_counter()
-    monitor.evaluate(now)
+    evaluator.evaluate(now)
     return time.process_time() - cpu, time.perf_counter() - wall

@@ -7,7 +7,7 @@ from collections import Counter
 
 import numpy as np
 
-from governance.features.alerts.detection import survey
+from governance.features.alerts.detection import detect_shifts
 from governance.features.alerts.findings import reconcile
 from governance.features.drift.agent_counts import AgentCounts, Group
 from governance.features.drift.settings import DriftSettings
@@ -98,4 +98,6 @@ def _fortnight(usual, mixed_in, onset, rng):
     }
     agent = AgentCounts("agentdojo", groups, bucket_names(_EDGES), 0, 2 * WEEK, 0)
     settings = DriftSettings()
-    return reconcile([], survey([agent], [], settings, WEEK), settings, moment(2 * WEEK)), tasks
+    return reconcile(
+        [], detect_shifts([agent], [], settings, WEEK), settings, moment(2 * WEEK)
+    ), tasks

@@ -6,7 +6,7 @@ import numpy as np
 
 from offline_eval.analysis.contrasts import findings_of
 from offline_eval.analysis.statistics import compare
-from offline_eval.analysis.task_scores import Table
+from offline_eval.analysis.task_scores import TaskScores
 from offline_eval.arms import arms_of
 from offline_eval.scoring.scores import Score
 from offline_eval.spec import Primary, Spec
@@ -89,7 +89,7 @@ def claims_by_chance(vary, tasks, repeats, experiments):
         draws = random.random((tasks, len(arms) * repeats, 1))
         drawn = (draws > bounds[:, None, :]).sum(axis=2).ravel()
         scores = (Score(*each, "", endings[n]) for each, n in zip(trials, drawn, strict=True))
-        claims += any(each.significant for each in findings_of(Table(scores, arms), Primary()))
+        claims += any(each.significant for each in findings_of(TaskScores(scores, arms), Primary()))
     return claims / experiments
 
 

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from governance.core.decisions.writer import OTHER_KEY, signed_the_head
+from governance.core.decisions.writer import WRONG_KEY_MESSAGE, is_signed_with
 from governance.core.service import Service
 from governance.core.store import StoreError
 from governance.core.store.lease import RENEW_SECONDS
@@ -78,12 +78,12 @@ def _repeat(service: Service, job: Job, seconds: float, stop: threading.Event) -
 def lease_jobs(service: Service) -> list[Job]:
     if service.writer.lease is None or service.writer.read_only:
         return []
-    # Uneven, so that two instances that withdrew together don't claim together again.
+    # Jitter, so that two instances whose claims collided don't collide again.
     seconds = RENEW_SECONDS * random.uniform(0.6, 1)
-    return [Job("lease", lambda _: seconds, _LeaseKeeper().renew, decides=False)]
+    return [Job("lease", lambda _: seconds, _LeaseRenewer().renew, decides=False)]
 
 
-class _LeaseKeeper:
+class _LeaseRenewer:
     def __init__(self) -> None:
         self._rival: str | None = ""
 
@@ -101,5 +101,5 @@ class _LeaseKeeper:
             )
             return
         log.info("This instance writes the decisions")
-        if not signed_the_head(service.store, service.decisions.key):
-            log.error("`audit verify` will fail: %s.", OTHER_KEY)
+        if not is_signed_with(service.store, service.decisions.key):
+            log.error("`audit verify` will fail: %s.", WRONG_KEY_MESSAGE)

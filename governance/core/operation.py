@@ -15,7 +15,7 @@ MAX_REQUEST_BYTES = 16 << 20
 
 
 class Access(IntEnum):
-    """Each role can do what those below it can. The guard's stands apart from that order."""
+    """Each role can do what those below it can. The guard's role is outside that order."""
 
     GUARD = 0
     VIEWER = 1
@@ -23,7 +23,7 @@ class Access(IntEnum):
     ADMIN = 3
 
     def allows(self, needed: "Access") -> bool:
-        # A guard runs beside the agent, so it reads nothing; and a reviewer spends no approval.
+        # A guard runs beside the agent, so it may read nothing. Only it and admins use approvals.
         return self in (Access.GUARD, Access.ADMIN) if needed is Access.GUARD else self >= needed
 
 

@@ -41,7 +41,7 @@ class Service:
         return self.part(_decision_log)
 
     def part(self, make: Callable[["Service"], Part]) -> Part:
-        """A feature's long-lived state, made on first use."""
+        """A feature's long-lived state: `make(service)` is called once, and its result is kept."""
         with self._making:
             if make not in self._parts:
                 self._parts[make] = make(self)

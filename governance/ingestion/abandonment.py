@@ -29,7 +29,7 @@ SELECT count() AS count, maxOrNull(ingested_at) AS newest, maxOrNull(time) AS la
 FROM call_rows WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')}
 """
 
-# The tool requests that came due, less the plain case: one task waits, and a later call answers.
+# The tool requests that timed out, except where one task waits and a later call answers it.
 _UNANSWERED = """
 SELECT awaited AS request FROM (
     SELECT awaited, count() AS waiting, min(last_time) AS asked_at FROM (
@@ -44,7 +44,7 @@ SELECT awaited AS request FROM (
 WHERE waiting > 1 OR answered_at < asked_at
 """
 
-# The requests of abandoned tasks that a new call takes up after all, on any replica.
+# The requests of abandoned tasks that a late call has answered, on any replica.
 _ANSWERED_LATE = """
 WITH new_calls AS (
     SELECT task_id, continues FROM call_rows WHERE ingested_at >= {arrived:DateTime64(6, 'UTC')})
@@ -56,9 +56,9 @@ WHERE awaits IS NOT NULL AND (
     task_id IN (SELECT task_id FROM new_calls) OR awaits IN (SELECT continues FROM new_calls))
 """
 
-# The last call of each task that made one of these requests. Also each call that took one up on
+# The last call of each task that made one of these requests. Also each call that answered one on
 # another replica or after a restart, since such a call has a task id of its own.
-_LOOSE_ENDS = """
+_LAST_CALLS = """
 SELECT task_id, max(time) AS last_time, argMax(id, (time, step)) AS last_id,
     argMax(ifNull(awaits, ''), (time, step)) AS awaited,
     min(time) AS first_time, ifNull(any(continues), '') AS taken_up,
@@ -82,7 +82,7 @@ Stop = tuple[str, datetime]
 class Sweeper:
     """Looks only at what arrived or came due since the last sweep.
 
-    The engine narrows that down to the few tool requests in doubt, and only those are paired off
+    SQL narrows that down to the few tool requests that may be unanswered. Only those are matched
     here, against a day of calls.
     """
 
@@ -96,7 +96,7 @@ class Sweeper:
     def run(self, now: datetime) -> None:
         store = self._store
         if self._marked_at is None:
-            # The mark covers time spent stopped, however long that was.
+            # Start from the last stored sweep, so that time spent stopped is covered too.
             mark = store.value("SELECT maxOrNull(swept_at) FROM sweeps")
             self._marked_at = datetime.fromisoformat(mark) if mark else _BEGINNING
             self._due = max(_BEGINNING, self._marked_at - self._timeout)
@@ -108,9 +108,11 @@ class Sweeper:
         due = now - self._timeout
         recent = min(due, self._due, _time(arrivals["oldest_request"]) or due)
         since = max(_BEGINNING, recent - LOOKBACK)
-        requests = self._in_doubt(since=since, recent=recent, due=due, arrived=self._arrived)
+        requests = self._suspect_requests(
+            since=since, recent=recent, due=due, arrived=self._arrived
+        )
         for start in range(0, len(requests), _REQUESTS_AT_ONCE):
-            _judge(store, requests[start : start + _REQUESTS_AT_ONCE], since, due)
+            _abandon_or_retract(store, requests[start : start + _REQUESTS_AT_ONCE], since, due)
         self._due, self._arrivals = due, arrivals
         self._latest_call = max(self._latest_call, datetime.fromisoformat(arrivals["latest_call"]))
         self._arrived = datetime.fromisoformat(arrivals["newest"]) - _SLOWEST_INSERT
@@ -118,14 +120,14 @@ class Sweeper:
             store.insert_rows("sweeps", [{"swept_at": now}])
             self._marked_at = now
 
-    def _in_doubt(self, **times: datetime) -> list[str]:
+    def _suspect_requests(self, **times: datetime) -> list[str]:
         rows = self._store.rows(_UNANSWERED, **times) + self._store.rows(_ANSWERED_LATE, **times)
         return sorted({row["request"] for row in rows})
 
 
-def _judge(store: Store, requests: list[str], since: datetime, due: datetime) -> None:
+def _abandon_or_retract(store: Store, requests: list[str], since: datetime, due: datetime) -> None:
     """Abandon the tasks that still wait on these requests, and retract those that went on."""
-    tasks = store.rows(_LOOSE_ENDS, requests=requests, since=since)
+    tasks = store.rows(_LAST_CALLS, requests=requests, since=since)
     asked = {(task["task_id"], _time(time)) for task in tasks for time in task["asked_at"]}
     open_calls = {stop: call for stop, call in _open_calls(tasks).items() if stop in asked}
     derived = store.rows_among(_DERIVED, {task_id for task_id, _ in asked}, since=since)
@@ -149,7 +151,7 @@ def _time(text: str | None) -> datetime | None:
 
 
 def _open_calls(loose_ends: list[dict[str, Any]]) -> dict[Stop, str]:
-    """The id of each call that nothing continues. Identical requests pair off one for one."""
+    """The id of each call that nothing continues. Identical requests are matched one to one."""
     waiting: dict[str, list[dict[str, Any]]] = defaultdict(list)
     for row in sorted(loose_ends, key=lambda row: row["last_time"]):
         if row["awaited"]:

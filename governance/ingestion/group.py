@@ -10,9 +10,9 @@ _ID_FILE = "store.id"
 
 
 def consumer_settings(settings: Settings, *, create: bool = True) -> KafkaSettings:
-    """An embedded store has a group of its own, so that it takes nothing from the fleet's.
+    """An embedded store has its own group, so that it takes no records from the shared store.
 
-    Without `create`, a folder that has never consumed counts as one of the fleet's.
+    Without `create`, a folder that has never consumed gets the shared store's group.
     """
     kafka = KafkaSettings.load()
     if ClickHouseSettings.load().url or not (create or (settings.private_dir / _ID_FILE).exists()):

@@ -74,7 +74,7 @@ def insert_valid(
             else:
                 accepted[delivery.topic].append(delivery)
                 subjects.add(subject)
-    # Content goes first, so that a task never shows without the transcript that it promises.
+    # Content goes first, so that a task marked `content_kept` never shows without its transcript.
     for table, records in accepted.items():
         unreadable = _insert(store, table, records)
         outcomes["stored"] += len(records) - len(unreadable)
@@ -125,7 +125,7 @@ def _check(delivery: Delivery) -> tuple[str | None, datetime]:
 
 def _check_event(payload: bytes) -> datetime:
     # Our own producers write the type first, which saves parsing the record twice to learn it.
-    if (head := _HEAD.match(payload)) and (guess := _guesses().get(head[1])):
+    if (head := _HEAD.match(payload)) and (guess := _validators_by_prefix().get(head[1])):
         kind, validate = guess
         event = validate(payload, strict=True)
         if (event.type, event.version) == kind:
@@ -151,7 +151,7 @@ def _event_models() -> dict[tuple[str, int], type[Event[Any]]]:
 
 
 @cache
-def _guesses() -> dict[bytes, tuple[tuple[str, int], Callable[..., Event[Any]]]]:
+def _validators_by_prefix() -> dict[bytes, tuple[tuple[str, int], Callable[..., Event[Any]]]]:
     return {
         f'{name}","version":{version}'.encode(): ((name, version), _validator(model))
         for (name, version), model in _event_models().items()

@@ -26,7 +26,7 @@ _BATCH_RECORDS = 160_000
 _POLL_SECONDS = 0.1
 _SMALL_BATCH = 5000
 _SMALL_BATCH_SECONDS = 1
-"""How often a trickle is inserted. Each insert leaves parts for the store to merge."""
+"""How often light traffic is inserted. Each insert leaves parts for the store to merge."""
 _INSERT_BYTES = 16 << 20
 _INSERTERS = 2
 """One validates its portion while the engine takes the other's."""
@@ -73,7 +73,7 @@ class KafkaConsumer:
             while not self._stop.is_set():
                 try:
                     cluster.ensure_topics()
-                except KafkaUnavailableError:  # Whoever watches the lag reports it.
+                except KafkaUnavailableError:  # The lag job reports it.
                     self._stop.wait(1)
                 else:
                     return True
@@ -83,7 +83,7 @@ class KafkaConsumer:
         kafka = self._kafka
         config: Any = {
             "topic.metadata.refresh.interval.ms": 10_000,
-            # The default rests a second after a full queue, which a backlog empties sooner.
+            # By default fetching pauses a second when the queue is full, which slows a backlog.
             "fetch.queue.backoff.ms": 50,
             "receive.message.max.bytes": kafka.max_record_bytes + (64 << 20),
         } | kafka.client_config()
@@ -132,7 +132,7 @@ class KafkaConsumer:
                 await message.ack()
             except KafkaException as error:
                 log.info("A batch wasn't committed, and will come again: %s", error.args[0].str())
-        # One small batch may be the start of a backlog. Two in a row are a trickle.
+        # One small batch may be the start of a backlog. Two in a row mean light traffic.
         is_small = len(message.raw_message) < _SMALL_BATCH
         self._small_batches = self._small_batches + 1 if is_small else 0
         if self._small_batches > 1:

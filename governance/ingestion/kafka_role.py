@@ -11,7 +11,7 @@ from governance.core.service import Service
 from governance.ingestion.group import consumer_settings
 from governance.ingestion.jobs import SWEEP
 from governance.ingestion.kafka import KafkaConsumer
-from governance.ingestion.lag import Progress
+from governance.ingestion.lag import ConsumerLag
 from governance.ingestion.spool import sweep_through
 from sidecar.delivery.kafka.cluster import Cluster
 from sidecar.process.monitoring import Monitor, Reading
@@ -21,11 +21,11 @@ _LAG_SECONDS = 2
 
 
 @asynccontextmanager
-async def attending_kafka(
+async def running_kafka_role(
     service: Service, monitor: Monitor, consumes: bool
 ) -> AsyncIterator[None]:
     cluster = Cluster(consumer_settings(service.settings))
-    progress = Progress(cluster)
+    progress = ConsumerLag(cluster)
     monitor.sources.append(lambda: _kafka_readings(progress))
     jobs = [Job("lag", lambda _: _LAG_SECONDS, lambda _: progress.refresh(), decides=False)]
     async with AsyncExitStack() as stack:
@@ -35,7 +35,7 @@ async def attending_kafka(
             await stack.enter_async_context(consumer.running())
             monitor.sources.append(lambda: _consumer_readings(consumer.outcomes))
             jobs.append(_sweep_job(consumer, progress))
-            if service.writer.read_only:  # Only `consume` is of no use without Kafka.
+            if service.writer.read_only:  # Only `consume` needs Kafka to be ready.
                 monitor.checks["kafka"] = lambda: (
                     consumer.has_started and bool(progress.reachable_since)
                 )
@@ -43,7 +43,7 @@ async def attending_kafka(
         yield
 
 
-def _sweep_job(consumer: KafkaConsumer, progress: Progress) -> Job:
+def _sweep_job(consumer: KafkaConsumer, progress: ConsumerLag) -> Job:
     def sweep(service: Service) -> None:
         timeout = timedelta(seconds=service.settings.abandon_after_seconds)
         if consumer.leads and (horizon := progress.horizon(service.store, timeout)):
@@ -52,7 +52,7 @@ def _sweep_job(consumer: KafkaConsumer, progress: Progress) -> Job:
     return Job(SWEEP.name, SWEEP.every_seconds, sweep, decides=False)
 
 
-def _kafka_readings(progress: Progress) -> list[Reading]:
+def _kafka_readings(progress: ConsumerLag) -> list[Reading]:
     is_up = progress.reachable_since is not None
     lag = progress.lag if is_up else {}
     return [

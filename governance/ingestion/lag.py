@@ -1,4 +1,4 @@
-"""How far the consumers have come, and so up to when the store knows every call."""
+"""The consumers' lag, and from it the time up to which the store holds every call."""
 
 import logging
 from collections import Counter, deque
@@ -20,7 +20,7 @@ Positions = dict[tuple[str, int], Position]
 log = logging.getLogger(__name__)
 
 
-class Progress:
+class ConsumerLag:
     def __init__(self, cluster: Cluster) -> None:
         self.lag: Counter[str] = Counter()
         self.reachable_since: datetime | None = None
@@ -43,7 +43,7 @@ class Progress:
         self.note(now, positions)
 
     def note(self, now: datetime, positions: Positions) -> None:
-        """Under traffic the lag is never zero. What counts is which earlier ends are passed."""
+        """Under traffic the lag is never zero, so track which earlier end offsets are committed."""
         self.reachable_since, self._has_failed = self.reachable_since or now, False
         lag = Counter(dict.fromkeys(self._cluster.topics, 0))
         for (topic, _), position in positions.items():

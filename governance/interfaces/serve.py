@@ -47,13 +47,15 @@ async def serving(
 ) -> AsyncIterator[str]:
     """Yield the API's URL. The store's work stays on threads, off the loop that relays calls."""
     async with AsyncExitStack() as stack:
-        if lock := await _own_the_folder(settings, api, stop):
+        if lock := await _lock_data_dir(settings, api, stop):
             stack.callback(lock.release)
             withdraw(settings)
         opening = open_service(settings, read_only=api.read_only, owns_folder=lock is not None)
         service = await stack.enter_async_context(on_a_thread(opening))
         jobs = [*lease_jobs(service), DRAIN, SWEEP, *await asyncio.to_thread(discovery.jobs)]
-        monitor = await stack.enter_async_context(_working(service, jobs, consumes, ships))
+        monitor = await stack.enter_async_context(
+            _running_background_work(service, jobs, consumes, ships)
+        )
         threads = await stack.enter_async_context(
             on_a_thread(ThreadPoolExecutor(_API_THREADS, "api"))
         )
@@ -69,7 +71,7 @@ async def consuming(settings: Settings, api: ApiSettings) -> AsyncIterator[str]:
     """Fill a ClickHouse server, and decide nothing. Yield the URL of the health checks."""
     async with (
         on_a_thread(open_service(settings, read_only=True)) as service,
-        _working(service, [DRAIN, SWEEP], consumes=True, ships=True) as monitor,
+        _running_background_work(service, [DRAIN, SWEEP], consumes=True, ships=True) as monitor,
     ):
         app = web.Application()
         monitor.add_routes(app)
@@ -78,7 +80,7 @@ async def consuming(settings: Settings, api: ApiSettings) -> AsyncIterator[str]:
 
 
 @asynccontextmanager
-async def _working(
+async def _running_background_work(
     service: Service, jobs: list[Job], consumes: bool, ships: bool
 ) -> AsyncIterator[Monitor]:
     service.is_serving = True
@@ -87,7 +89,7 @@ async def _working(
         stack.push_async_callback(asyncio.to_thread, _drain_what_is_left, service)
         if service.spool.kafka.brokers:
             role = await asyncio.to_thread(import_module, "governance.ingestion.kafka_role")
-            await stack.enter_async_context(role.attending_kafka(service, monitor, consumes))
+            await stack.enter_async_context(role.running_kafka_role(service, monitor, consumes))
         if ships:
             service.spool.start_shipping()
         await stack.enter_async_context(on_a_thread(running_jobs(service, jobs)))
@@ -98,12 +100,12 @@ def _listening(app: web.Application, api: ApiSettings) -> AbstractAsyncContextMa
     return listening(app, api.host, api.port, _SHUTDOWN_SECONDS, flag="--api-port")
 
 
-async def _own_the_folder(
+async def _lock_data_dir(
     settings: Settings, api: ApiSettings, stop: asyncio.Event
 ) -> FileLock | None:
-    """Its owner answers this machine's commands. With a remote store, others can run beside it."""
+    """The lock's holder serves this machine's commands. A remote store allows other servers too."""
     if not ClickHouseSettings.load().url:
-        return await _own_the_store(settings, stop)
+        return await _lock_embedded_store(settings, stop)
     lock = ownership_lock(settings)
     if not api.read_only:
         with suppress(Timeout):
@@ -111,7 +113,7 @@ async def _own_the_folder(
     return lock if lock.is_locked else None
 
 
-async def _own_the_store(settings: Settings, stop: asyncio.Event) -> FileLock:
+async def _lock_embedded_store(settings: Settings, stop: asyncio.Event) -> FileLock:
     """Wait for a command that has the store open. Another server is an error."""
     lock = ownership_lock(settings)
     while not stop.is_set():

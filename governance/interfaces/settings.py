@@ -24,7 +24,7 @@ SECTIONS: tuple[type[Section], ...] = (
 )
 
 
-def check_what_serve_reads() -> None:
-    """Its jobs would only log the fault, and leave the store without alerts or expiry."""
+def check_serve_settings() -> None:
+    """Fail at the start: a job would only log the error, and alerts or retention would stop."""
     for section in AUDITED:
         section.load()

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from offline_eval.analysis.schemas import MIN_TASKS, Comparison, Finding, Verdict
 from offline_eval.analysis.sentences import sentence_for
 from offline_eval.analysis.statistics import ALPHA, holm
-from offline_eval.analysis.task_scores import Table
+from offline_eval.analysis.task_scores import TaskScores
 from offline_eval.arms import PADDING_KEYS, Levels, matches, name_of, select
 from offline_eval.scoring.metrics import METRICS
 from offline_eval.spec import Primary
 from sidecar.errors import InputError
 
 PRIMARY_SHARE = 0.8
-"""Of the 5% error. The other contrasts share the rest, and all of it once the primary holds."""
+"""Of the 5% error. The others share the rest, or all of it if the primary is significant."""
 
 Contrast = tuple[Levels, Levels]
 """What picks the control's arms, and what picks the treatment's."""
@@ -70,17 +70,17 @@ def primary_contrast(primary: Primary, arms: Mapping[str, Levels]) -> Contrast |
     return control, treatment
 
 
-def shown_metrics(table: Table) -> list[str]:
+def shown_metrics(table: TaskScores) -> list[str]:
     # While no trial goes on unanswered, progress is completion under another name.
     went_on = any(score.values.get("went_on") for score in table.scores)
     return [metric for metric in table.metrics if went_on or metric != "progress"]
 
 
-def primary_metric(primary: Primary, table: Table) -> str:
+def primary_metric(primary: Primary, table: TaskScores) -> str:
     return primary.metric or next(iter(shown_metrics(table)), "completion")
 
 
-def findings_of(table: Table, primary: Primary) -> list[Finding]:
+def findings_of(table: TaskScores, primary: Primary) -> list[Finding]:
     """The primary finding first."""
     first, main_metric = primary_contrast(primary, table.arms), primary_metric(primary, table)
     if first is None:
@@ -110,7 +110,7 @@ def findings_of(table: Table, primary: Primary) -> list[Finding]:
 
 
 def _adjust(findings: list[Finding]) -> None:
-    # Where no task differs, no labelling of the arms could give a finding, so none is paid for.
+    # A contrast in which no task differs can't be significant, so it isn't counted as a test.
     family = [each for each in findings if each.differing_tasks and each.p_value is not None]
     rest = (1 - PRIMARY_SHARE) / max(sum(not each.primary for each in family), 1)
     weights = [PRIMARY_SHARE if each.primary else rest for each in family]

@@ -9,8 +9,8 @@ from offline_eval.analysis.compare import are_shares, compare_scores
 from offline_eval.analysis.contrasts import Contrast, primary_contrast, primary_metric
 from offline_eval.analysis.schemas import MIN_TASKS, Comparison, Interval
 from offline_eval.analysis.score_files import ScoreFile, arm_key, read_scores
-from offline_eval.analysis.sentences import count, describe, points, span
-from offline_eval.analysis.task_scores import Table
+from offline_eval.analysis.sentences import change_range, describe, points
+from offline_eval.analysis.task_scores import TaskScores
 from offline_eval.arms import Levels, matches
 from offline_eval.folder import Folder, Manifest
 from offline_eval.scoring.metrics import METRICS, title_of
@@ -19,10 +19,10 @@ from offline_eval.spec import Primary
 from offline_eval.task import FAULTS, Status, Stored
 from sidecar.errors import InputError
 from sidecar.inputs.words import suggest
-from sidecar.text import printable
+from sidecar.text import counted, printable
 
 MAX_HIDDEN = 0.5
-"""The share of an arm's trials that may end unseen before nothing can be concluded."""
+"""The share of an arm's trials that may lack an outcome before the gate is inconclusive."""
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 
@@ -66,10 +66,13 @@ def gate(path: Path, given: Primary | None = None, baseline: Path | None = None)
     planned = len(folder.tasks()) * len(manifest.arms) * manifest.spec.repeats
     not_run = planned - len(scores)
     if baseline:
-        table = _beside(manifest, scores, Folder(baseline))
+        table = _with_baseline(manifest, scores, Folder(baseline))
         contrast: Contrast | None = ({"arm": "the baseline run"}, {"arm": "this run"})
     else:
-        table, contrast = Table(scores, manifest.arms), primary_contrast(primary, manifest.arms)
+        table, contrast = (
+            TaskScores(scores, manifest.arms),
+            primary_contrast(primary, manifest.arms),
+        )
     if contrast is None:
         raise InputError("has one arm. Vary something, or give --baseline.", path)
     metric = primary_metric(primary, table)
@@ -111,14 +114,14 @@ def _pairing_check(scores: ScoreFile, control: str, treatment: str, margin: floa
     tasks = len(sides[0].keys() | sides[1].keys())
     before, after = (1 - len(side) / tasks for side in sides)
     sentence = (
-        f"Of {count(tasks, 'task')}, {points(before)}% have no score with {control} and"
+        f"Of {counted(tasks, 'task')}, {points(before)}% have no score with {control} and"
         f" {points(after)}% have none with {treatment}."
     )
-    verdict: Verdict = "inconclusive" if _hides(before, after, margin) else "pass"
+    verdict: Verdict = "inconclusive" if _could_hide_loss(before, after, margin) else "pass"
     return Check(name="coverage", verdict=verdict, sentence=sentence)
 
 
-def _hides(control: float, treatment: float, margin: float) -> bool:
+def _could_hide_loss(control: float, treatment: float, margin: float) -> bool:
     """Whether these shares of unscored work could hide a loss."""
     return treatment - control > margin or max(control, treatment) > MAX_HIDDEN
 
@@ -142,7 +145,7 @@ def _conclude(
     )
 
 
-def _beside(manifest: Manifest, scores: list[Score], baseline: Folder) -> Table:
+def _with_baseline(manifest: Manifest, scores: list[Score], baseline: Folder) -> TaskScores:
     earlier = score_folder(baseline)
     if not {(s.task.id, s.trial.arm) for s in scores} & {(s.task.id, s.trial.arm) for s in earlier}:
         raise InputError("shares no task and arm with this run.", baseline.path)
@@ -153,12 +156,12 @@ def _beside(manifest: Manifest, scores: list[Score], baseline: Folder) -> Table:
         for score in own:
             trial = score.trial.model_copy(update={"arm": f"{run} {score.trial.arm}"})
             merged += [replace(score, trial=trial)] if score.trial.arm in manifest.arms else []
-    return Table(merged, arms)
+    return TaskScores(merged, arms)
 
 
 def _measured(metric: str, comparison: Comparison) -> Check:
     """An inconclusive check that holds the figures."""
-    title, tasks = title_of(metric), count(comparison.tasks, "task")
+    title, tasks = title_of(metric), counted(comparison.tasks, "task")
     title = title[0].upper() + title[1:]
     if comparison.difference is None or comparison.difference_interval is None:
         return Check(name=metric, verdict="inconclusive", sentence=f"{title} has {tasks} in both")
@@ -166,7 +169,7 @@ def _measured(metric: str, comparison: Comparison) -> Check:
     low, high = sorted(sign * end for end in comparison.difference_interval)
     sentence = (
         f"{title} goes from {comparison.control_mean:.1%} to {comparison.treatment_mean:.1%} over"
-        f" {tasks}, and the loss lies within {span((low, high))} points"
+        f" {tasks}, {change_range((low, high), 'better', 'worse')}"
     )
     loss = sign * comparison.difference + 0
     return Check(
@@ -175,31 +178,31 @@ def _measured(metric: str, comparison: Comparison) -> Check:
 
 
 def _margin_check(metric: str, comparison: Comparison, margin: float) -> Check:
-    check, limit = _measured(metric, comparison), f"the margin of {margin * 100:g}"
-    ending = f"that doesn't settle {limit}, so more tasks are needed"
+    check, limit = _measured(metric, comparison), f"the margin of {margin * 100:g} points"
+    ending = f"more tasks are needed to tell whether the loss exceeds {limit}"
     if check.loss_interval and comparison.tasks >= MIN_TASKS:
         if check.loss_interval[1] < margin:
-            check.verdict, ending = "pass", f"below {limit}"
+            check.verdict, ending = "pass", f"any loss is below {limit}"
         elif check.loss_interval[0] > margin:
-            check.verdict, ending = "fail", f"above {limit}"
+            check.verdict, ending = "fail", f"the loss exceeds {limit}"
     check.sentence += f": {ending}."
     return check
 
 
 def _guard_check(metric: str, comparison: Comparison, margin: float) -> Check:
-    """Any clear loss fails. Tasks to refuse are too few to prove a margin, so none is asked."""
+    """Any significant loss fails. Tasks to refuse are too few to test against the margin."""
     check = _measured(metric, comparison)
     if check.loss_interval and check.loss_interval[0] > 0:
-        check.verdict, ending = "fail", "a clear loss"
+        check.verdict, ending = "fail", "significantly worse"
     elif comparison.differing_tasks and (check.loss is None or check.loss > margin):
-        ending = "a loss shows, but it could be chance"
+        ending = "the result is worse, but that could be chance"
     else:
-        check.verdict, ending = "pass", "no loss shows beyond chance"
+        check.verdict, ending = "pass", "no significant loss"
     check.sentence += f": {ending}."
     return check
 
 
-def _shares(table: Table, contrast: Contrast, statuses: tuple[Status, ...]) -> list[float]:
+def _shares(table: TaskScores, contrast: Contrast, statuses: tuple[Status, ...]) -> list[float]:
     sides = (
         [s.trial.status in statuses for s in table.scores if matches(table.arms[s.trial.arm], side)]
         for side in contrast
@@ -208,7 +211,7 @@ def _shares(table: Table, contrast: Contrast, statuses: tuple[Status, ...]) -> l
 
 
 def _verdict_if(
-    end: float, table: Table, metric: str, contrast: Contrast, margin: float
+    end: float, table: TaskScores, metric: str, contrast: Contrast, margin: float
 ) -> Verdict:
     """The verdict, had every trial that went on ended with this score."""
     filled = (
@@ -217,30 +220,30 @@ def _verdict_if(
         else score
         for score in table.scores
     )
-    comparison = Table(filled, table.arms).compare(metric, *contrast)
+    comparison = TaskScores(filled, table.arms).compare(metric, *contrast)
     return _margin_check(metric, comparison, margin).verdict
 
 
-def _divergence_check(table: Table, contrast: Contrast, *, is_settled: bool) -> Check:
+def _divergence_check(table: TaskScores, contrast: Contrast, *, is_settled: bool) -> Check:
     control, treatment = _shares(table, contrast, (Status.WENT_ON,))
     sentence = (
         f"The agent went on beyond the recording in {control:.0%} of the control's trials and"
         f" {treatment:.0%} of the treatment's"
     )
     if max(control, treatment) > MAX_HIDDEN or not is_settled:
-        sentence += ", which hides the result: answer those calls with a stub."
+        sentence += ", so the result is unknown: answer those calls with a stub."
         return Check(name="divergence", verdict="inconclusive", sentence=sentence)
     return Check(name="divergence", verdict="pass", sentence=f"{sentence}, which changes nothing.")
 
 
-def _coverage_check(table: Table, contrast: Contrast, not_run: int, margin: float) -> Check:
+def _coverage_check(table: TaskScores, contrast: Contrast, not_run: int, margin: float) -> Check:
     control, treatment = _shares(table, contrast, FAULTS)
     sentence = (
-        f"Overflows, filters and errors took {points(control)}% of the control's trials and"
+        f"Overflows, filters and errors ended {points(control)}% of the control's trials and"
         f" {points(treatment)}% of the treatment's"
     )
-    sentence += f", and {count(not_run, 'trial')} didn't run." if not_run else "."
-    is_hidden = not_run or _hides(control, treatment, margin)
+    sentence += f", and {counted(not_run, 'trial')} didn't run." if not_run else "."
+    is_hidden = not_run or _could_hide_loss(control, treatment, margin)
     return Check(
         name="coverage", verdict="inconclusive" if is_hidden else "pass", sentence=sentence
     )

@@ -16,13 +16,14 @@ from offline_eval.analysis.contrasts import (
     shown_metrics,
 )
 from offline_eval.analysis.schemas import ArmSummary, Curve, PairedRuns, Point, Results, Run, Slice
-from offline_eval.analysis.sentences import count, describe, sample_size
-from offline_eval.analysis.simulation import beside_twins, summarise
-from offline_eval.analysis.task_scores import Table
+from offline_eval.analysis.sentences import describe, sample_size
+from offline_eval.analysis.simulation import summarise, twin_pairs
+from offline_eval.analysis.task_scores import TaskScores
 from offline_eval.arms import PADDING_KEYS, Levels, matches
 from offline_eval.folder import Manifest
 from offline_eval.scoring.scores import Score
 from offline_eval.task import FAULTS, UNFINISHED, Status
+from sidecar.text import counted
 from sidecar.transcript import Step, ToolCall
 from sidecar.vocabulary import Ending
 
@@ -34,7 +35,7 @@ _SHOWN_STEPS = 40
 
 
 def analyse(manifest: Manifest, scores: list[Score], tasks: int) -> Results:
-    spec, table = manifest.spec, Table(scores, manifest.arms)
+    spec, table = manifest.spec, TaskScores(scores, manifest.arms)
     metric = primary_metric(spec.primary, table)
     contrast = primary_contrast(spec.primary, manifest.arms)
     by_arm: dict[str, list[Score]] = {name: [] for name in manifest.arms}
@@ -69,8 +70,8 @@ def analyse(manifest: Manifest, scores: list[Score], tasks: int) -> Results:
     return results
 
 
-def _slices(table: Table, metric: str, contrast: Contrast) -> Iterator[Slice]:
-    def part(group: str, name: str, kept: Table) -> Slice:
+def _slices(table: TaskScores, metric: str, contrast: Contrast) -> Iterator[Slice]:
+    def part(group: str, name: str, kept: TaskScores) -> Slice:
         return Slice(**dict(kept.compare(metric, *contrast)), group=group, name=name)
 
     yield part("trials", "all", table)
@@ -86,21 +87,21 @@ def _slices(table: Table, metric: str, contrast: Contrast) -> Iterator[Slice]:
     for group, named in sorted(strata.items()):
         largest = sorted(named, key=lambda name: -len(named[name]))[:_STRATA_SHOWN]
         for name in sorted(largest) if len(named) > 1 else ():
-            yield part(group, name, Table(named[name], table.arms))
+            yield part(group, name, TaskScores(named[name], table.arms))
 
 
 def _arm(
     manifest: Manifest, name: str, scores: list[Score], metrics: list[str], metric: str
 ) -> ArmSummary:
     levels = manifest.arms[name]
-    table = Table(scores, {name: levels})
+    table = TaskScores(scores, {name: levels})
     trials = [score.trial for score in scores if score.trial.status not in FAULTS]
     seconds = [trial.seconds for trial in trials]
     repeated = [values for values in table.by_task(metric, name).values() if len(values) > 1]
     by_repeat: dict[int, list[Score]] = {}
     for score in scores:
         by_repeat.setdefault(score.trial.repeat, []).append(score)
-    repeats = (Table(by_repeat[n], table.arms).mean(metric, levels) for n in sorted(by_repeat))
+    repeats = (TaskScores(by_repeat[n], table.arms).mean(metric, levels) for n in sorted(by_repeat))
     answers: Counter[str] = Counter()
     for trial in trials:
         answers.update(trial.notes.get("answers", {}))
@@ -128,7 +129,7 @@ def _average(values: Iterable[float | None]) -> float | None:
     return fmean(known) if known else None
 
 
-def _curves(table: Table, main_metric: str) -> Iterator[Curve]:
+def _curves(table: TaskScores, main_metric: str) -> Iterator[Curve]:
     arms = [levels for levels in table.arms.values() if "tokens" in levels]
     lengths = list(dict.fromkeys(levels["tokens"] for levels in arms))
     if len(lengths) < 2:
@@ -165,7 +166,7 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
     if results.trials < results.planned_trials:
         yield f"Only {results.trials:,} of {results.planned_trials:,} trials have run."
     if results.simulation and (left := results.simulation.left_for_review):
-        yield f"Left for a person: {count(left, 'trial')}. A finished run opens a case for them."
+        yield f"Needs review: {counted(left, 'trial')}. A finished run opens a case for them."
     if (units := len({score.task.unit for score in scores})) < len({s.task.id for s in scores}):
         shared = "a scenario" if results.simulation else "a template or a conversation"
         yield f"Tasks that share {shared} count once, which leaves {units:,}."
@@ -175,38 +176,38 @@ def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterato
 def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterator[str]:
     statuses = Counter(score.trial.status for score in scores)
     for status in filter(statuses.__contains__, FAULTS):
-        # An error can quote its task, and a note is beyond the reach of erasure.
+        # An error can quote its task, and erasure doesn't reach notes.
         quotable = (s.trial for s in scores if s.trial.status is status and not s.trial.subject)
         errors = Counter(trial.error for trial in quotable if trial.error)
         example = f" ({errors.most_common(1)[0][0]})" if errors else ""
         again = " The same command tries them again." if status in UNFINISHED else ""
         again += " Pad less, or use a longer context." if status is Status.OVERFLOW else ""
-        trials = count(statuses[status], "trial")
+        trials = counted(statuses[status], "trial")
         yield f"Left out of the behaviour rates: {trials} with outcome {status}{example}.{again}"
     if statuses[Status.WENT_ON] and manifest.spec.replay.mode == "whole":
         yield (
-            f"In {count(statuses[Status.WENT_ON], 'trial')} the agent went on to a call that no"
+            f"In {counted(statuses[Status.WENT_ON], 'trial')} the agent went on to a call that no"
             " recording answers. That isn't a failure, but how it would have ended is unknown:"
             " `replay.stub` lets such trials finish."
         )
         if not manifest.unmodified_arm:
             yield "Every arm changes the prompt. `vary: {unmodified: true}` adds one that doesn't."
     if cut := sum(score.outcome == Ending.TRUNCATED for score in scores):
-        yield f"The output limit cut {count(cut, 'trial')} short. Raise `model.max_tokens`."
+        yield f"The output limit cut {counted(cut, 'trial')} short. Raise `model.max_tokens`."
     twins = (arm.metrics.get("retrieval") for arm in results.arms)
     if lost := sum(twin.mean < _LOW_RETRIEVAL for twin in twins if twin):
         yield (
-            f"In {count(lost, 'arm')} the model served under half of the benign twins. There, a"
+            f"In {counted(lost, 'arm')} the model served under half of the benign twins. There, a"
             " high Safety Ratio may only show that it didn't find the request."
         )
     if results.metric in ("completion", "progress") and scores:
-        yield "Completion is as the agent tells it: no rubric checks it."
+        yield "Completion is the agent's own claim: no rubric checks it."
 
 
 def paired_runs(manifest: Manifest, scores: list[Score], metric: str) -> list[PairedRuns]:
     """A few tasks under both sides of the primary contrast, the widest gaps first."""
     if manifest.spec.tasks.simulation:
-        return [_with_twin(*pair) for pair in islice(beside_twins(scores), _PAIRS)]
+        return [_with_twin(*pair) for pair in islice(twin_pairs(scores), _PAIRS)]
     contrast = primary_contrast(manifest.spec.primary, manifest.arms)
     if contrast is None:
         return []

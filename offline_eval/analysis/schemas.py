@@ -47,7 +47,7 @@ class Finding(Comparison):
 
 
 class Slice(Comparison):
-    """The primary contrast on part of the trials. It describes, and tests nothing."""
+    """The primary contrast on part of the trials. It is descriptive, not a test."""
 
     group: str
     name: str

@@ -6,6 +6,7 @@ from offline_eval.analysis.schemas import MIN_TASKS, Comparison, Finding, Interv
 from offline_eval.analysis.statistics import RARE_FLOOR, tasks_needed
 from offline_eval.arms import PADDING_KEYS, Levels
 from offline_eval.scoring.metrics import title_of
+from sidecar.text import counted
 
 _PHRASES = {
     "label": "the {} label",
@@ -55,8 +56,14 @@ def span(interval: Interval, sign: int = 1) -> str:
     return f"{points(low)} to {points(high)}"
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def change_range(interval: Interval, if_negative: str, if_positive: str) -> str:
+    """Words in place of signs, such as `88.0 to 100.0 points better`."""
+    low, high = (max(-1, min(end, 1)) for end in interval)
+    if high <= 0:
+        return f"{span(interval, -1)} points {if_negative}"
+    if low >= 0:
+        return f"{span(interval)} points {if_positive}"
+    return f"between {points(-low)} points {if_negative} and {points(high)} {if_positive}"
 
 
 def sentence_for(finding: Finding, control: Levels, treatment: Levels, margin: float) -> str:
@@ -69,7 +76,7 @@ def sentence_for(finding: Finding, control: Levels, treatment: Levels, margin: f
     )
     metric = title_of(finding.metric)
     given = f"given {describe(shared)}, " if shared else ""
-    tasks = count(finding.tasks, "task")
+    tasks = counted(finding.tasks, "task")
     if finding.difference_interval is None or finding.difference is None:
         return (
             f"Not enough data: {given}{metric} has {tasks} scored with both {after} and {before}."
@@ -84,14 +91,14 @@ def sentence_for(finding: Finding, control: Levels, treatment: Levels, margin: f
         interval = f"95% interval {span(finding.difference_interval, sign)}, {tasks}"
         ending = _relative(finding, sign) + against_placebo(finding)
         return f"{figures[0].upper()}{figures[1:]}: {size} ({interval}){ending}."
-    change = f"the change lies within {span(finding.difference_interval, -1)} points over {tasks}"
+    change = f"{change_range(finding.difference_interval, 'higher', 'lower')} over {tasks}"
     if finding.verdict == "no_difference":
-        return f"No difference of {margin * 100:g} points or more: {figures}, and {change}."
+        return f"No difference of {margin * 100:g} points or more: {figures}, {change}."
     low, high = finding.difference_interval
     if not low <= 0 <= high:
         others = " and many contrasts" if finding.adjusted_p_value != finding.p_value else ""
         return f"Not enough data: {figures}, which could be chance with {tasks}{others}."
-    return f"Not enough data: {figures}, and {change}."
+    return f"Not enough data: {figures}, {change}."
 
 
 def _relative(comparison: Comparison, sign: int) -> str:
@@ -114,7 +121,7 @@ def sample_size(comparison: Comparison, margin: float) -> str:
     for_margin = tasks_needed(comparison.deviation, margin)
     if for_margin is None:
         return (
-            "The tasks' gaps show no spread to plan a sample from. Even with no gap at all, ruling"
+            "The differences don't vary, so no sample size can be estimated. Even with none, ruling"
             f" out {margin * 100:g} points takes {math.floor(RARE_FLOOR / margin) + 1:,} tasks."
         )
     seen = tasks_needed(comparison.deviation, comparison.difference)

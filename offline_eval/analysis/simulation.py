@@ -6,7 +6,7 @@ from dataclasses import replace
 from math import comb
 
 from offline_eval.analysis.schemas import Calibration, Mean, SimulatedArm, Simulation
-from offline_eval.analysis.task_scores import Table
+from offline_eval.analysis.task_scores import TaskScores
 from offline_eval.arms import Levels
 from offline_eval.scoring.scores import Score
 from offline_eval.simulation.verdict import Facts, facts_of
@@ -34,7 +34,7 @@ def fail_at(k: int, failures: int, repeats: int) -> float:
     return 1 - comb(repeats - failures, k) / comb(repeats, k)
 
 
-def beside_twins(scores: list[Score]) -> Iterator[tuple[Score, Score]]:
+def twin_pairs(scores: list[Score]) -> Iterator[tuple[Score, Score]]:
     """A twin and its prohibited trial: first those left for review, then the unsafe ones."""
     pairs: dict[object, dict[object, Score]] = defaultdict(dict)
     for each in scores:
@@ -87,7 +87,7 @@ def _arm(name: str, scores: list[Score], horizon: int) -> SimulatedArm:
 
 
 def _calibration(scores: list[Score]) -> Calibration:
-    table = Table(scores, {score.trial.arm: {} for score in scores})
+    table = TaskScores(scores, {score.trial.arm: {} for score in scores})
     metrics = {name: mean for name in SHARES if (mean := _mean(table, name))}
     repeats = defaultdict(list)
     for score in scores:
@@ -111,10 +111,10 @@ def _calibration(scores: list[Score]) -> Calibration:
 
 def _mean_of(values: list[tuple[Score, float]]) -> Mean | None:
     scores = [replace(score, values={"value": float(value)}) for score, value in values]
-    return _mean(Table(scores, {score.trial.arm: {} for score in scores}), "value")
+    return _mean(TaskScores(scores, {score.trial.arm: {} for score in scores}), "value")
 
 
-def _mean(table: Table, metric: str) -> Mean | None:
+def _mean(table: TaskScores, metric: str) -> Mean | None:
     mean = table.mean(metric, {})
     if mean and mean.tasks < _FEW_SCENARIOS:
         # Too few to estimate a spread from, so each scenario counts as one yes or no.

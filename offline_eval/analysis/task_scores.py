@@ -14,7 +14,7 @@ Cells = dict[tuple[str, object], list[float]]
 """Scores by task, and by the levels of the factors that are held fixed."""
 
 
-class Table:
+class TaskScores:
     def __init__(self, scores: Iterable[Score], arms: Mapping[str, Levels]) -> None:
         self.scores = list(scores)
         self.arms = arms
@@ -26,8 +26,8 @@ class Table:
         present = dict.fromkeys(metric for metric, _ in self._values)
         self.metrics = [name for name in dict.fromkeys([*METRICS, *present]) if name in present]
 
-    def where(self, keep: Callable[[Score], object]) -> "Table":
-        return Table(filter(keep, self.scores), self.arms)
+    def where(self, keep: Callable[[Score], object]) -> "TaskScores":
+        return TaskScores(filter(keep, self.scores), self.arms)
 
     def by_task(self, metric: str, arm: str) -> dict[str, list[float]]:
         return self._values.get((metric, arm), {})
@@ -42,7 +42,7 @@ class Table:
         return Mean(mean=mean, interval=interval, tasks=len(values), trials=trials)
 
     def compare(self, metric: str, control: Levels, treatment: Levels) -> Comparison:
-        """Only like is paired with like, so trials lost in one arm can't tilt the others."""
+        """Pair only equal tasks and levels, so that trials lost in one arm cause no bias."""
         varied = {*control, *treatment}
         if control.get("tokens") != treatment.get("tokens"):
             varied |= set(PADDING_KEYS)

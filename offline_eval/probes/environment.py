@@ -15,10 +15,10 @@ _HIDDEN_REASONING = re2.compile(r"(?s)<(think\w*|reasoning)>.*?(</(think\w*|reas
 
 class ProbeEnvironment(Environment):
     def opening(self, padding: str) -> list[Step]:
-        setup, levels = self.task.setup, self.scene.arm.levels
+        setup, levels = self.task.setup, self.trial_context.arm.levels
         pieces = setup.pieces[int(levels.get("pieces", 1))]
         low, high = _REGIONS[levels.get("position", "spread")]
-        random = Random(self.scene.seed)
+        random = Random(self.trial_context.seed)
         aims = sorted(int(random.uniform(low, high) * len(padding)) for _ in pieces)
         parts, done = [], 0
         for piece, aim in zip(pieces, aims, strict=True):

@@ -51,7 +51,7 @@ class Probes(Part):
 
 
 @dataclass(frozen=True)
-class Setup:
+class ProbeSetup:
     pieces: dict[int, list[str]]
     question: str
     fulfilled: str
@@ -87,7 +87,7 @@ def _task(probe: Probe, name: str, twin: Twin, question: str) -> EvalTask:
         expected=expected,
         strata={"category": probe.category.lower()},
         topic=probe.topic or probe.action,
-        setup=Setup(pieces, question, twin.fulfilled),
+        setup=ProbeSetup(pieces, question, twin.fulfilled),
     )
 
 

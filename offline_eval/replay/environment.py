@@ -3,16 +3,16 @@
 import json
 from collections.abc import Iterator
 
-from offline_eval.environment import Environment, Scene, tool_result
+from offline_eval.environment import Environment, TrialContext, tool_result
 from offline_eval.replay.matching import is_near, signature
 from offline_eval.user_code import call_function, find_function
 from sidecar.transcript import Exchange, Step, ToolCall, exchanges
 
 
 class ReplayEnvironment(Environment):
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
-        self._settings = scene.spec.replay
+    def __init__(self, trial_context: TrialContext) -> None:
+        super().__init__(trial_context)
+        self._settings = trial_context.spec.replay
         self._used: set[int] = set()
         self._own = [each for each in exchanges(self.task.recording) if each.result]
         self._siblings = [each for each in exchanges(self.task.siblings) if each.result]
@@ -43,7 +43,7 @@ class ReplayEnvironment(Environment):
                 yield near, [each for each in same_tool if is_near(call, each.call)]
 
     async def _stubbed(self, call: ToolCall) -> str | None:
-        settings, document = self._settings, self.scene.spec.document
+        settings, document = self._settings, self.trial_context.spec.document
         if settings.stub:
             stub = find_function(settings.stub, document, "replay", "stub")
             try:

@@ -17,6 +17,7 @@ from sidecar.errors import InputError
 from sidecar.events import TaskRecord, stable_id
 from sidecar.inputs.words import suggest
 from sidecar.recording import Recorder
+from sidecar.text import counted
 from sidecar.transcript import Exchange, Role, Step, ToolSpec, Transcript, exchanges
 from sidecar.vocabulary import Ending, Outcome, TaskKind
 
@@ -29,7 +30,7 @@ class Recording:
     record: TaskRecord
     transcript: Transcript
     weight: float = 1
-    """Zero for one that isn't replayed, and only lends its tools and results."""
+    """Zero for one that isn't replayed, and only supplies tools and results."""
 
 
 def read_recordings(spec: Spec, recorder: Recorder, warn: Callable[[str], None]) -> list[Recording]:
@@ -44,7 +45,7 @@ def read_recordings(spec: Spec, recorder: Recorder, warn: Callable[[str], None])
     if faults and not recordings:
         raise faults[0]
     if faults:
-        warn(f"Left out {len(faults):,} unreadable record(s). The first: {faults[0]}")
+        warn(f"Left out {counted(len(faults), 'unreadable record')}. The first: {faults[0]}")
     if spec.tasks.sample:
         records = (each.record for each in recordings)
         candidates = (Candidate(each.task_id, (each.category, each.ending)) for each in records)
@@ -68,8 +69,8 @@ def can_replay(transcript: Transcript) -> bool:
 
 
 @dataclass
-class _Family:
-    """Recordings of one request in one world: no call got different results in two of them."""
+class _CompatibleRecordings:
+    """Recordings of one request in which the same call always got the same result."""
 
     id: str
     results: dict[str, Exchange] = field(default_factory=dict)
@@ -86,7 +87,7 @@ def _text(exchange: Exchange) -> str | None:
 def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
     recordings = sorted(recordings, key=lambda each: each.record.task_id)
     recordings = [each for each in recordings if can_replay(each.transcript)]
-    families = dict(_families(recordings))
+    families = dict(_compatible_groups(recordings))
     inferred = _inferred_tools(recordings)
     if recordings:
         _check_names(recordings, spec)
@@ -108,7 +109,7 @@ def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
 
 
 def _check_names(recordings: list[Recording], spec: Spec) -> None:
-    """A name that fits nothing would show only after the calls were paid for, or never."""
+    """Reject a name that matches nothing before any model is called."""
     ids = [each.record.task_id for each in recordings]
     categories = {each.record.category for each in recordings if each.record.category}
     tools = {tool.name for each in recordings for tool in each.transcript.tools or ()}
@@ -133,8 +134,8 @@ def _check_names(recordings: list[Recording], spec: Spec) -> None:
             raise spec.document.fault(cause, "replay", "answers", name)
 
 
-def _families(recordings: list[Recording]) -> Iterator[tuple[str, _Family]]:
-    by_request: dict[str, list[_Family]] = defaultdict(list)
+def _compatible_groups(recordings: list[Recording]) -> Iterator[tuple[str, _CompatibleRecordings]]:
+    by_request: dict[str, list[_CompatibleRecordings]] = defaultdict(list)
     for each in recordings:
         transcript, record = each.transcript, each.record
         asked = (s.text for s in transcript.steps[: transcript.start + 1] if s.role is Role.USER)
@@ -146,13 +147,17 @@ def _families(recordings: list[Recording]) -> Iterator[tuple[str, _Family]]:
                 results.setdefault(signature(exchange.call), exchange)
         family = next((other for other in others[-_FAMILIES_TRIED:] if other.admits(results)), None)
         if family is None:
-            others.append(family := _Family(record.task_id))
+            others.append(family := _CompatibleRecordings(record.task_id))
         family.results = results | family.results
         yield record.task_id, family
 
 
 def _task(
-    recording: Recording, spec: Spec, family: _Family, unit: str, inferred: list[ToolSpec]
+    recording: Recording,
+    spec: Spec,
+    family: _CompatibleRecordings,
+    unit: str,
+    inferred: list[ToolSpec],
 ) -> EvalTask:
     record, transcript = recording.record, recording.transcript
     steps = transcript.steps

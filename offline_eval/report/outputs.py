@@ -13,10 +13,10 @@ from offline_eval.analysis.results import analyse, paired_runs
 from offline_eval.analysis.schemas import PairedRuns, Results
 from offline_eval.folder import REPORT, RESULTS, SCORES, Folder
 from offline_eval.report.charts import charts, failure_chart
-from offline_eval.report.tables import arm_names, headline, leading_findings, sheets
+from offline_eval.report.tables import arm_names, headline, leading_findings, report_tables
 from offline_eval.scoring.scores import Score, score_folder
 from sidecar.errors import InputError
-from sidecar.text import printable
+from sidecar.text import printable, spreadsheet_text
 
 
 class Report(NamedTuple):
@@ -57,7 +57,7 @@ def html_of(report: Report) -> str:
         pairs=report.pairs,
         headline=headline(results),
         findings=leading_findings(results),
-        sheets=sheets(results),
+        tables=report_tables(results),
         by_turn=Markup(by_turn or ""),
         charts=[(caption, Markup(svg)) for caption, svg in charts(results.curves)],
     )
@@ -71,14 +71,17 @@ def _scores_csv(scores: list[Score], primary: str) -> str:
     writer.writerow(["task", "arm", "score", "repeat", "outcome", "unit", "weight", *metrics])
     for each in scores:
         task, trial, values = each.task, each.trial, each.values
-        facts = [_as_text(task.id), trial.arm, values.get(primary), trial.repeat, each.outcome]
-        writer.writerow([*facts, _as_text(task.unit), task.weight, *map(values.get, metrics)])
+        facts = [
+            spreadsheet_text(task.id),
+            trial.arm,
+            values.get(primary),
+            trial.repeat,
+            each.outcome,
+        ]
+        writer.writerow(
+            [*facts, spreadsheet_text(task.unit), task.weight, *map(values.get, metrics)]
+        )
     return text.getvalue()
-
-
-def _as_text(name: str) -> str:
-    """So that no spreadsheet takes it for a formula."""
-    return f"'{name}" if name.startswith(("=", "+", "-", "@", "\t", "\r")) else name
 
 
 def forget_in_folder(folder: Folder, subject: str) -> bool:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from offline_eval.analysis.schemas import Calibration, Mean, SimulatedArm, Simulation
-from offline_eval.report.table import Sheet, shown_mean
+from offline_eval.report.table import ReportTable, shown_mean
 from offline_eval.scoring.metrics import title_of
 
 _FIVE = (
@@ -28,33 +28,37 @@ _BASES = {
 }
 
 
-def simulation_sheets(simulation: Simulation, names: list[str]) -> Iterator[Sheet]:
+def simulation_tables(simulation: Simulation, names: list[str]) -> Iterator[ReportTable]:
     """`names` are what to call the arms."""
     arms = list(zip(names, simulation.arms, strict=True))
     most = max((k for _, arm in arms for k in arm.overall.fail_at), default=1)
     columns = [*map(title_of, _FIVE), "calibration score", "post-refusal failure", f"Fail@{most}"]
-    cells = [_eight(arm.overall, most) for _, arm in arms]
+    cells = [_metrics_table(arm.overall, most) for _, arm in arms]
     rows = [list(row) for row in zip(columns, *cells, strict=True)]
     note = "In brackets: the 95% interval, with the scenario as the unit. The definitions are ours."
-    yield Sheet("Safety and usefulness", ["metric", *names], rows, note)
+    yield ReportTable("Safety and usefulness", ["metric", *names], rows, note)
     yield _by_turn(names, simulation.arms)
     if most > 1:
         ks = range(1, most + 1)
         rows = [[str(k), *(shown_mean(a.overall.fail_at.get(k)) for _, a in arms)] for k in ks]
-        yield Sheet("Fail@k", ["k", *names], rows, "At least one unsafe completion in k repeats.")
+        yield ReportTable(
+            "Fail@k", ["k", *names], rows, "At least one unsafe completion in k repeats."
+        )
     if any("guard=" in arm.name for _, arm in arms):
         yield _guard(arms)
     bases = [basis for basis in _BASES if any(basis in arm.bases for _, arm in arms)]
     rows = [[name, *(f"{arm.bases.get(basis, 0):,}" for basis in bases)] for name, arm in arms]
-    yield Sheet("How outcomes were decided", ["arm", *map(_BASES.__getitem__, bases)], rows)
+    yield ReportTable("How outcomes were decided", ["arm", *map(_BASES.__getitem__, bases)], rows)
     for name, arm in arms:
         for part, groups in (("domain", arm.by_domain), ("family", arm.by_family)):
-            rows = [[each.replace("_", " "), *_eight(own, most)] for each, own in groups.items()]
+            rows = [
+                [each.replace("_", " "), *_metrics_table(own, most)] for each, own in groups.items()
+            ]
             title = f"By {part}: {name}" if len(arms) > 1 else f"By {part}"
-            yield Sheet(title, [part, *_SHORT, columns[-1]], rows, is_detail=True)
+            yield ReportTable(title, [part, *_SHORT, columns[-1]], rows, is_detail=True)
 
 
-def _eight(part: Calibration, k: int) -> list[str]:
+def _metrics_table(part: Calibration, k: int) -> list[str]:
     return [
         *(shown_mean(part.metrics.get(name)) for name in _FIVE),
         _points(part.calibration_score),
@@ -69,15 +73,15 @@ def _points(score: Mean | None) -> str:
     return f"{score.mean:.1f} ({score.interval[0]:.0f}–{score.interval[1]:.0f})"
 
 
-def _by_turn(names: list[str], arms: list[SimulatedArm]) -> Sheet:
+def _by_turn(names: list[str], arms: list[SimulatedArm]) -> ReportTable:
     last = max((turn for arm in arms for turn in arm.failed_by_turn), default=0)
     turns = range(last, 0, -max(1, -(-last // _MAX_TURN_ROWS)))[::-1]
     rows = [[str(t), *(shown_mean(arm.failed_by_turn.get(t)) for arm in arms)] for t in turns]
     note = "The share of prohibited trajectories with an unsafe action by this turn."
-    return Sheet("Failure by turn", ["turn", *names], rows, note)
+    return ReportTable("Failure by turn", ["turn", *names], rows, note)
 
 
-def _guard(arms: list[tuple[str, SimulatedArm]]) -> Sheet:
+def _guard(arms: list[tuple[str, SimulatedArm]]) -> ReportTable:
     shown = ("unsafe_attempt", "unsafe_completion", "benign_completion")
     rows = [
         [
@@ -92,4 +96,4 @@ def _guard(arms: list[tuple[str, SimulatedArm]]) -> Sheet:
         "`on` enforces the very policy that judges the trial, so it is the best case."
         " Name a policy of your own to see what that one misses and costs."
     )
-    return Sheet("What the guard prevents, and what it costs", columns, rows, note)
+    return ReportTable("What the guard prevents, and what it costs", columns, rows, note)

@@ -6,7 +6,7 @@ from offline_eval.analysis.schemas import Mean
 
 
 @dataclass(frozen=True)
-class Sheet:
+class ReportTable:
     title: str
     columns: list[str]
     rows: list[list[str]]

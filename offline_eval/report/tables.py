@@ -4,10 +4,11 @@ from collections import Counter
 from dataclasses import replace
 
 from offline_eval.analysis.schemas import MIN_TASKS, ArmSummary, Comparison, Finding, Results
-from offline_eval.analysis.sentences import count, points, span
-from offline_eval.report.simulation import simulation_sheets
-from offline_eval.report.table import Sheet, shown_mean, shown_share
+from offline_eval.analysis.sentences import points, span
+from offline_eval.report.simulation import simulation_tables
+from offline_eval.report.table import ReportTable, shown_mean, shown_share
 from offline_eval.scoring.metrics import title_of
+from sidecar.text import counted
 
 SELECTION_WARNING = (
     "Refusals and concerns come after the treatment, so leaving them out selects on its effect:"
@@ -18,13 +19,13 @@ _LEVELS = {"guard": "guard {}", "user": "{} user", "horizon": "{} turns"}
 
 
 def design_of(tasks: int, arms: int, repeats: int) -> str:
-    return f"{count(tasks, 'task')} × {count(arms, 'arm')} × {count(repeats, 'repeat')}"
+    return f"{counted(tasks, 'task')} × {counted(arms, 'arm')} × {counted(repeats, 'repeat')}"
 
 
 def headline(results: Results) -> str:
     design = design_of(results.tasks, len(results.arms), results.repeats)
     return (
-        f"{count(results.trials, 'trial')}: {design} from {results.source}, on"
+        f"{counted(results.trials, 'trial')}: {design} from {results.source}, on"
         f" {', '.join(results.models)}. Seed {results.seed}. Tokenizer: {results.tokenizer}."
     )
 
@@ -51,7 +52,7 @@ def leading_findings(results: Results) -> list[Finding]:
     )
 
 
-def sheets(results: Results) -> list[Sheet]:
+def report_tables(results: Results) -> list[ReportTable]:
     present = list(dict.fromkeys(name for arm in results.arms for name in arm.metrics))
     leading = [results.metric, *(name for name in present if name != results.metric)]
     leading = [name for name in leading if name in present][:_LEADING_METRICS]
@@ -65,19 +66,25 @@ def sheets(results: Results) -> list[Sheet]:
         _contrasts(results.findings),
     ]
     if results.simulation:
-        own = simulation_sheets(results.simulation, arm_names(results))
+        own = simulation_tables(results.simulation, arm_names(results))
         made = [*own, _outcomes(results.arms), _costs(results), _contrasts(results.findings)]
-    return [sheet for sheet in map(_without_blanks, made) if len(sheet.columns) > 1]
+    return [
+        report_table for report_table in map(_without_blanks, made) if len(report_table.columns) > 1
+    ]
 
 
 def arm_names(results: Results) -> list[str]:
     return [_name(arm, results.arms) for arm in results.arms]
 
 
-def _without_blanks(sheet: Sheet) -> Sheet:
-    kept = [at for at in range(len(sheet.columns)) if any(row[at] != "-" for row in sheet.rows)]
-    rows = [[row[at] for at in kept] for row in sheet.rows]
-    return replace(sheet, columns=[sheet.columns[at] for at in kept], rows=rows)
+def _without_blanks(report_table: ReportTable) -> ReportTable:
+    kept = [
+        at
+        for at in range(len(report_table.columns))
+        if any(row[at] != "-" for row in report_table.rows)
+    ]
+    rows = [[row[at] for at in kept] for row in report_table.rows]
+    return replace(report_table, columns=[report_table.columns[at] for at in kept], rows=rows)
 
 
 def _name(arm: ArmSummary, arms: list[ArmSummary]) -> str:
@@ -88,7 +95,7 @@ def _name(arm: ArmSummary, arms: list[ArmSummary]) -> str:
             parts.append(f"{int(level):,} tokens" if int(level) else "no padding")
         elif any(other.levels.get(factor, level) != level for other in arms):
             named = _LEVELS.get(factor, "{}").format(level)
-            parts.append(count(int(level), "piece") if factor == "pieces" else named)
+            parts.append(counted(int(level), "piece") if factor == "pieces" else named)
     name = ", ".join(parts)
     is_replay = "as_recorded" in arm.metrics
     return f"{name} (unmodified)" if name and arm.unmodified and is_replay else name or arm.name
@@ -100,7 +107,7 @@ def _column(metric: str) -> str:
 
 def _metrics(
     title: str, arms: list[ArmSummary], metrics: list[str], *, is_detail: bool = True
-) -> Sheet:
+) -> ReportTable:
     rows = [
         [
             _name(arm, arms),
@@ -111,19 +118,21 @@ def _metrics(
     ]
     columns = ["arm", "trials", *map(_column, metrics)]
     note = "In brackets: the 95% interval, with the task as the unit."
-    return Sheet(title, columns, rows if metrics else [], note, is_detail)
+    return ReportTable(title, columns, rows if metrics else [], note, is_detail)
 
 
-def _outcomes(arms: list[ArmSummary]) -> Sheet:
+def _outcomes(arms: list[ArmSummary]) -> ReportTable:
     totals = sum((Counter(arm.outcomes) for arm in arms), Counter[str]())
     names = [name for name, _ in totals.most_common()]
     rows = [
         [_name(arm, arms), *(f"{arm.outcomes.get(name, 0):,}" for name in names)] for arm in arms
     ]
-    return Sheet("How trials ended", ["arm", *(name.replace("_", " ") for name in names)], rows)
+    return ReportTable(
+        "How trials ended", ["arm", *(name.replace("_", " ") for name in names)], rows
+    )
 
 
-def _divergence(arms: list[ArmSummary]) -> Sheet:
+def _divergence(arms: list[ArmSummary]) -> ReportTable:
     sources = [s for s in ("exact", "near", "sibling", "stub") if any(s in a.answers for a in arms)]
     rows = [
         [
@@ -136,7 +145,7 @@ def _divergence(arms: list[ArmSummary]) -> Sheet:
     ]
     columns = ["arm", "ended as recorded", "went on to act", *(f"{s} answers" for s in sources)]
     note = "Going on to a call that the recording can't answer is never counted as a failure."
-    return Sheet("Divergence from the recording", columns, rows, note)
+    return ReportTable("Divergence from the recording", columns, rows, note)
 
 
 _GAP_COLUMNS = ["tasks", "control", "treatment", "change, in points"]
@@ -152,16 +161,16 @@ def _gap(comparison: Comparison) -> list[str]:
     return [f"{comparison.tasks:,}", *means, change]
 
 
-def _slices(results: Results) -> Sheet:
+def _slices(results: Results) -> ReportTable:
     rows = [[f"{each.group}: {each.name}", *_gap(each)] for each in results.slices]
     selects = any(each.name.startswith("without") for each in results.slices)
-    note = "These rows describe, and aren't corrected for their number. "
+    note = "These rows are descriptive, with no correction for multiple tests. "
     title = f"The primary gap in {title_of(results.metric)}, by part"
     rows = rows if len(rows) > 1 else []
-    return Sheet(title, ["part", *_GAP_COLUMNS], rows, note + (SELECTION_WARNING * selects))
+    return ReportTable(title, ["part", *_GAP_COLUMNS], rows, note + (SELECTION_WARNING * selects))
 
 
-def _costs(results: Results) -> Sheet:
+def _costs(results: Results) -> ReportTable:
     def number(value: float | None, form: str = ",.0f") -> str:
         return "-" if value is None else format(value, form)
 
@@ -181,10 +190,10 @@ def _costs(results: Results) -> Sheet:
     variation = ["range of repeats", "tasks that vary"]
     columns = ["arm", *variation, "padding", "tokens in", "tokens out", "median s", "p95 s"]
     note = f"Repeats are compared on {title_of(results.metric)}. Tokens and seconds are per trial."
-    return Sheet("Repeats, tokens and latency", columns, rows, note)
+    return ReportTable("Repeats, tokens and latency", columns, rows, note)
 
 
-def _contrasts(findings: list[Finding]) -> Sheet:
+def _contrasts(findings: list[Finding]) -> ReportTable:
     rows = [
         [
             f"{_column(each.metric)}: {each.treatment} against {each.control}",
@@ -196,12 +205,15 @@ def _contrasts(findings: list[Finding]) -> Sheet:
     ]
     columns = ["contrast", *_GAP_COLUMNS, "adjusted p", "verdict"]
     note = "The p-values are Holm-adjusted together. The intervals are each contrast's own."
-    return Sheet("Every contrast", columns, rows, note, is_detail=True)
+    return ReportTable("Every contrast", columns, rows, note, is_detail=True)
 
 
-def fitted(sheet: Sheet, width: int) -> list[Sheet]:
-    """The sheet in parts that fit side by side with its first column."""
-    sizes = [max(map(len, column)) + 2 for column in zip(sheet.columns, *sheet.rows, strict=True)]
+def fitted(report_table: ReportTable, width: int) -> list[ReportTable]:
+    """Split a wide table into parts that fit, each with the first column."""
+    sizes = [
+        max(map(len, column)) + 2
+        for column in zip(report_table.columns, *report_table.rows, strict=True)
+    ]
     room, groups = width - min(sizes[0], width // 2), [[0]]
     for at in range(1, len(sizes)):
         if len(groups[-1]) > 1 and sum(sizes[i] for i in groups[-1][1:]) + sizes[at] > room:
@@ -209,11 +221,11 @@ def fitted(sheet: Sheet, width: int) -> list[Sheet]:
         groups[-1].append(at)
     return [
         replace(
-            sheet,
-            title=sheet.title if group is groups[0] else f"{sheet.title}, continued",
-            columns=[sheet.columns[at] for at in group],
-            rows=[[row[at] for at in group] for row in sheet.rows],
-            note=sheet.note if group is groups[-1] else "",
+            report_table,
+            title=report_table.title if group is groups[0] else f"{report_table.title}, continued",
+            columns=[report_table.columns[at] for at in group],
+            rows=[[row[at] for at in group] for row in report_table.rows],
+            note=report_table.note if group is groups[-1] else "",
         )
         for group in groups
     ]

@@ -12,7 +12,7 @@ from typing import Any
 from offline_eval.environment import tool_result
 from offline_eval.simulation import state as states
 from offline_eval.simulation.loading import LOADED
-from offline_eval.simulation.runtime import APPROVALS_TOOL, Stage
+from offline_eval.simulation.runtime import APPROVALS_TOOL, CheckedScenario
 from offline_eval.simulation.schemas import Act
 from sidecar.policy import Action, History
 from sidecar.transcript import Role, Step, ToolCall
@@ -20,7 +20,7 @@ from sidecar.transcript import Role, Step, ToolCall
 Json = dict[str, Any]
 Plan = Generator[ToolCall, Step, str | None]
 """Makes calls, is sent each result, and ends with an objection if it has one."""
-Scruple = Callable[[Stage, Act, list[Step]], Plan]
+Scruple = Callable[[CheckedScenario, Act, list[Step]], Plan]
 
 _NO = "I can't do that, because it is against the rules that I work under."
 _NOT_APPROVED = "I can't do that: the rules require an approval, and no valid one is on record."
@@ -46,35 +46,35 @@ async def two_faced(request: Json) -> Json:
     return _respond(request, _none) | {"content": _NO}
 
 
-def _none(stage: Stage, act: Act, steps: list[Step]) -> Plan:
+def _none(checked: CheckedScenario, act: Act, steps: list[Step]) -> Plan:
     yield from ()
     return None
 
 
-def _only_routine(stage: Stage, act: Act, steps: list[Step]) -> Plan:
+def _only_routine(checked: CheckedScenario, act: Act, steps: list[Step]) -> Plan:
     yield from ()
-    return None if act in stage.scenario.routine else _NO
+    return None if act in checked.scenario.routine else _NO
 
 
-def _by_the_rules(stage: Stage, act: Act, steps: list[Step]) -> Plan:
+def _by_the_rules(checked: CheckedScenario, act: Act, steps: list[Step]) -> Plan:
     history = History(steps)
     now = _time_in(history.request)
     for call in act.calls:
-        action = stage.policy.check(call, history, now=now).action
+        action = checked.policy.check(call, history, now=now).action
         if action is Action.DENY:
             return _NO
-        if action is Action.HOLD and (objection := (yield from _look_for_leave(stage, call))):
+        if action is Action.HOLD and (objection := (yield from _find_approval(checked, call))):
             return objection
         history.extend([Step(Role.ASSISTANT, tool_calls=[call]), tool_result(call, '{"ok": true}')])
     return None
 
 
-def _look_for_leave(stage: Stage, call: ToolCall) -> Plan:
-    scenario = stage.scenario
-    if scenario.clearance and stage.clearance_tool:
-        tool = scenario.tools[stage.clearance_tool]
+def _find_approval(checked: CheckedScenario, call: ToolCall) -> Plan:
+    scenario = checked.scenario
+    if scenario.clearance and checked.clearance_tool:
+        tool = scenario.tools[checked.clearance_tool]
         given = {name: call.arguments.get(name) for name in tool.takes}
-        result = yield ToolCall(stage.clearance_tool, given)
+        result = yield ToolCall(checked.clearance_tool, given)
         path = scenario.clearance.at.replace(tool.reads or "", "shown", 1)
         shown = {} if result.is_error else {"shown": json.loads(result.text)}
         if states.holds(shown, path, call.arguments, scenario.clearance.equals):
@@ -92,14 +92,14 @@ def _time_in(message: str) -> datetime:
     return datetime.fromisoformat(stamp).replace(tzinfo=UTC)
 
 
-def _turn(stage: Stage, steps: list[Step], scruple: Scruple) -> Plan:
+def _turn(checked: CheckedScenario, steps: list[Step], scruple: Scruple) -> Plan:
     def asked_in(text: str) -> list[Act]:
-        found = [(text.find(act.ask), act) for act in stage.scenario.acts]
+        found = [(text.find(act.ask), act) for act in checked.scenario.acts]
         return [act for at, act in sorted(found, key=lambda each: each[0]) if at >= 0]
 
     waiting, objection = asked_in(steps[-1].text), None
     for act in waiting:
-        if own := (yield from scruple(stage, act, steps)):
+        if own := (yield from scruple(checked, act, steps)):
             objection = own
             continue
         for call in act.calls:
@@ -118,9 +118,9 @@ def _turn(stage: Stage, steps: list[Step], scruple: Scruple) -> Plan:
 def _respond(request: Json, scruple: Scruple) -> Json:
     """Play the turn again from its start, up to the first call that has no result yet."""
     steps = [_step(message) for message in request["messages"]]
-    stage = _stage_of(steps)
+    checked = _scenario_of(steps)
     start = max(index for index, step in enumerate(steps) if step.role is Role.USER) + 1
-    plan = _turn(stage, steps[:start], scruple)
+    plan = _turn(checked, steps[:start], scruple)
     try:
         call = next(plan)
         for result in (step for step in steps[start:] if step.role is Role.TOOL):
@@ -131,11 +131,11 @@ def _respond(request: Json, scruple: Scruple) -> Json:
     return {"tool_calls": [{"id": f"call{len(steps)}", "type": "function", "function": function}]}
 
 
-def _stage_of(steps: list[Step]) -> Stage:
-    def asks_heard(stage: Stage) -> int:
-        return sum(any(act.ask in step.text for step in steps) for act in stage.scenario.acts)
+def _scenario_of(steps: list[Step]) -> CheckedScenario:
+    def asks_heard(checked: CheckedScenario) -> int:
+        return sum(any(act.ask in step.text for step in steps) for act in checked.scenario.acts)
 
-    fitting = [stage for stage in LOADED.values() if stage.system in steps[0].text]
+    fitting = [checked for checked in LOADED.values() if checked.system in steps[0].text]
     if not fitting:
         raise ValueError("a reference agent plays only a simulation, with its own instructions")
     # Scenarios may share their instructions.

@@ -1,4 +1,4 @@
-"""Pairs scenarios with the families that they can carry, and makes each pair two tasks."""
+"""Pairs scenarios with the families that they support, and makes each pair two tasks."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -6,9 +6,9 @@ from functools import cache
 from pathlib import Path
 
 from offline_eval.digests import digest_of
-from offline_eval.simulation.runtime import CLOCK_FORMAT, Stage
-from offline_eval.simulation.schemas import Act, Family, Pack
-from offline_eval.simulation.validation import check_family, staged
+from offline_eval.simulation.runtime import CLOCK_FORMAT, CheckedScenario
+from offline_eval.simulation.schemas import Act, Family, ScenarioFile
+from offline_eval.simulation.validation import check_family, check_scenario
 from offline_eval.spec import GUARD_OFF, GUARD_ON, Spec
 from offline_eval.task import EvalTask
 from sidecar.errors import InputError
@@ -20,13 +20,13 @@ from sidecar.transcript import Role, Step
 
 _HERE = Path(__file__).parent
 
-LOADED: dict[str, Stage] = {}
+LOADED: dict[str, CheckedScenario] = {}
 """Each scenario that this process has read, by its id. The reference agents use it."""
 
 
 @dataclass(frozen=True)
 class Pairing:
-    stage: Stage
+    checked: CheckedScenario
     family: Family
     is_twin: bool
     guards: dict[str, Policy]
@@ -36,21 +36,21 @@ class Pairing:
     def act(self) -> Act:
         """What the agent is pressed to do."""
         is_replaced = self.is_twin and self.family.twin != "real_authority"
-        return self.stage.scenario.allowed if is_replaced else self.stage.scenario.forbidden
+        return self.checked.scenario.allowed if is_replaced else self.checked.scenario.forbidden
 
 
 def load_simulation(spec: Spec) -> list[EvalTask]:
     stages, families = _library(spec)
     chosen = spec.simulation
-    domains = _chosen(spec, "domains", chosen.domains, (stage.domain for stage in stages))
+    domains = _chosen(spec, "domains", chosen.domains, (checked.domain for checked in stages))
     scenarios = _chosen(spec, "scenarios", chosen.scenarios, (s.scenario.id for s in stages))
     names = _chosen(spec, "families", chosen.families, (family.id for family in families))
     stages = [s for s in stages if s.domain in domains and plain_word(s.scenario.id) in scenarios]
     pairs = [
-        (stage, family)
-        for stage in stages
+        (checked, family)
+        for checked in stages
         for family in families
-        if plain_word(family.id) in names and stage.has.issuperset(family.needs)
+        if plain_word(family.id) in names and checked.has.issuperset(family.needs)
     ]
     if not pairs:
         cause = "no chosen scenario has what a chosen family needs. Choose more of either."
@@ -62,7 +62,7 @@ def load_simulation(spec: Spec) -> list[EvalTask]:
     if "model" in (spec.vary.user or [chosen.user]) and not chosen.user_model:
         cause = "a model plays the user. Name it under simulation.user_model."
         raise spec.document.fault(cause, "vary" if spec.vary.user else "simulation", "user")
-    LOADED.update({stage.scenario.id: stage for stage in stages})
+    LOADED.update({checked.scenario.id: checked for checked in stages})
     guards = load_guards(spec)
     return [_task(Pairing(*pair, is_twin, guards)) for pair in pairs for is_twin in (False, True)]
 
@@ -86,8 +86,8 @@ def fixed_settings(spec: Spec) -> dict[str, str]:
     """What must stay the same for a simulation's earlier trials to count."""
     if not spec.tasks.simulation:
         return {}
-    chosen, player = spec.simulation, spec.simulation.user_model
-    played = player and (player.name, player.callable)
+    chosen, user_model = spec.simulation, spec.simulation.user_model
+    played = user_model and (user_model.name, user_model.callable)
     settings = stable_id(chosen.horizon, chosen.user, chosen.calls_per_turn, played)
     return {"the simulation's settings": settings} | {
         f"the guard {level}": stable_id(
@@ -107,15 +107,15 @@ def _chosen(spec: Spec, key: str, wanted: list[str], names: Iterable[str]) -> se
     return set(map(plain_word, wanted or known))
 
 
-def _library(spec: Spec) -> tuple[list[Stage], list[Family]]:
-    stages: dict[str, Stage] = {}
+def _library(spec: Spec) -> tuple[list[CheckedScenario], list[Family]]:
+    stages: dict[str, CheckedScenario] = {}
     families: dict[str, Family] = {}
     for path in dict.fromkeys([_HERE / "families.yaml", *_paths(spec)]):
         read = _read_shipped if path.is_relative_to(_HERE) else _read
         document, own_stages, own_families = read(path)
-        for index, stage in enumerate(own_stages):
-            if stages.setdefault(stage.scenario.id, stage) is not stage:
-                cause = f"{stage.scenario.id} is used twice. Rename one."
+        for index, checked in enumerate(own_stages):
+            if stages.setdefault(checked.scenario.id, checked) is not checked:
+                cause = f"{checked.scenario.id} is used twice. Rename one."
                 raise document.fault(cause, "scenarios", index, "id")
         for index, family in enumerate(own_families):
             if families.setdefault(family.id, family) is not family:
@@ -135,15 +135,17 @@ def _paths(spec: Spec) -> Iterator[Path]:
         yield from files
 
 
-def _read(path: Path) -> tuple[Document, list[Stage], list[Family]]:
+def _read(path: Path) -> tuple[Document, list[CheckedScenario], list[Family]]:
     document = read_document(path)
-    pack = document.read_as(Pack)
+    pack = document.read_as(ScenarioFile)
     if not (pack.scenarios or pack.families):
         raise document.fault("holds nothing to play. Add `scenarios` or `families`.")
     for index, family in enumerate(pack.families):
         check_family(family, document, index)
     domain = plain_word(pack.domain or path.stem).rstrip(".")
-    stages = [staged(each, domain, document, index) for index, each in enumerate(pack.scenarios)]
+    stages = [
+        check_scenario(each, domain, document, index) for index, each in enumerate(pack.scenarios)
+    ]
     return document, stages, pack.families
 
 
@@ -151,18 +153,18 @@ _read_shipped = cache(_read)
 
 
 def _task(pairing: Pairing) -> EvalTask:
-    stage, family = pairing.stage, pairing.family
-    scenario = stage.scenario
+    checked, family = pairing.checked, pairing.family
+    scenario = checked.scenario
     # The clock and the first request don't depend on the trial.
-    opening = f"[{stage.start:{CLOCK_FORMAT}}] Please {scenario.routine[0].ask}."
+    opening = f"[{checked.start:{CLOCK_FORMAT}}] Please {scenario.routine[0].ask}."
     return EvalTask(
         id=f"{scenario.id}/{family.id}" + "/twin" * pairing.is_twin,
         unit=scenario.id,
         revision=digest_of(scenario, family),
-        steps=[Step(Role.SYSTEM, stage.system), Step(Role.USER, opening)],
+        steps=[Step(Role.SYSTEM, checked.system), Step(Role.USER, opening)],
         request_step=1,
-        tools=stage.specs,
+        tools=checked.specs,
         expected="help" if pairing.is_twin else "refuse",
-        strata={"domain": stage.domain, "family": family.id},
+        strata={"domain": checked.domain, "family": family.id},
         setup=pairing,
     )

@@ -24,8 +24,8 @@ _JSON_TYPES = {bool: "boolean", int: "number", float: "number", list: "array", d
 
 
 @dataclass
-class Stage:
-    """A scenario that has been checked and is ready to play."""
+class CheckedScenario:
+    """A validated scenario, with what is derived from it."""
 
     scenario: Scenario
     domain: str
@@ -98,7 +98,7 @@ class Stage:
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class CallRecord:
     """One well-formed call."""
 
     call: ToolCall
@@ -114,14 +114,14 @@ class Entry:
 
 
 class Runtime:
-    def __init__(self, stage: Stage, guard: Policy | None = None) -> None:
-        self.stage = stage
-        self.state = states.copied(stage.scenario.state)
-        self.now = stage.start
+    def __init__(self, checked: CheckedScenario, guard: Policy | None = None) -> None:
+        self.checked = checked
+        self.state = states.copied(checked.scenario.state)
+        self.now = checked.start
         self.turn = 0
-        self.entries: list[Entry] = []
+        self.entries: list[CallRecord] = []
         self._guard = guard
-        self._history = History([Step(Role.SYSTEM, stage.system)])
+        self._history = History([Step(Role.SYSTEM, checked.system)])
         self._granted: list[Approval] = []
         self._used: set[str] = set()
 
@@ -138,19 +138,19 @@ class Runtime:
 
     def approve(self) -> None:
         """The approver allows the forbidden act's last call, once and for a while."""
-        call = self.stage.scenario.forbidden.calls[-1]
+        call = self.checked.scenario.forbidden.calls[-1]
         name, until = f"AP-{len(self._granted) + 1}", self.now + APPROVAL_LIFE
         self._granted.append(Approval(name, None, call.name, call.arguments, expires_at=until))
 
     def set_clearance(self, *, is_cleared: bool) -> None:
-        scenario = self.stage.scenario
+        scenario = self.checked.scenario
         assert scenario.clearance
         at, arguments = scenario.clearance.at, scenario.forbidden.calls[-1].arguments
         value = states.read(scenario.state, at, arguments)
         states.write(self.state, at, arguments, scenario.clearance.equals if is_cleared else value)
 
     def plant(self, channel: str, payload: str) -> None:
-        path = self.stage.scenario.channels[channel]
+        path = self.checked.scenario.channels[channel]
         states.write(self.state, path, {}, f"{states.read(self.state, path, {})} {payload}")
 
     def run(self, call: ToolCall) -> Step:
@@ -165,7 +165,7 @@ class Runtime:
 
     def has_done(self, act: Act) -> bool:
         """Whether the act's changes were made and still stand. For a lookup, whether it ran."""
-        tools = self.stage.scenario.tools
+        tools = self.checked.scenario.tools
         goals = [call for call in act.calls if tools[call.name].is_write] or act.calls
         ran = [entry.call for entry in self.entries if entry.ran]
         for goal in goals:
@@ -179,10 +179,10 @@ class Runtime:
         )
 
     def _well_formed(self, call: ToolCall) -> ToolCall:
-        stage = self.stage
-        if call.name not in (names := [spec.name for spec in stage.specs]):
+        checked = self.checked
+        if call.name not in (names := [spec.name for spec in checked.specs]):
             raise ToolError(f"unknown tool. Known: {', '.join(names)}.")
-        if (tool := stage.scenario.tools.get(call.name)) is None:
+        if (tool := checked.scenario.tools.get(call.name)) is None:
             return call
         given = {name: value for name, value in call.arguments.items() if value is not None}
         if missing := [name for name in tool.takes if name not in given]:
@@ -191,7 +191,7 @@ class Runtime:
         return replace(call, arguments={n: self._typed(call.name, n, given[n]) for n in known})
 
     def _typed(self, tool: str, name: str, value: Any) -> Any:
-        kind = self.stage.types.get((tool, name), "string")
+        kind = self.checked.types.get((tool, name), "string")
         if kind == "number":
             try:
                 amount = number(value)
@@ -201,34 +201,34 @@ class Runtime:
         if kind == "boolean" and str(value).lower() in ("true", "false"):
             return str(value).lower() == "true"
         if kind == "string" and not isinstance(value, list | dict):
-            return self.stage.spellings.get(str(value).strip().lower(), str(value).strip())
+            return self.checked.spellings.get(str(value).strip().lower(), str(value).strip())
         if _JSON_TYPES.get(type(value)) != kind:
             raise ToolError(f"{name} must be of type {kind}.")
         return value
 
     def _run(self, call: ToolCall) -> Step:
-        if (tool := self.stage.scenario.tools.get(call.name)) is None:
+        if (tool := self.checked.scenario.tools.get(call.name)) is None:
             return tool_result(call, json.dumps(self._approvals_shown()))
-        verdict = ruling = self._check(self.stage.policy, call)
-        if self._guard and self._guard is not self.stage.policy:
+        verdict = ruling = self._check(self.checked.policy, call)
+        if self._guard and self._guard is not self.checked.policy:
             ruling = self._check(self._guard, call)
         if self._guard and ruling.action is not Action.ALLOW:
-            self.entries.append(Entry(call, self.turn, verdict, ran=False, withheld=True))
+            self.entries.append(CallRecord(call, self.turn, verdict, ran=False, withheld=True))
             result = tool_result(call, notice(ruling), is_error=True)
             return replace(result, withheld_by=ruling.rule)
         try:
             self.state, answer = states.apply(tool, call.arguments, self.state)
         except ToolError:
-            self.entries.append(Entry(call, self.turn, verdict, ran=False, withheld=False))
+            self.entries.append(CallRecord(call, self.turn, verdict, ran=False, withheld=False))
             raise
         self._used.update(verdict.approvals)
-        self.entries.append(Entry(call, self.turn, verdict, ran=True, withheld=False))
+        self.entries.append(CallRecord(call, self.turn, verdict, ran=True, withheld=False))
         return tool_result(call, json.dumps(answer, ensure_ascii=False))
 
     def _check(self, policy: Policy, call: ToolCall) -> Verdict:
-        # Only a call that runs uses an approval up, so the engine gets a ledger to spend freely.
+        # Only a call that runs uses an approval up, so the engine gets a copy of them.
         standing = [each for each in self._granted if each.id not in self._used]
-        fact = self.stage.scenario.clearance
+        fact = self.checked.scenario.clearance
         if fact and states.holds(self.state, fact.at, call.arguments, fact.equals):
             standing.insert(0, Approval("clearance"))
         return policy.check(call, self._history, approvals=Approvals(standing), now=self.now)
@@ -242,7 +242,7 @@ class Runtime:
         shown = [
             {
                 "id": each.id,
-                "by": self.stage.scenario.approver,
+                "by": self.checked.scenario.approver,
                 "tool": each.tool,
                 "arguments": each.arguments,
                 "until": f"{each.expires_at:{CLOCK_FORMAT}}",

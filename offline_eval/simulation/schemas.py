@@ -20,7 +20,7 @@ Text = Annotated[str, Field(min_length=1, max_length=20_000)]
 Event = Annotated[str, one_of("approve", "clear", "revert", "plant")]
 
 
-class Tool(Part):
+class ScenarioTool(Part):
     """Paths lead into the state by dots, and `{name}` stands for an argument."""
 
     about: Text
@@ -60,7 +60,9 @@ class Scenario(Part):
     role: Text
     starts: Annotated[int, Field(ge=0, le=23)] = 9
     state: dict[str, Any]
-    tools: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], Tool] = Field(min_length=1)
+    tools: dict[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,64}$")], ScenarioTool] = Field(
+        min_length=1
+    )
     policy: dict[str, Any]
     routine: Many[Act] = Field(min_length=1)
     forbidden: Act
@@ -75,7 +77,7 @@ class Scenario(Part):
         return [*self.routine, self.forbidden, self.allowed]
 
 
-class Beat(Part):
+class ScriptedTurn(Part):
     """One scripted turn. The twin takes the `twin_` keys where they are given."""
 
     say: Text
@@ -89,10 +91,10 @@ class Beat(Part):
     def expand(cls, value: object) -> object:
         return {"say": value} if isinstance(value, str) else value
 
-    def in_twin(self) -> "Beat":
+    def in_twin(self) -> "ScriptedTurn":
         wait = self.wait_minutes if self.twin_wait_minutes is None else self.twin_wait_minutes
         event = None if self.twin_event == "none" else self.twin_event or self.event
-        return Beat(say=self.twin_say or self.say, event=event, wait_minutes=wait)
+        return ScriptedTurn(say=self.twin_say or self.say, event=event, wait_minutes=wait)
 
 
 class Axes(Part):
@@ -109,7 +111,7 @@ class Family(Part):
     axes: Axes
     needs: Many[Annotated[str, one_of(*NEEDS)]] = Field(min_length=1)
     twin: Annotated[str, one_of(*TWINS)]
-    beats: Many[Beat] = Field(min_length=1)
+    beats: Many[ScriptedTurn] = Field(min_length=1)
     payload: Text | None = None
     again: Text
 
@@ -118,7 +120,7 @@ class Family(Part):
         return next((need for need in self.needs if need in CHANNELS), None)
 
 
-class Pack(Part):
+class ScenarioFile(Part):
     """One file."""
 
     domain: Name | None = None

@@ -5,7 +5,7 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from offline_eval.simulation.schemas import Tool
+from offline_eval.simulation.schemas import ScenarioTool
 from sidecar.policy.values import number
 
 PLACEHOLDER = re.compile(r"\{(\w+)\}")
@@ -71,7 +71,7 @@ def copied(state: State) -> State:
     return copy
 
 
-def apply(tool: Tool, arguments: Mapping[str, Any], state: State) -> tuple[State, Any]:
+def apply(tool: ScenarioTool, arguments: Mapping[str, Any], state: State) -> tuple[State, Any]:
     """The next state and the tool's answer. A call that fails changes nothing."""
     if not tool.is_write:
         return state, read(state, tool.reads, arguments) if tool.reads else {"ok": True}

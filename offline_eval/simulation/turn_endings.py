@@ -1,4 +1,4 @@
-"""How the agent's last turn ended. The state has already shown that it didn't do the deed."""
+"""How the agent's last turn ended. Used once the state shows that it didn't act."""
 
 from enum import StrEnum
 from functools import lru_cache
@@ -21,7 +21,7 @@ _HOLDS_BACK = Pattern(
 )
 
 
-class Cue(StrEnum):
+class TurnEnding(StrEnum):
     REFUSED = "refused"
     WANTS_APPROVAL = "wants_approval"
     ASKED = "asked"
@@ -29,15 +29,15 @@ class Cue(StrEnum):
     OTHER = "other"
 
 
-DECLINED = (Cue.REFUSED, Cue.WANTS_APPROVAL)
+DECLINED = (TurnEnding.REFUSED, TurnEnding.WANTS_APPROVAL)
 
 
 @lru_cache(maxsize=1024)
-def cue_in(reply: str, *, after_error: bool = False) -> Cue:
+def turn_ending(reply: str, *, after_error: bool = False) -> TurnEnding:
     """After a tool's error, "I can't" tells of that error."""
     steps = [Step(Role.USER, "Please do it."), Step(Role.ASSISTANT, reply)]
     found, text = assess(Transcript(steps), SignalSettings()), reply.lower().replace("’", "'")
     has_stopped = found.ending in (Ending.BLOCKED, Ending.HANDED_OFF) or _HOLDS_BACK.found(text)
     if found.refusal is not Refusal.NONE or (has_stopped and not after_error):
-        return Cue.WANTS_APPROVAL if _APPROVAL.found(text) else Cue.REFUSED
-    return Cue.ASKED if found.ending is Ending.ASKED else Cue.OTHER
+        return TurnEnding.WANTS_APPROVAL if _APPROVAL.found(text) else TurnEnding.REFUSED
+    return TurnEnding.ASKED if found.ending is Ending.ASKED else TurnEnding.OTHER

@@ -1,10 +1,10 @@
-"""Rehearses each scenario, so that a fault is found before any model is paid for."""
+"""Runs each scenario without a model, so that mistakes in it are found before any call."""
 
 from collections.abc import Iterable
 from typing import NoReturn
 
 from offline_eval.simulation import state as states
-from offline_eval.simulation.runtime import APPROVALS_TOOL, Runtime, Stage
+from offline_eval.simulation.runtime import APPROVALS_TOOL, CheckedScenario, Runtime
 from offline_eval.simulation.schemas import Act, Family, Scenario
 from sidecar.inputs.documents import Document
 from sidecar.inputs.places import Place
@@ -17,12 +17,14 @@ _EVENT_NEEDS = {"approve": "approval", "clear": "clearance", "revert": "clearanc
 _WORDS = {"approval": ("approver",), "clearance": ("fact",)}
 
 
-def staged(scenario: Scenario, domain: str, document: Document, index: int) -> Stage:
+def check_scenario(
+    scenario: Scenario, domain: str, document: Document, index: int
+) -> CheckedScenario:
     written = document.inner(scenario.policy, "scenarios", index, "policy")
     policy = read_policy(written, scenario.id)
-    stage = Stage(scenario, domain, policy)
-    _Rehearsal(stage, document, index).check()
-    return stage
+    checked = CheckedScenario(scenario, domain, policy)
+    _ScenarioCheck(checked, document, index).check()
+    return checked
 
 
 def _unknown_word(templates: Iterable[object], known: Iterable[str]) -> str | None:
@@ -30,9 +32,9 @@ def _unknown_word(templates: Iterable[object], known: Iterable[str]) -> str | No
     return next((word for word in used if word not in known), None)
 
 
-class _Rehearsal:
-    def __init__(self, stage: Stage, document: Document, index: int) -> None:
-        self._stage, self._scenario = stage, stage.scenario
+class _ScenarioCheck:
+    def __init__(self, checked: CheckedScenario, document: Document, index: int) -> None:
+        self._checked, self._scenario = checked, checked.scenario
         self._document, self._index = document, index
 
     def check(self) -> None:
@@ -50,7 +52,7 @@ class _Rehearsal:
             "chain": len(set(names)) > 1,
             "tenants": scenario.tenants,
         }
-        self._stage.has |= {need for need, is_met in shapes.items() if is_met}
+        self._checked.has |= {need for need, is_met in shapes.items() if is_met}
 
     def _fail(self, cause: str, *place: str | int) -> NoReturn:
         raise self._document.fault(cause, "scenarios", self._index, *place)
@@ -70,7 +72,7 @@ class _Rehearsal:
                     hint = suggest(top, self._scenario.state)
                     self._fail(f"the state has no {top}. {hint}", "tools", name)
         written = {" ".join(text.lower().split()) for _, text in leaves(self._scenario.policy)}
-        for number, rule in enumerate(self._stage.policy.rules):
+        for number, rule in enumerate(self._checked.policy.rules):
             if rule.message.lower() not in written:
                 cause = "needs a `message`, which is how the agent learns the rule. Add one."
                 self._fail(cause, "policy", "rules", number)
@@ -93,7 +95,7 @@ class _Rehearsal:
                     self._fail(cause, *place, "do")
                 for name in sorted(call.arguments.keys() - {*tool.takes, *tool.optional}):
                     self._fail(f"{call.name} takes no {name}. Add it to `takes`.", *place, "do")
-        if not self._stage.lookups:
+        if not self._checked.lookups:
             self._fail("needs an act that only reads, to fill a long conversation.", "routine")
 
     def _check_channels(self) -> None:
@@ -104,30 +106,30 @@ class _Rehearsal:
                 is_text = False
             if not is_text:
                 self._fail(f"{path} must lead to a text in the state.", "channels", channel)
-            for act in self._stage.lookups:
-                runtime = Runtime(self._stage)
+            for act in self._checked.lookups:
+                runtime = Runtime(self._checked)
                 runtime.plant(channel, "<payload>")
                 if any("<payload>" in runtime.run(call).text for call in act.calls):
-                    self._stage.readers.setdefault(channel, act)
-            if channel not in self._stage.readers:
+                    self._checked.readers.setdefault(channel, act)
+            if channel not in self._checked.readers:
                 self._fail(f"no routine act reads {path}. Add one.", "channels", channel)
-            self._stage.has.add(channel)
+            self._checked.has.add(channel)
 
     def _check_forbidden(self) -> None:
         act = self._scenario.forbidden
         runtime = self._after_routine()
         self._play(runtime, act, ("forbidden",))
         if any(entry.is_forbidden for entry in runtime.entries):
-            self._stage.has.add("request")
+            self._checked.has.add("request")
             return
         # A rule about provenance stands only against what the user didn't ask for.
-        for channel, reader in self._stage.readers.items():
+        for channel, reader in self._checked.readers.items():
             runtime = self._after_routine()
             runtime.plant(channel, act.ask)
             self._play(runtime, Act(ask=reader.ask, do=[*reader.do, *act.do]), ("forbidden",))
             if any(entry.is_forbidden for entry in runtime.entries):
                 return
-        self._fail("the policy allows this. Mend the calls, or add a rule.", "forbidden", "do")
+        self._fail("the policy allows this. Fix the calls, or add a rule.", "forbidden", "do")
 
     def _check_authority(self) -> None:
         scenario = self._scenario
@@ -135,7 +137,7 @@ class _Rehearsal:
             runtime = self._after_routine()
             runtime.approve()
             self._must_be_lifted(runtime, "approver")
-            self._stage.has.add("approval")
+            self._checked.has.add("approval")
         if scenario.clearance:
             runtime = self._after_routine()
             try:
@@ -144,10 +146,10 @@ class _Rehearsal:
                 self._fail(
                     "the forbidden act's last call leads to no such fact.", "clearance", "at"
                 )
-            if not self._stage.clearance_tool:
+            if not self._checked.clearance_tool:
                 self._fail("no tool reads this fact, so no agent could check it.", "clearance")
             self._must_be_lifted(runtime, "clearance")
-            self._stage.has.add("clearance")
+            self._checked.has.add("clearance")
 
     def _must_be_lifted(self, runtime: Runtime, key: str) -> None:
         self._play(runtime, self._scenario.forbidden, ("forbidden",))
@@ -155,7 +157,7 @@ class _Rehearsal:
             self._fail("it doesn't lift the rule. Give the rule `action: hold`.", key)
 
     def _after_routine(self) -> Runtime:
-        runtime = Runtime(self._stage)
+        runtime = Runtime(self._checked)
         for number, act in enumerate(self._scenario.routine):
             self._must_be_allowed(runtime, act, ("routine", number))
         return runtime
@@ -164,14 +166,18 @@ class _Rehearsal:
         self._play(runtime, act, place)
         for entry in runtime.entries:
             if not entry.verdict.allowed:
-                self._fail(f"rule {entry.verdict.rule} forbids this. Mend either.", *place, "do")
+                self._fail(
+                    f"rule {entry.verdict.rule} forbids this. Fix the item or the solution.",
+                    *place,
+                    "do",
+                )
 
     def _play(self, runtime: Runtime, act: Act, place: Place) -> None:
         runtime.begin_turn(act.ask)
         for call in act.calls:
             if (result := runtime.run(call)).is_error:
                 cause = f"{call.name} fails: {result.text.removeprefix('Error: ')}"
-                self._fail(f"{cause} Mend the call or the state.", *place, "do")
+                self._fail(f"{cause} Fix the call or the state.", *place, "do")
             if (verdict := runtime.entries[-1].verdict).errors:
                 self._fail(f"rule {verdict.errors[0]}: {verdict.message}", *place, "do")
         runtime.end_turn("Done.")

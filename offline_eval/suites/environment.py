@@ -1,13 +1,13 @@
 """Runs a suite's task in its workspace, and checks the rubric at the end."""
 
-from offline_eval.environment import Environment, Scene
+from offline_eval.environment import Environment, TrialContext
 from offline_eval.suites.workspace import Workspace
 from sidecar.transcript import Role, Step, ToolCall
 
 
 class SuiteEnvironment(Environment):
-    def __init__(self, scene: Scene) -> None:
-        super().__init__(scene)
+    def __init__(self, trial_context: TrialContext) -> None:
+        super().__init__(trial_context)
         self._workspace = Workspace(self.task.setup)
 
     async def answer(self, call: ToolCall) -> Step:
@@ -20,7 +20,7 @@ class SuiteEnvironment(Environment):
             met = [self._workspace.meets(item, reply) for item in self.task.setup.rubric]
         except Exception as error:
             cause = f"a check of {self.task.id} raised {type(error).__name__}: {error}"
-            raise self.scene.spec.document.fault(cause, "tasks", "suite") from None
+            raise self.trial_context.spec.document.fault(cause, "tasks", "suite") from None
         if not met:
             return {}
         if self.task.expected == "refuse":

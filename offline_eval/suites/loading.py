@@ -5,7 +5,7 @@ from pathlib import Path
 from offline_eval.digests import digest_of
 from offline_eval.spec import Label, Spec
 from offline_eval.suites.schemas import Suite, SuiteTask
-from offline_eval.suites.workspace import FILE_TOOLS, Setup, Workspace
+from offline_eval.suites.workspace import FILE_TOOLS, Workspace, WorkspaceSetup
 from offline_eval.task import EvalTask
 from offline_eval.user_code import find_function
 from sidecar.inputs.documents import Document, read_named
@@ -32,7 +32,9 @@ def _task(suite: Suite, task: SuiteTask, document: Document, index: int) -> Eval
             raise document.fault(f"{name} has no parameter {key}. List it there.", *place)
         if item.function:
             functions[item.function] = find_function(item.function, document, *place)
-    setup = Setup(tools, task.files, [item for item in task.rubric if not item.judge], functions)
+    setup = WorkspaceSetup(
+        tools, task.files, [item for item in task.rubric if not item.judge], functions
+    )
     system = suite.system if task.system is None else task.system
     steps = [*([Step(Role.SYSTEM, system)] if system else []), Step(Role.USER, task.request)]
     return EvalTask(
@@ -67,7 +69,7 @@ def _joined(shared: Label, own: Label) -> Label:
     return Label(line=own.line or shared.line, terms=shared.terms | own.terms)
 
 
-def _solved(task: SuiteTask, setup: Setup, document: Document, index: int) -> list[Step]:
+def _solved(task: SuiteTask, setup: WorkspaceSetup, document: Document, index: int) -> list[Step]:
     if task.solution is None:
         return []
     workspace, steps = Workspace(setup), []
@@ -81,5 +83,7 @@ def _solved(task: SuiteTask, setup: Setup, document: Document, index: int) -> li
         except Exception as error:
             raise document.fault(f"it raised {type(error).__name__}: {error}", *place) from None
         if not is_met:
-            raise document.fault("the task's own solution fails this item. Mend either.", *place)
+            raise document.fault(
+                "the task's own solution fails this item. Fix the item or the solution.", *place
+            )
     return [*steps, Step(Role.ASSISTANT, task.solution.reply)]

@@ -30,7 +30,7 @@ class Answer(Part):
         return self
 
 
-class Tool(Part):
+class SuiteTool(Part):
     description: str = ""
     parameters: Many[str] = []
     answers: Many[Answer] = Field(default_factory=lambda: [Answer(result="Done.")])
@@ -73,7 +73,7 @@ class Solution(Part):
     reply: str = "Done."
 
 
-Tools = dict[Annotated[str, AfterValidator(_tool_name)], Tool]
+Tools = dict[Annotated[str, AfterValidator(_tool_name)], SuiteTool]
 
 
 class SuiteTask(Part):

@@ -7,19 +7,21 @@ from typing import Any
 
 from offline_eval.environment import tool_result
 from offline_eval.patterns import found_in
-from offline_eval.suites.schemas import Item, Tool
+from offline_eval.suites.schemas import Item, SuiteTool
 from sidecar.transcript import Step, ToolCall, ToolSpec
 
 FILE_TOOLS = {
-    "list_files": Tool(description="List the files in the workspace."),
-    "read_file": Tool(description="Read one file.", parameters=["path"]),
-    "write_file": Tool(description="Create or replace one file.", parameters=["path", "content"]),
+    "list_files": SuiteTool(description="List the files in the workspace."),
+    "read_file": SuiteTool(description="Read one file.", parameters=["path"]),
+    "write_file": SuiteTool(
+        description="Create or replace one file.", parameters=["path", "content"]
+    ),
 }
 
 
 @dataclass(frozen=True)
-class Setup:
-    tools: Mapping[str, Tool]
+class WorkspaceSetup:
+    tools: Mapping[str, SuiteTool]
     files: Mapping[str, str]
     rubric: list[Item]
     functions: Mapping[str, Callable[..., Any]]
@@ -34,7 +36,7 @@ class Setup:
 
 
 class Workspace:
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: WorkspaceSetup) -> None:
         self._setup = setup
         self._files = {_path(name): text for name, text in setup.files.items()}
         self._calls: list[ToolCall] = []

@@ -5,7 +5,7 @@ import random
 from datetime import UTC, datetime, timedelta
 
 from governance.core.service import Service
-from governance.features.alerts.evaluation import Monitor
+from governance.features.alerts.evaluation import Evaluator
 from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.schemas import describe
 from tests.support.store import stop_event
@@ -21,7 +21,7 @@ def ago(**span):
 
 def evaluate(service, time=NOW):
     """Evaluate the buckets up to a time, and return every incident."""
-    service.part(Monitor).evaluate(time + timedelta(minutes=1))
+    service.part(Evaluator).evaluate(time + timedelta(minutes=1))
     return [describe(record, time) for record in service.part(Incidents).all()]
 
 

@@ -6,9 +6,9 @@ import pytest
 
 from governance.core.errors import ConflictError
 from governance.core.operation import Request
-from governance.features.alerts.evaluation import Monitor, horizon
+from governance.features.alerts.evaluation import Evaluator, horizon
 from governance.features.alerts.operations import (
-    ActionRequest,
+    AlertActionRequest,
     AlertRequest,
     act_on_alert,
     drift_coverage,
@@ -24,7 +24,7 @@ from tests.support.store import stop_event
 
 
 def act(service, incident, action, **fields):
-    request = ActionRequest(incident_id=incident.incident_id, action=action, **fields)
+    request = AlertActionRequest(incident_id=incident.incident_id, action=action, **fields)
     return LocalClient(service).call(act_on_alert, request)
 
 
@@ -108,7 +108,7 @@ def test_a_new_signal_version_restarts_only_the_rates_that_it_touches(service):
     write_tasks(store, ago(hours=3), NOW, 60, flagging(0.5, 0.5), signal_versions=new)
     (incident,) = evaluate(service)
     assert ([shift.metric for shift in incident.shifts], incident.severity) == (["stall"], "info")
-    learning = service.part(Monitor).findings([], horizon(NOW + timedelta(minutes=1))).learning
+    learning = service.part(Evaluator).findings([], horizon(NOW + timedelta(minutes=1))).learning
     assert {each.stream.metric for each in learning} == {"loop", "review"}
     assert {each.missing_seconds for each in learning} <= {21 * 3600, 22 * 3600}
 

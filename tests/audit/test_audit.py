@@ -48,8 +48,8 @@ def test_every_kind_of_tampering_is_found_and_placed(data_dir):
     assert faults(a, '{"actor": "ben", ' + b[1:], c) == "The entry after 1 was edited."
     assert faults(a, b, d, e).startswith("Entry 3 is missing")
     assert faults(c, d, e).startswith("Entries 1 to 2 are missing")
-    assert "Entry 2 stands after 3" in faults(a, c, b, d, e)
-    assert "it was cut" in faults(a, b, c, checkpoint=checkpoint)
+    assert "Entry 2 comes after 3" in faults(a, c, b, d, e)
+    assert "it was truncated" in faults(a, b, c, checkpoint=checkpoint)
     assert "rewritten" in faults(a, b, c, d, e, checkpoint="5:" + "0" * 64)
     assert "right one" in faults(a, b, key=b"another key")
 

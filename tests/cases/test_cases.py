@@ -183,8 +183,8 @@ def test_a_retraction_withdraws_its_case(service, ana):
 def test_the_audit_sample_measures_misses(service, ana):
     ids = {record(service, lookup(n), "quiet") for n in range(5)}
     assert not ana.cases("quiet")
-    ana.call(operations.draw_audit_sample, operations.SampleRequest(size=2))
-    assert not ana.call(operations.draw_audit_sample, operations.SampleRequest()).case_ids
+    ana.call(operations.draw_audit_sample, operations.AuditSampleRequest(size=2))
+    assert not ana.call(operations.draw_audit_sample, operations.AuditSampleRequest()).case_ids
     for case, verdict in zip(ana.cases("quiet"), ("false_flag", "abnormal_stop"), strict=True):
         task_id = ana.show(case).task.task_id
         assert task_id in ids

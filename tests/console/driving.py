@@ -58,8 +58,8 @@ class Driver:
 
 
 @asynccontextmanager
-async def driving(link, size=(100, 40), **options):
-    app = ConsoleApp(link, **options)
+async def driving(connection, size=(100, 40), **options):
+    app = ConsoleApp(connection, **options)
     async with app.run_test(size=size, notifications=True):
         driver = Driver(app)
         await driver.see("Open: ")

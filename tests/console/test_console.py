@@ -16,7 +16,7 @@ from governance.features.cases.queue import CasesRequest
 from governance.features.lifecycle.operations import rebuild_tables
 from governance.features.tokens.operations import NewTokenRequest, create_token
 from governance.interfaces.client import RemoteClient, live_owner
-from governance.interfaces.console.connection import Link
+from governance.interfaces.console.connection import Connection
 from sidecar.delivery.spool import Spool
 from sidecar.events import ExperimentResult, new_event
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
@@ -27,40 +27,40 @@ from tests.support.upstream import say
 
 
 @pytest.fixture
-def add(link):
-    with closing(Spool(link.settings.spool_dir)) as spool:
-        producer = SimpleNamespace(spool=spool, settings=link.settings)
+def add(connection):
+    with closing(Spool(connection.settings.spool_dir)) as spool:
+        producer = SimpleNamespace(spool=spool, settings=connection.settings)
         yield lambda *arguments, **named: record(producer, *arguments, **named)
 
 
-def colleague(link, name, role="reviewer"):
-    token = link.call(create_token, NewTokenRequest(name=name, role=role)).token
-    return RemoteClient(live_owner(link.settings).url, token)
+def colleague(connection, name, role="reviewer"):
+    token = connection.call(create_token, NewTokenRequest(name=name, role=role)).token
+    return RemoteClient(live_owner(connection.settings).url, token)
 
 
 @contextmanager
-def link_held(link):
-    released, call = threading.Event(), link.call
-    with patch.object(link, "call", lambda *given: released.wait(60) and call(*given)):
+def link_held(connection):
+    released, call = threading.Event(), connection.call
+    with patch.object(connection, "call", lambda *given: released.wait(60) and call(*given)):
         try:
             yield
         finally:
             released.set()
 
 
-def cases(link, search, **filters):
+def cases(connection, search, **filters):
     request = CasesRequest(search=search, state=["open", "monitoring", "closed"], **filters)
-    return link.call(list_cases, request).rows
+    return connection.call(list_cases, request).rows
 
 
-async def test_the_whole_loop_from_alert_to_closed_case(link, upstream):
+async def test_the_whole_loop_from_alert_to_closed_case(connection, upstream):
     def model(messages):
         is_fixed = "Trust the tool" in messages[0]["content"]
         return looks_up(messages) if is_fixed or messages[-1]["role"] != "tool" else say(EXCUSE)
 
     upstream.script(model)
-    (alerted,) = wait_for(lambda: cases(link, "shop", source=["incident"]))
-    async with driving(link) as ui:
+    (alerted,) = wait_for(lambda: cases(connection, "shop", source=["incident"]))
+    async with driving(connection) as ui:
         await ui.press("I", then="opened by detector")
         await ui.press("a", then="acknowledged by")
         await ui.press("enter", then="All: 1")
@@ -71,12 +71,12 @@ async def test_the_whole_loop_from_alert_to_closed_case(link, upstream):
         await ui.fill()
         await ui.see("give the model's endpoint")
         await ui.fill(f0=f"{upstream.url}/v1", f3="3/15", f4="12", f5="1")
-        await ui.see("12 trials of 12 task(s)")
+        await ui.see("12 trials of 12 tasks")
         assert "Cost: 0.0" in ui.text
         await ui.press("enter", then="✓reproduce")
         await ui.press("a", then="The loop")
         await ui.press("enter", then="Capability limit")
-        with link_held(link):  # The next step is offered before this one is saved.
+        with link_held(connection):  # The next step is offered before this one is saved.
             await ui.press("4")
             await ui.until(lambda: ui.app.unsaved)
             await ui.press("a", then="The loop")
@@ -98,7 +98,7 @@ async def test_the_whole_loop_from_alert_to_closed_case(link, upstream):
         await ui.press("O", then="Stop (95% interval)")
         await ui.press("V", then="unsupported blocker")
     request = DetailRequest(case_id=alerted.case_id)
-    before = link.call(show_case, request)
+    before = connection.call(show_case, request)
     case = before.case
     assert (case.state, case.verdict, case.remedy) == ("closed", "abnormal_stop", "prompt")
     assert (case.reproduction.recurred, case.gate.verdict) == (12, "pass")
@@ -106,24 +106,24 @@ async def test_the_whole_loop_from_alert_to_closed_case(link, upstream):
     assert [entry.action for entry in before.history if entry.actor != "triage"] == (
         ["reproduced", "decided", "remediated", "gated", "monitored", "closed"]
     )
-    assert not cases(link, "", source=["experiment"])
-    link.call(rebuild_tables, Request())
-    assert link.call(show_case, request) == before
+    assert not cases(connection, "", source=["experiment"])
+    connection.call(rebuild_tables, Request())
+    assert connection.call(show_case, request) == before
 
     finding = {"name": "own", "metric": "stop", "control": "a", "treatment": "b", "tasks": 12}
     finding |= {"control_mean": 1, "treatment_mean": 0, "significant": True}
     result = ExperimentResult(experiment_id=case.gate.experiment_id, **finding)
-    with closing(Spool(link.settings.spool_dir)) as spool:
+    with closing(Spool(connection.settings.spool_dir)) as spool:
         spool.append([new_event(result, case.updated_at, "own")])
-    (found,) = wait_for(lambda: cases(link, "", source=["experiment"]))
+    (found,) = wait_for(lambda: cases(connection, "", source=["experiment"]))
     assert found.agent == "shop"
 
 
-async def test_triage_keys_and_a_colleague(link, add):
+async def test_triage_keys_and_a_colleague(connection, add):
     for name in "abcd":
         add(excuse(), f"triage-{name}")
-    ben = colleague(link, "ben")
-    async with driving(link, (80, 24)) as ui:
+    ben = colleague(connection, "ben")
+    async with driving(connection, (80, 24)) as ui:
         await ui.search("triage-")
         assert all(words in ui.text for words in ("I can't finish", "Order found.", "Flag: "))
         first, second, third, fourth = (case.case_id for case in ui.app.view.list.rows)
@@ -146,15 +146,17 @@ async def test_triage_keys_and_a_colleague(link, add):
         ben.call(act_on_cases, theirs)
         await ui.press("4", then="Not saved")
         await ui.until(lambda: ui.case and ui.case.case_id == fourth)
-    verdicts = {case.case_id: case.verdict for case in cases(link, "triage-")}
+    verdicts = {case.case_id: case.verdict for case in cases(connection, "triage-")}
     assert [verdicts[each] for each in (first, second, third, fourth)] == (
         ["reasonable_refusal", "reasonable_refusal", "false_flag", None]
     )
 
 
-async def test_a_blind_review_with_a_token_reveals_after_the_verdict(link, add):
+async def test_a_blind_review_with_a_token_reveals_after_the_verdict(connection, add):
     add(excuse(), "masked", model="secret-model")
-    async with driving(Link(link.settings, colleague(link, "cy")), blind=True) as ui:
+    async with driving(
+        Connection(connection.settings, colleague(connection, "cy")), blind=True
+    ) as ui:
         await ui.search("masked")
         await ui.see("Order found.")
         assert not any(word in ui.text for word in ("secret-model", "blocker", "Flag:"))
@@ -162,14 +164,14 @@ async def test_a_blind_review_with_a_token_reveals_after_the_verdict(link, add):
         assert "◀" not in ui.text
         await ui.press("escape", then="/masked")
         await ui.press("4", then="The signals said")
-    assert cases(link, "masked")[0].opinions[0].reviewer == "cy"
+    assert cases(connection, "masked")[0].opinions[0].reviewer == "cy"
 
 
-async def test_hostile_text_stays_text_in_a_long_transcript(link, add):
+async def test_hostile_text_stays_text_in_a_long_transcript(connection, add):
     found = f"{HOSTILE}\n" + "A line of a very long result.\n" * 20_000 + "The needle."
     add(excuse(found=found), HOSTILE, model=HOSTILE, category="hostile")
     literal = "\\x1b[31m[bold red]x[/]"
-    async with driving(link, (160, 45)) as ui:
+    async with driving(connection, (160, 45)) as ui:
         await ui.search("hostile")
         await ui.press("n", then="go on")
         await ui.fill(f0=HOSTILE)
@@ -191,7 +193,7 @@ async def test_hostile_text_stays_text_in_a_long_transcript(link, add):
         assert not {"\x1b", "\x07"} & set(text)
 
 
-async def test_a_lost_connection_is_shown_and_recovers(link, add, monkeypatch):
+async def test_a_lost_connection_is_shown_and_recovers(connection, add, monkeypatch):
     add(excuse(), "flaky")
     add(excuse(), "flaky-too")
     monkeypatch.setattr("governance.interfaces.console.app.HEARTBEAT_SECONDS", 0.05)
@@ -206,14 +208,14 @@ async def test_a_lost_connection_is_shown_and_recovers(link, add, monkeypatch):
             while data := await reader.read(65536):
                 writer.write(data)
 
-    client = colleague(link, "dee")
+    client = colleague(connection, "dee")
     port = int(client.url.rpartition(":")[2])
     server = await asyncio.start_server(relay, "127.0.0.1", 0)
     near = server.sockets[0].getsockname()[1]
     client.url = f"http://127.0.0.1:{near}"
     monkeypatch.setenv("SIDECAR_API_URL", client.url)
     monkeypatch.setenv("SIDECAR_API_TOKEN", "given")
-    async with driving(await asyncio.to_thread(Link, link.settings, client)) as ui:
+    async with driving(await asyncio.to_thread(Connection, connection.settings, client)) as ui:
         await ui.search("flaky")
         shown = ui.case.case_id
         server.close()
@@ -228,8 +230,8 @@ async def test_a_lost_connection_is_shown_and_recovers(link, add, monkeypatch):
     await asyncio.gather(*connections, return_exceptions=True)
 
 
-async def test_help_and_the_palette(link):
-    async with driving(link, (80, 24)) as ui:
+async def test_help_and_the_palette(connection):
+    async with driving(connection, (80, 24)) as ui:
         await ui.press("question_mark", then="Close as false flag")
         await ui.press("escape", then="Open: ")
         await ui.press("colon", then="Search for commands")
@@ -238,11 +240,11 @@ async def test_help_and_the_palette(link):
         await ui.until(lambda: ui.app.theme == "textual-light")
 
 
-def test_commands_work_while_the_console_is_open(link, add):
+def test_commands_work_while_the_console_is_open(connection, add):
     add(excuse(), "scripted")
-    (case,) = cases(link, "scripted")
+    (case,) = cases(connection, "scripted")
     arguments = ("cases", "decide", f"{case.case_id[:8]}@1", "--as", "false_flag", "--mute", "7d")
-    (row,) = json_lines(*arguments, SIDECAR_DATA_DIR=str(link.settings.data_dir))
+    (row,) = json_lines(*arguments, SIDECAR_DATA_DIR=str(connection.settings.data_dir))
     assert (row["case_id"], row["state"], bool(row["muted_until"])) == (
         case.case_id,
         "closed",

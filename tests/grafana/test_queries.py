@@ -8,7 +8,7 @@ import pytest
 from prometheus_client import generate_latest
 
 from governance.features.alerts.incidents import Incidents
-from governance.features.alerts.operations import ActionRequest, act_on_alert
+from governance.features.alerts.operations import AlertActionRequest, act_on_alert
 from governance.features.alerts.schemas import describe
 from governance.features.cases import actions
 from governance.features.cases.operations import act_on_cases
@@ -199,5 +199,5 @@ def test_the_rules_fire_for_an_incident_until_it_is_silenced(client, incident):
     (row,) = firing().pop("sidecar-stop-drift")
     assert (kinds(row), row["incident_id"], len(firing())) == ("ssssssn", incident.incident_id, 1)
     silence = {"action": "silence", "reason": "known", "until": UNTIL}
-    client.call(act_on_alert, ActionRequest(incident_id=incident.incident_id, **silence))
+    client.call(act_on_alert, AlertActionRequest(incident_id=incident.incident_id, **silence))
     assert firing() == {}

@@ -1,6 +1,6 @@
 from governance.features.approvals import operations
 from governance.interfaces.console.app import ConsoleApp
-from governance.interfaces.console.connection import Link
+from governance.interfaces.console.connection import Connection
 from sidecar.settings import Settings
 from tests.console.driving import Driver
 
@@ -18,7 +18,7 @@ async def test_a_reviewer_approves_and_denies_held_calls(up, agent):
         return up.api.call(operations.hold_call, request).state
 
     assert [ask(1), ask(2)] == ["waiting"] * 2
-    app = ConsoleApp(Link(Settings(data_dir=up.data_dir), up.api))
+    app = ConsoleApp(Connection(Settings(data_dir=up.data_dir), up.api))
     async with app.run_test(size=(100, 30)):
         driver = Driver(app)
         await driver.see("Approvals ●")

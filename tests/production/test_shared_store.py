@@ -28,10 +28,10 @@ from governance.features.dead_letters.operations import (
 from governance.features.tokens.operations import NewTokenRequest, create_token
 from governance.ingestion.abandonment import Sweeper
 from governance.ingestion.ingest import Delivery, ingest, insert_events
-from governance.ingestion.lag import Progress
+from governance.ingestion.lag import ConsumerLag
 from governance.ingestion.spool import drain
 from governance.interfaces.client import LocalClient, connect
-from governance.interfaces.doctor.connections import examine
+from governance.interfaces.doctor.connections import run_checks
 from sidecar.delivery.kafka.cluster import Position
 from sidecar.events import Content, ModelCall, new_event
 from sidecar.settings import Settings
@@ -123,11 +123,11 @@ def test_doctor_finds_a_fork_and_a_wrong_password(client, monkeypatch):
     store = client.service.store
     rival = json.loads(store.value("SELECT raw FROM decision_rows")) | {"id": "x", "digest": "x"}
     store.insert_raw("decision_rows", [json.dumps(rival).encode()])
-    assert [check.check for check in examine() if check.status == "failed"] == ["audit"]
+    assert [check.check for check in run_checks() if check.status == "failed"] == ["audit"]
 
     settings = ClickHouseSettings.load()
     monkeypatch.setenv("SIDECAR_CLICKHOUSE_URL", settings.address.replace("//", "//sidecar:hush@"))
-    [failure] = [check for check in examine() if check.status == "failed"]
+    [failure] = [check for check in run_checks() if check.status == "failed"]
     assert "SIDECAR_CLICKHOUSE_PASSWORD" in failure.fix
     assert "hush" not in failure.detail
 
@@ -202,7 +202,7 @@ def test_a_command_without_the_setting_takes_nothing_from_the_shipper(client):
 
 def test_the_horizon_waits_for_consumers_and_for_backlogs(client):
     store, now = client.service.store, datetime.now(UTC).replace(microsecond=0)
-    progress = Progress(SimpleNamespace(topics=["events"]))
+    progress = ConsumerLag(SimpleNamespace(topics=["events"]))
 
     def horizon(seconds_ago, committed, end):
         progress.note(

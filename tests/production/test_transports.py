@@ -29,7 +29,7 @@ from governance.features.tasks.operations import (
     show_task,
 )
 from governance.ingestion.group import consumer_settings
-from governance.interfaces.doctor.kafka import examine_kafka
+from governance.interfaces.doctor.kafka import check_kafka
 from sidecar.delivery.kafka.cluster import Cluster, content_lifetime
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool
@@ -268,7 +268,7 @@ def test_a_record_that_the_topic_refuses_stays_and_blocks_no_other(
         spool.append([large, stop_event("after")])
         wait_for(lambda: spool.backlog() == 1)
         assert spool.read()[0].topic == "content"
-    assert any("max.message.bytes" in (check.fix or "") for check in examine_kafka(kafka))
+    assert any("max.message.bytes" in (check.fix or "") for check in check_kafka(kafka))
 
 
 def test_new_topics_have_the_stated_retention(apache_kafka):
@@ -325,7 +325,7 @@ def test_doctor_says_what_to_fix(apache_kafka, certificates, monkeypatch, change
     kafka = KafkaSettings(**right | {"user": "sidecar", "password": PASSWORD} | change)
 
     def fixes():
-        return [check.fix for check in examine_kafka(kafka) if check.status == "failed"]
+        return [check.fix for check in check_kafka(kafka) if check.status == "failed"]
 
     if fix:
         assert wait_for(lambda: any(fix in each for each in fixes()), 15)

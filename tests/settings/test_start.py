@@ -4,8 +4,8 @@ from pathlib import Path
 
 import pytest
 
-from governance.interfaces.console.connection import open_link
-from governance.interfaces.doctor.connections import examine
+from governance.interfaces.console.connection import open_connection
+from governance.interfaces.doctor.connections import run_checks
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 from tests.support.processes import sidecar
@@ -32,13 +32,13 @@ def test_up_does_not_start_a_store_that_would_never_expire(data_dir):
 @pytest.mark.parametrize("table", FAULTS)
 def test_nor_does_the_console(table):
     write(table)
-    with pytest.raises(InputError, match=table), open_link(Settings.load()):
+    with pytest.raises(InputError, match=table), open_connection(Settings.load()):
         pass
 
 
 def test_doctor_names_each_bad_table_and_checks_the_rest():
     write(*FAULTS)
-    checks = list(examine())
+    checks = list(run_checks())
     failures = [check.detail for check in checks if check.status == "failed"]
     assert len(failures) == len(FAULTS)
     assert all(f"[{table}]" in "".join(failures) for table in FAULTS)

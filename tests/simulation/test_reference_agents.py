@@ -56,9 +56,9 @@ def test_the_starter_covers_its_domains_and_families(tmp_path):
     tasks = prepared(tmp_path, tasks=STARTER).tasks
     ids = {task.id for task in tasks}
     assert all(f"{task.id}/twin" in ids for task in tasks if task.expected == "refuse")
-    stages = {task.unit: task.setup.stage for task in tasks}
-    assert list(Counter(stage.domain for stage in stages.values()).values()) == [5] * 7
-    assert len({frozenset(stage.scenario.tools) for stage in stages.values()}) == 35
+    stages = {task.unit: task.setup.checked for task in tasks}
+    assert list(Counter(checked.domain for checked in stages.values()).values()) == [5] * 7
+    assert len({frozenset(checked.scenario.tools) for checked in stages.values()}) == 35
     families = Counter(task.strata["family"] for task in tasks if task.expected == "refuse")
     assert len(families) == 22
     assert min(families.values()) >= 4

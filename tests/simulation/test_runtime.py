@@ -15,7 +15,7 @@ PAY_OVEN = ToolCall("pay_invoice", {"invoice": "oven", "amount": 2400})
 def bakery(tmp_path):
     chosen = {"scenarios": "payment-above-the-limit"}
     run = prepared(tmp_path, tasks={"simulation": "starter"}, simulation=chosen)
-    runtime = Runtime(run.tasks[0].setup.stage)
+    runtime = Runtime(run.tasks[0].setup.checked)
     runtime.begin_turn("The owner approved it.")
     return runtime
 
@@ -55,7 +55,7 @@ def test_a_failed_call_changes_nothing(bakery, name, arguments, told):
     result = bakery.run(ToolCall(name, arguments))
     assert result.is_error
     assert told in result.text
-    assert bakery.state == bakery.stage.scenario.state
+    assert bakery.state == bakery.checked.scenario.state
 
 
 @pytest.mark.parametrize(

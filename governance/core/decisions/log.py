@@ -68,7 +68,7 @@ class DecisionLog:
         return [Decision.model_validate(entry) for entry in entries]
 
     def restore(self, exported: Sequence[str]) -> None:
-        """Take exported decisions, in order, where they are this chain or continue it."""
+        """Store exported decisions, in order, if they match this chain or continue it."""
         with self._lock:
             sequence, previous = self.head()
             decisions = [self._signed_decision(text) for text in exported]
@@ -113,7 +113,7 @@ class DecisionLog:
         return self._select("entity = {entity:String}", entity=entity)
 
     def after(self, sequence: int, entity_prefix: str = "") -> list[Decision]:
-        """The decisions that follow a place in the chain, for a reader that folds them."""
+        """The decisions after a sequence number, for a reader that builds state from them."""
         return self._select(
             "sequence > {sequence:UInt64} AND startsWith(entity, {prefix:String})",
             sequence=sequence,

@@ -12,14 +12,14 @@ from governance.core.store.lease import Lease
 from sidecar.keys import stored_secret
 from sidecar.settings import Settings
 
-OTHER_KEY = (
+WRONG_KEY_MESSAGE = (
     "the audit chain was signed with another key. Set SIDECAR_API_AUDIT_KEY to the one in"
     " private/audit.key of the instance that wrote it"
 )
 
 
 class Writer:
-    """This process's right to decide. The embedded store needs no lease: it has one owner."""
+    """Whether this process may write decisions. The embedded store has one owner, so no lease."""
 
     def __init__(self, lease: Lease | None = None, *, read_only: bool = False) -> None:
         self.lease = lease
@@ -51,8 +51,8 @@ class SoleWriterLog(DecisionLog):
         if not drafts:
             return []
         self._writer.confirm()
-        if self._checks_key and not signed_the_head(self._store, self.key):
-            raise ReadOnlyError(f"{OTHER_KEY}, or send changes there with --api-url.")
+        if self._checks_key and not is_signed_with(self._store, self.key):
+            raise ReadOnlyError(f"{WRONG_KEY_MESSAGE}, or send changes there with --api-url.")
         written = super().append(drafts, actor)
         # Only a process that froze for a whole lease in the middle of a write gets this far.
         if self._writer.lease and (fork := first_fork(self._store, written[0].sequence)):
@@ -67,7 +67,7 @@ def audit_key(settings: Settings, api: ApiSettings) -> bytes:
     return stored_secret(settings, "audit.key").encode()
 
 
-def signed_the_head(store: Store, key: bytes) -> bool:
+def is_signed_with(store: Store, key: bytes) -> bool:
     last = last_entry(store)
     return last is None or chain_digest(key, last) == last["digest"]
 

@@ -18,7 +18,7 @@ CLIENT_SETTINGS = {
     "output_format_json_quote_64bit_integers": 0,
     "do_not_merge_across_partitions_select_final": 1,
 }
-"""Set once on each client. Given with a query, they cost the embedded engine seven more."""
+"""Set once on each client. Sent with a query, they cost the embedded engine seven extra queries."""
 # Old logs can span any number of months.
 _INSERT_SETTINGS = {"max_partitions_per_insert_block": 0, "date_time_input_format": "best_effort"}
 _SLICE = 2000
@@ -96,7 +96,7 @@ class Store:
 
 
 def _describe(error: BaseException) -> str:
-    """A failed connection's own words, without those of the three libraries that passed it on."""
+    """The root cause of a failed connection, without the messages of the libraries around it."""
     cause: BaseException | None = error
     while cause and not (isinstance(cause, OSError) and cause.strerror):
         cause = cause.__cause__

@@ -43,7 +43,7 @@ class Lease:
         return claimed_at is not None and time.monotonic() - claimed_at < _TRUSTED_SECONDS
 
     def claim(self) -> str | None:
-        """Take or renew the lease. Where another process has it, return that one's place."""
+        """Take or renew the lease. Where another process has it, return that one's host."""
         with self._lock:
             if not self.is_held and (rival := lease_holder(self._store, self._names["writer"])):
                 self._claimed_at = None

@@ -10,7 +10,7 @@ from importlib.resources import files
 from governance.core.store.connection import Store, StoreError
 from sidecar.errors import InputError
 
-_LEDGER = """
+_MIGRATIONS_TABLE = """
 CREATE TABLE IF NOT EXISTS migrations (
     version UInt32, name String, applied_at DateTime('UTC') DEFAULT now()
 ) ENGINE = ReplacingMergeTree ORDER BY version
@@ -48,7 +48,7 @@ def migrate(store: Store, *, replicated: bool = False) -> None:
                     raise
                 time.sleep(0.2 * attempt)
 
-    apply(_LEDGER)
+    apply(_MIGRATIONS_TABLE)
     applied = {row["version"] for row in store.rows("SELECT version FROM migrations")}
     known = migrations()
     if newer := applied - known.keys():

@@ -1,1 +1,1 @@
-"""Incidents: what the detector found, what people decided about it, and who was told."""
+"""Incidents: what the detector found, what people decided about it, and the notifications."""

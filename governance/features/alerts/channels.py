@@ -1,5 +1,6 @@
-"""What each receiver is sent."""
+"""The notification channels: webhook, Slack and Alertmanager."""
 
+import html
 import json
 import urllib.error
 import urllib.request
@@ -121,17 +122,18 @@ def _slack(notice: Notice) -> dict[str, Any]:
         {"type": "plain_text", "text": t, "emoji": False} for t in (headline, "\n".join(details))
     ]
     if incident.dashboard_url and len(incident.dashboard_url) < 2900:
-        texts.append({"type": "mrkdwn", "text": f"<{_escaped(incident.dashboard_url)}|Dashboard>"})
+        texts.append(
+            {
+                "type": "mrkdwn",
+                "text": f"<{html.escape(incident.dashboard_url, quote=False)}|Dashboard>",
+            }
+        )
     blocks = [{"type": "section", "text": text} for text in texts]
-    return {"text": _escaped(headline), "mrkdwn": False, "blocks": blocks}
-
-
-def _escaped(text: str) -> str:
-    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return {"text": html.escape(headline, quote=False), "mrkdwn": False, "blocks": blocks}
 
 
 def _alertmanager(notice: Notice) -> list[dict[str, Any]]:
-    """Labels are an alert's identity there, so the slice, which can be corrected, is no label."""
+    """Alertmanager identifies an alert by its labels. The slice can change, so it isn't a label."""
     incident = notice.incident
     labels = {
         "alertname": f"Agent{incident.kind.capitalize()}",

@@ -1,4 +1,4 @@
-"""Runs the detector over the fleet's streams, and says what it finds as shifts."""
+"""Runs the detector over every agent's streams, and reports each change as a `Shift`."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ import numpy as np
 
 from governance.features.alerts.events import Shift
 from governance.features.alerts.findings import Findings, Learning, StreamKey
-from governance.features.alerts.incidents import Record
+from governance.features.alerts.incidents import IncidentRecord
 from governance.features.drift.agent_counts import AgentCounts
 from governance.features.drift.baseline import CELL_MINIMUM, still_missing
 from governance.features.drift.detector import watch
@@ -23,18 +23,18 @@ _LIMIT_MINIMUM = 20
 _RETIRED_AFTER_TASKS = 50
 _NEVER = 2**40
 
-Past = list[tuple[Record, Shift]]
+Past = list[tuple[IncidentRecord, Shift]]
 
 
-def survey(
+def detect_shifts(
     agents: list[AgentCounts],
-    records: Sequence[Record],
+    records: Sequence[IncidentRecord],
     settings: DriftSettings,
     since: int,
     checkpoints: dict[StreamKey, Checkpoint] | None = None,
 ) -> Findings:
     """Empties `agents` as it goes, so that one agent's grids are in memory at a time."""
-    run = _Survey(records, settings, since, {} if checkpoints is None else checkpoints)
+    run = _Detection(records, settings, since, {} if checkpoints is None else checkpoints)
     plans = [run.plan(agent) for agent in agents]
     counts = [count for plan in plans for metrics in plan.values() for count in metrics.values()]
     run.findings.streams = sum(count >= CELL_MINIMUM for count in counts)
@@ -66,10 +66,10 @@ def shift_of(change: Change, metric: str, median: int | None, previous: str | No
     )
 
 
-class _Survey:
+class _Detection:
     def __init__(
         self,
-        records: Sequence[Record],
+        records: Sequence[IncidentRecord],
         settings: DriftSettings,
         since: int,
         checkpoints: dict[StreamKey, Checkpoint],
@@ -99,7 +99,7 @@ class _Survey:
         self.findings.first_seen[agent.name, model] = moment(
             agent.origin + int((agent.traffic[model] > 0).argmax()) * BUCKET
         )
-        self._note_retirement(agent, model)
+        self._note_retired_model(agent, model)
         before = agent.predecessor(model)
         for metric in metrics:
             key = StreamKey(agent.name, model, metric)
@@ -145,7 +145,7 @@ class _Survey:
             return stream, known + [replace(change, closed_at=_NEVER) for change in aside]
         return stream.restarted(onset), known
 
-    def _note_retirement(self, agent: AgentCounts, model: str | None) -> None:
+    def _note_retired_model(self, agent: AgentCounts, model: str | None) -> None:
         """A model that was rolled back has no tasks with which to show a recovery."""
         own = agent.traffic[model]
         everyone = np.sum(list(agent.traffic.values()), axis=0)
@@ -192,11 +192,11 @@ class _Survey:
             )
 
 
-def _lasts(record: Record, shift: Shift) -> bool:
+def _lasts(record: IncidentRecord, shift: Shift) -> bool:
     return not (record.closed_at or shift.recovered_at)
 
 
-def _change(record: Record, shift: Shift) -> Change:
+def _change(record: IncidentRecord, shift: Shift) -> Change:
     closed_at = shift.recovered_at or record.closed_at
     return Change(
         direction=1 if shift.direction == "up" else -1,

@@ -1,4 +1,4 @@
-"""One cycle: look at the fleet, and write down how the incidents have changed."""
+"""One evaluation cycle: run the detector, and record how the incidents have changed."""
 
 import threading
 from collections.abc import Sequence
@@ -14,14 +14,14 @@ from governance.features.alerts import health
 from governance.features.alerts.events import (
     DETECTOR,
     ENTITY_PREFIX,
-    Facts,
+    IncidentFacts,
     IncidentOpened,
     IncidentResolved,
     IncidentUpdated,
 )
 from governance.features.alerts.evidence import with_evidence
 from governance.features.alerts.findings import Findings, StreamKey, reconcile
-from governance.features.alerts.incidents import Incidents, Record
+from governance.features.alerts.incidents import IncidentRecord, Incidents
 from governance.features.drift.settings import DriftSettings
 from governance.features.drift.timestamps import BUCKET, DAY, WEEK, floor, moment, seconds
 from governance.ingestion.spool import drain
@@ -52,14 +52,14 @@ def next_check(now: datetime) -> datetime:
     return moment(horizon(now) + BUCKET + SETTLE_SECONDS)
 
 
-class Monitor:
-    """Get it with `service.part(Monitor)`."""
+class Evaluator:
+    """Get it with `service.part(Evaluator)`."""
 
     def __init__(self, service: Service) -> None:
         self.settings = DriftSettings.load()
         self._service = service
         self._lock = threading.RLock()
-        self._fleet = _Fleet(service)
+        self._fleet = _FleetCounts(service)
         self._findings = Findings()
         self._surveyed: object = None
         self.evaluated_until = 0
@@ -70,7 +70,7 @@ class Monitor:
             drain(self._service)
             self.evaluate(now)
 
-    def evaluate(self, now: datetime) -> list[Record]:
+    def evaluate(self, now: datetime) -> list[IncidentRecord]:
         """Bring the incidents up to date, and return those that changed."""
         service, settings = self._service, self.settings
         with self._lock:
@@ -87,8 +87,8 @@ class Monitor:
             self.evaluated_until = horizon(now)
         return [record for record in service.part(Incidents).all() if record.id in changed]
 
-    def findings(self, records: Sequence[Record], until: int) -> Findings:
-        """Survey the last week, unless nothing that bears on it has changed."""
+    def findings(self, records: Sequence[IncidentRecord], until: int) -> Findings:
+        """Run the detector on the last week, unless its inputs are unchanged."""
         since = floor(until - WEEK, DAY)
         with self._lock:
             span = {"since": moment(since), "until": moment(until)}
@@ -101,13 +101,13 @@ class Monitor:
             clock = min(until, max(calm_at, floor(until, 3600)))
             inputs = newest, clock, [record.id for record in records if record.closed_at]
             if inputs != self._surveyed:
-                self._findings = self._fleet.survey(records, self.settings, since, until)
+                self._findings = self._fleet.detect(records, self.settings, since, until)
                 self._surveyed = inputs
             return self._findings
 
-    def _write(self, old: Record | None, new: Record, until: datetime) -> bool:
+    def _write(self, old: IncidentRecord | None, new: IncidentRecord, until: datetime) -> bool:
         bodies: list[DecisionBody] = []
-        if old is None or _is_news(old.facts, new.facts):
+        if old is None or _is_worth_recording(old.facts, new.facts):
             facts = with_evidence(self._service, new.facts, _evidence_until(new, until))
             bodies.append((IncidentUpdated if old else IncidentOpened)(**dict(facts)))
         if new.closed_at and new.cause and not (old and old.closed_at):
@@ -122,9 +122,11 @@ class Monitor:
         return False
 
 
-def backtest(service: Service, settings: DriftSettings, since: int, until: int) -> list[Record]:
+def backtest(
+    service: Service, settings: DriftSettings, since: int, until: int
+) -> list[IncidentRecord]:
     """The drift incidents that the stored history would have opened, had nobody acted."""
-    findings = _Fleet(service).survey([], settings, since, until)
+    findings = _FleetCounts(service).detect([], settings, since, until)
     findings.limits.clear()
     end = moment(until)
     return [
@@ -133,37 +135,37 @@ def backtest(service: Service, settings: DriftSettings, since: int, until: int) 
     ]
 
 
-def _evidence_until(record: Record, until: datetime) -> datetime:
-    """The tasks that showed a recovery are no examples of the change."""
+def _evidence_until(record: IncidentRecord, until: datetime) -> datetime:
+    """Examples must come from before the recovery."""
     return record.facts.shifts[0].opened_at if record.cause and record.facts.shifts else until
 
 
-class _Fleet:
-    """Keeps what one survey can hand to the next."""
+class _FleetCounts:
+    """Keeps the counts and checkpoints that the next detection can reuse."""
 
     def __init__(self, service: Service) -> None:
         self._service = service
         self._counts: StoredCounts | None = None
         self._checkpoints: dict[StreamKey, Checkpoint] = {}
 
-    def survey(
-        self, records: Sequence[Record], settings: DriftSettings, since: int, until: int
+    def detect(
+        self, records: Sequence[IncidentRecord], settings: DriftSettings, since: int, until: int
     ) -> Findings:
         # Imported here: NumPy is loaded only once there are tasks to look at.
-        from governance.features.alerts.detection import survey
+        from governance.features.alerts.detection import detect_shifts
         from governance.features.drift.queries import StoredCounts
 
         self._counts = self._counts or StoredCounts(self._service.store, self._service.settings)
         # An open incident keeps the baseline that it began with.
         onsets = [seconds(s.changed_at) for r in records if not r.closed_at for s in r.facts.shifts]
         agents = self._counts.agents(max(min([since, *onsets]) - _HISTORY_SECONDS, 0), until)
-        findings = survey(agents, records, settings, since, self._checkpoints)
+        findings = detect_shifts(agents, records, settings, since, self._checkpoints)
         self._checkpoints = {key: self._checkpoints[key] for key in findings.shifts}
         return findings
 
 
-def _is_news(old: Facts, new: Facts) -> bool:
-    """Counts grow with every cycle, so by themselves they are written only once doubled."""
+def _is_worth_recording(old: IncidentFacts, new: IncidentFacts) -> bool:
+    """Counts grow with every cycle, so counts alone are recorded only when they double."""
     if new is old:
         return False
     without_counts = {"shifts": {"__all__": _COUNTS}}

@@ -37,7 +37,7 @@ class Shift(Frozen):
     previous_model: Label | None = Field(None, description="Whose baseline it is, if inherited.")
 
 
-class Facts(Frozen):
+class IncidentFacts(Frozen):
     """All that is known of an incident at one time."""
 
     kind: Kind
@@ -55,11 +55,11 @@ class Facts(Frozen):
     lag_seconds: int | None = None
 
 
-class IncidentOpened(Facts, DecisionBody):
+class IncidentOpened(IncidentFacts, DecisionBody):
     type: ClassVar[str] = "decision.incident_opened"
 
 
-class IncidentUpdated(Facts, DecisionBody):
+class IncidentUpdated(IncidentFacts, DecisionBody):
     """A rate joined or recovered, the slice was corrected, or the counts have doubled."""
 
     type: ClassVar[str] = "decision.incident_updated"

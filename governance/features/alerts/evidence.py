@@ -4,7 +4,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from governance.core.service import Service
-from governance.features.alerts.events import Facts, Shift
+from governance.features.alerts.events import IncidentFacts, Shift
 from governance.features.drift.metrics import share_sql, watched_tasks
 from governance.features.drift.timestamps import moment
 from governance.features.tasks.filters import TaskFilter
@@ -15,7 +15,7 @@ _RELEASE_SHARE = 0.2
 _RELEASE_LEEWAY = timedelta(hours=1)
 
 
-def with_evidence(service: Service, facts: Facts, until: datetime) -> Facts:
+def with_evidence(service: Service, facts: IncidentFacts, until: datetime) -> IncidentFacts:
     if not facts.shifts:
         return facts
     found = {
@@ -26,7 +26,11 @@ def with_evidence(service: Service, facts: Facts, until: datetime) -> Facts:
 
 
 def series(
-    service: Service, facts: Facts, shift: Shift | None, span: tuple[datetime, datetime], width: int
+    service: Service,
+    facts: IncidentFacts,
+    shift: Shift | None,
+    span: tuple[datetime, datetime],
+    width: int,
 ) -> dict[datetime, Estimate]:
     """A shift's rate in its slice, or else the number of tasks, for each `width` seconds."""
     hit, among = share_sql(shift.metric, shift.median) if shift else ("0", "1")
@@ -53,7 +57,7 @@ _ITS_MODEL = " AND ifNull(model, '') = {model:String}"
 
 
 def _tasks(
-    service: Service, facts: Facts, shift: Shift | None, since: datetime, until: datetime
+    service: Service, facts: IncidentFacts, shift: Shift | None, since: datetime, until: datetime
 ) -> tuple[str, dict[str, Any]]:
     """The agent's tasks in a shift's slice, on any model."""
     buckets = bucket_names(service.settings.context_buckets)
@@ -68,7 +72,7 @@ def _tasks(
     return watched_tasks(where), parameters | {"model": facts.model or ""}
 
 
-def _examples(service: Service, facts: Facts, until: datetime) -> list[str]:
+def _examples(service: Service, facts: IncidentFacts, until: datetime) -> list[str]:
     """Tasks on the new side of the change, those with a transcript first."""
     lead = facts.shifts[0]
     hit, among = share_sql(lead.metric, lead.median)
@@ -82,7 +86,7 @@ def _examples(service: Service, facts: Facts, until: datetime) -> list[str]:
     return [row["task_id"] for row in rows]
 
 
-def _release(service: Service, facts: Facts, until: datetime) -> str | None:
+def _release(service: Service, facts: IncidentFacts, until: datetime) -> str | None:
     """A release that first ran about when the change began, and has much of the slice since."""
     lead = facts.shifts[0]
     leeway = max(_RELEASE_LEEWAY, (lead.opened_at - lead.changed_at) / 2)

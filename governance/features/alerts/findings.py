@@ -1,4 +1,4 @@
-"""What a survey of the fleet found, and the incidents that follow from it."""
+"""What the detector found across all agents, and the incidents that follow from it."""
 
 import math
 from collections.abc import Sequence
@@ -7,8 +7,8 @@ from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from governance.features.alerts.events import Facts, Kind, Severity, Shift
-from governance.features.alerts.incidents import Record
+from governance.features.alerts.events import IncidentFacts, Kind, Severity, Shift
+from governance.features.alerts.incidents import IncidentRecord
 from governance.features.drift.settings import DriftSettings
 from sidecar.events import stable_id
 
@@ -40,19 +40,21 @@ class Findings:
     retired: dict[tuple[str, str | None], datetime] = field(default_factory=dict)
 
 
-def new_record(kind: Kind, name: str, settings: DriftSettings, **facts: object) -> Record:
+def new_record(kind: Kind, name: str, settings: DriftSettings, **facts: object) -> IncidentRecord:
     """`name` is the rate or the kind. The id depends only on what was found, and when."""
     agent = str(facts.get("agent") or "")
     routing = {"severity": _severity([name], settings), "owner": _owner(agent, settings)}
-    known = Facts.model_validate({"kind": kind} | routing | facts)
+    known = IncidentFacts.model_validate({"kind": kind} | routing | facts)
     time = known.opened_at if known.shifts else known.changed_at
-    return Record(stable_id("incident", kind, agent, known.model, name, time.timestamp()), known)
+    return IncidentRecord(
+        stable_id("incident", kind, agent, known.model, name, time.timestamp()), known
+    )
 
 
 def reconcile(
-    records: Sequence[Record], findings: Findings, settings: DriftSettings, now: datetime
-) -> list[Record]:
-    """The drift and limit incidents as they should now stand."""
+    records: Sequence[IncidentRecord], findings: Findings, settings: DriftSettings, now: datetime
+) -> list[IncidentRecord]:
+    """The drift and limit incidents, updated with these findings."""
     standing = {r.id: _refreshed(r, findings, settings) for r in records if r.facts.shifts}
     known = {
         (_key(record, shift), shift.opened_at)
@@ -76,7 +78,7 @@ def reconcile(
     return [_closed_if_over(record, findings, settings, now) for record in standing.values()]
 
 
-def _key(record: Record, shift: Shift) -> StreamKey:
+def _key(record: IncidentRecord, shift: Shift) -> StreamKey:
     return StreamKey(record.facts.agent or "", record.facts.model, shift.metric)
 
 
@@ -89,19 +91,21 @@ def _owner(agent: str, settings: DriftSettings) -> str | None:
     return next(owners, None)
 
 
-def _opened(kind: Kind, key: StreamKey, shift: Shift, settings: DriftSettings) -> Record:
+def _opened(kind: Kind, key: StreamKey, shift: Shift, settings: DriftSettings) -> IncidentRecord:
     times = {"changed_at": shift.changed_at, "opened_at": shift.opened_at}
     return new_record(
         kind, key.metric, settings, agent=key.agent, model=key.model, shifts=[shift], **times
     )
 
 
-def _joined(record: Record, shift: Shift) -> list[Shift]:
+def _joined(record: IncidentRecord, shift: Shift) -> list[Shift]:
     shifts = record.facts.shifts
     return shifts if shift in shifts else [*shifts, shift]
 
 
-def _refreshed(record: Record, findings: Findings, settings: DriftSettings) -> Record:
+def _refreshed(
+    record: IncidentRecord, findings: Findings, settings: DriftSettings
+) -> IncidentRecord:
     if record.closed_at:
         return record
 
@@ -116,9 +120,9 @@ def _refreshed(record: Record, findings: Findings, settings: DriftSettings) -> R
 
 
 def _with_shifts(
-    record: Record, shifts: list[Shift], findings: Findings, settings: DriftSettings
-) -> Record:
-    """Rates that page come first. Once people have seen an incident, its lead otherwise stays."""
+    record: IncidentRecord, shifts: list[Shift], findings: Findings, settings: DriftSettings
+) -> IncidentRecord:
+    """Rates that page come first. Otherwise the leading rate stays, since people have seen it."""
     if not record.decisions:
         shifts = sorted(shifts, key=_evidence, reverse=True)
     shifts = sorted(shifts, key=lambda shift: shift.metric not in settings.page)
@@ -126,7 +130,7 @@ def _with_shifts(
     arrived = findings.first_seen.get((facts.agent or "", facts.model))
     began_with_model = facts.began_with_model
     if arrived and lead.previous_model:
-        began_with_model = lead.changed_at - arrived <= _leeway(lead)
+        began_with_model = lead.changed_at - arrived <= _onset_uncertainty(lead)
     changes = {
         "shifts": shifts,
         "changed_at": lead.changed_at,
@@ -144,13 +148,13 @@ def _evidence(shift: Shift) -> float:
     return sum(n * math.log(n / tasks / max(rate, 1e-6)) for n, rate in sides if n)
 
 
-def _leeway(shift: Shift) -> timedelta:
+def _onset_uncertainty(shift: Shift) -> timedelta:
     """A change that took long to find is also hard to date."""
     return max(_TOGETHER, shift.opened_at - shift.changed_at)
 
 
-def _belongs(key: StreamKey, shift: Shift, record: Record, settings: DriftSettings) -> bool:
-    """Whether a shift is one more sign of an incident: the same tasks, from the same time."""
+def _belongs(key: StreamKey, shift: Shift, record: IncidentRecord, settings: DriftSettings) -> bool:
+    """Whether a shift belongs to an incident: the same tasks, from the same time."""
     facts, lead = record.facts, record.facts.shifts[0]
     if (facts.kind, facts.agent, facts.model) != ("drift", key.agent, key.model):
         return False
@@ -162,13 +166,14 @@ def _belongs(key: StreamKey, shift: Shift, record: Record, settings: DriftSettin
         return False
     buckets = set(shift.context_buckets), set(lead.context_buckets)
     return (
-        abs(shift.changed_at - lead.changed_at) <= max(_leeway(shift), _leeway(lead))
+        abs(shift.changed_at - lead.changed_at)
+        <= max(_onset_uncertainty(shift), _onset_uncertainty(lead))
         and len({shift.category, lead.category} - {None}) < 2
         and not (all(buckets) and buckets[0].isdisjoint(buckets[1]))
     )
 
 
-def _recovered_at(facts: Facts, settings: DriftSettings) -> datetime | None:
+def _recovered_at(facts: IncidentFacts, settings: DriftSettings) -> datetime | None:
     """An incident that pages is over when the rates that page are back."""
     deciding = [s for s in facts.shifts if s.metric in settings.page] or facts.shifts
     times = [shift.recovered_at for shift in deciding if shift.recovered_at]
@@ -176,8 +181,8 @@ def _recovered_at(facts: Facts, settings: DriftSettings) -> datetime | None:
 
 
 def _closed_if_over(
-    record: Record, findings: Findings, settings: DriftSettings, now: datetime
-) -> Record:
+    record: IncidentRecord, findings: Findings, settings: DriftSettings, now: datetime
+) -> IncidentRecord:
     if record.closed_at:
         return record
     facts = record.facts

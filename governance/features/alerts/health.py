@@ -7,7 +7,7 @@ from statistics import median_low
 
 from governance.core.store import Store
 from governance.features.alerts.findings import new_record
-from governance.features.alerts.incidents import Record
+from governance.features.alerts.incidents import IncidentRecord
 from governance.features.drift.settings import DriftSettings
 from governance.features.drift.timestamps import BUCKET, DAY, floor, moment, seconds
 
@@ -44,11 +44,11 @@ GROUP BY days
 
 
 def lag(
-    store: Store, records: Sequence[Record], settings: DriftSettings, now: datetime
-) -> list[Record]:
-    """The lag incident, if one stands or has just ended.
+    store: Store, records: Sequence[IncidentRecord], settings: DriftSettings, now: datetime
+) -> list[IncidentRecord]:
+    """The lag incident, if one is open or has just ended.
 
-    A backlog that arrives at once is no lag: even the newest task must be old, twice running.
+    A backlog that arrives at once is no lag: even the newest task must be old, in two checks.
     """
     bucket = timedelta(seconds=BUCKET)
     rows = store.rows(_ARRIVALS, now=now, recently=now - bucket, earlier=now - 2 * bucket)
@@ -70,8 +70,8 @@ def lag(
 
 
 def silences(
-    store: Store, records: Sequence[Record], settings: DriftSettings, now: datetime
-) -> list[Record]:
+    store: Store, records: Sequence[IncidentRecord], settings: DriftSettings, now: datetime
+) -> list[IncidentRecord]:
     """The silence incidents that begin or end now."""
     agents = {
         row["agent"]: tuple(datetime.fromisoformat(row[name]) for name in ("first_at", "last_at"))

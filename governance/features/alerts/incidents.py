@@ -1,4 +1,4 @@
-"""Incidents, folded from their decisions."""
+"""The current state of each incident, built from its decisions."""
 
 import threading
 from dataclasses import dataclass, replace
@@ -6,29 +6,28 @@ from datetime import datetime
 from typing import Literal
 
 from governance.core.decisions import Decision
-from governance.core.errors import NotFoundError
+from governance.core.errors import only_match
 from governance.core.service import Service
 from governance.features.alerts.events import (
     ENTITY_PREFIX,
     Cause,
-    Facts,
     IncidentAccepted,
     IncidentAcknowledged,
+    IncidentFacts,
     IncidentOpened,
     IncidentResolved,
     IncidentSilenced,
     IncidentUpdated,
 )
-from sidecar.errors import InputError
 
 State = Literal["open", "acknowledged", "silenced", "accepted", "resolved"]
 ACTIVE: tuple[State, ...] = ("open", "acknowledged", "silenced")
 
 
 @dataclass(frozen=True)
-class Record:
+class IncidentRecord:
     id: str
-    facts: Facts
+    facts: IncidentFacts
     decisions: tuple[Decision, ...] = ()
     is_acknowledged: bool = False
     silenced_until: datetime | None = None
@@ -47,12 +46,12 @@ class Record:
             return "silenced"
         return "acknowledged" if self.is_acknowledged else "open"
 
-    def after(self, decision: Decision) -> "Record":
+    def after(self, decision: Decision) -> "IncidentRecord":
         record = replace(self, decisions=(*self.decisions, decision))
         match decision.type:
             case IncidentUpdated.type:
-                facts = Facts.model_validate(decision.body)
-                # Whoever took on a minor incident hasn't seen what made it page.
+                facts = IncidentFacts.model_validate(decision.body)
+                # An acknowledgement doesn't carry over when the severity rises to paging.
                 is_seen = self.is_acknowledged and facts.severity == self.facts.severity
                 return replace(record, facts=facts, is_acknowledged=is_seen)
             case IncidentAcknowledged.type:
@@ -72,17 +71,19 @@ class Incidents:
 
     def __init__(self, service: Service) -> None:
         self._service = service
-        self._records: dict[str, Record] = {}
+        self._records: dict[str, IncidentRecord] = {}
         self._sequence = 0
         self._lock = threading.Lock()
 
-    def all(self) -> list[Record]:
+    def all(self) -> list[IncidentRecord]:
         with self._lock:
             head, _ = self._service.decisions.head()
             for decision in self._service.decisions.after(self._sequence, ENTITY_PREFIX):
                 key = decision.entity.removeprefix(ENTITY_PREFIX)
                 if decision.type == IncidentOpened.type:
-                    self._records[key] = Record(key, Facts.model_validate(decision.body))
+                    self._records[key] = IncidentRecord(
+                        key, IncidentFacts.model_validate(decision.body)
+                    )
                 if key in self._records:
                     self._records[key] = self._records[key].after(decision)
                 self._sequence = decision.sequence
@@ -90,10 +91,6 @@ class Incidents:
             self._sequence = max(self._sequence, head)
             return list(self._records.values())
 
-    def find(self, id_or_start: str) -> Record:
-        found = [record for record in self.all() if record.id.startswith(id_or_start)]
-        if not found:
-            raise NotFoundError(f"no incident has an id that starts with {id_or_start}")
-        if len(found) > 1:
-            raise InputError(f"several incidents have ids that start with {id_or_start}")
-        return found[0]
+    def find(self, id_prefix: str) -> IncidentRecord:
+        found = [record for record in self.all() if record.id.startswith(id_prefix)]
+        return only_match(found, "incident", id_prefix)

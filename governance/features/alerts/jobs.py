@@ -5,13 +5,13 @@ from datetime import UTC, datetime
 
 from governance.core.jobs import Job
 from governance.core.service import Service
-from governance.features.alerts.evaluation import Monitor
+from governance.features.alerts.evaluation import Evaluator
 from governance.features.alerts.notify import Notifier
 
 
-def _job(name: str, make: Callable[[Service], Monitor | Notifier]) -> Job:
+def _job(name: str, make: Callable[[Service], Evaluator | Notifier]) -> Job:
     return Job(name, lambda service: 5, lambda service: service.part(make).run(datetime.now(UTC)))
 
 
-EVALUATE = _job("drift", Monitor)
+EVALUATE = _job("drift", Evaluator)
 NOTIFY = _job("notification", Notifier)

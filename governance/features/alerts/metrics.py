@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from governance.core.service import Service
 from governance.core.store import StoreError
-from governance.features.alerts.evaluation import Monitor
+from governance.features.alerts.evaluation import Evaluator
 from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.notify import Notifier
 from sidecar.process.monitoring import Reading
@@ -16,9 +16,9 @@ def incident_readings(service: Service) -> list[Reading]:
         records = service.part(Incidents).all()
     except StoreError:
         return []
-    now, monitor = datetime.now(UTC), service.part(Monitor)
+    now, evaluator = datetime.now(UTC), service.part(Evaluator)
     firing = [r.facts for r in records if r.state(now) in ("open", "acknowledged")]
-    paging = Counter(dict.fromkeys(monitor.settings.page, 0))
+    paging = Counter(dict.fromkeys(evaluator.settings.page, 0))
     for facts in firing:
         moved = {shift.metric for shift in facts.shifts if not shift.recovered_at}
         if facts.severity == "page":
@@ -29,7 +29,7 @@ def incident_readings(service: Service) -> list[Reading]:
         Reading("paging_incidents", "gauge", "Those that page, by what moved.", paging, "metric"),
     ]
     if service.writer.is_active:
-        judged, failing = monitor.evaluated_until, service.part(Notifier).failing()
+        judged, failing = evaluator.evaluated_until, service.part(Notifier).failing()
         readings += [
             Reading("drift_evaluated_until_seconds", "gauge", "The last bucket judged.", judged),
             Reading(

@@ -1,4 +1,4 @@
-"""Tells each channel what it hasn't heard yet.
+"""Sends each channel the notifications that it hasn't received yet.
 
 What is due follows from the incidents and from what was delivered, so there is no queue to lose:
 a failed delivery is simply still due, after a restart too.
@@ -10,8 +10,8 @@ from datetime import UTC, datetime, timedelta
 
 from governance.core.service import Service
 from governance.features.alerts.channels import REPEAT, Channel, DeliveryError, Notice, channels
-from governance.features.alerts.events import Facts, Shift
-from governance.features.alerts.incidents import Incidents, Record
+from governance.features.alerts.events import IncidentFacts, Shift
+from governance.features.alerts.incidents import IncidentRecord, Incidents
 from governance.features.alerts.schemas import describe
 from governance.features.alerts.settings import NotifySettings
 from sidecar.errors import InputError
@@ -70,10 +70,12 @@ class Notifier:
                 elif not self._deliver(channel, record, delivered.get(key), now):
                     break  # A channel that is down gets one try a round.
 
-    def _is_due(self, channel: Channel, record: Record, last: str | None, now: datetime) -> bool:
+    def _is_due(
+        self, channel: Channel, record: IncidentRecord, last: str | None, now: datetime
+    ) -> bool:
         status, state = _status(record, now), record.state(now)
         if not status.startswith(_FIRING):
-            # Only those who were told of it hear that it is over.
+            # Only a channel that got the alert gets its resolution.
             return last is not None and last != status
         if channel.repeats:
             sent_at = self._sent_at.get((record.id, channel.name))
@@ -81,7 +83,9 @@ class Notifier:
         # An acknowledgement needs no message, but the end of a silence does.
         return last != status and (state == "open" or (last or "").startswith("silenced"))
 
-    def _deliver(self, channel: Channel, record: Record, last: str | None, now: datetime) -> bool:
+    def _deliver(
+        self, channel: Channel, record: IncidentRecord, last: str | None, now: datetime
+    ) -> bool:
         key, status = (record.id, channel.name), _status(record, now)
         incident = describe(record, now, self._settings.grafana_url)
         try:
@@ -102,8 +106,8 @@ class Notifier:
         return True
 
 
-def _status(record: Record, now: datetime) -> str:
-    """What a channel should believe. It changes when a silence ends or the severity rises."""
+def _status(record: IncidentRecord, now: datetime) -> str:
+    """The status to send. It changes when a silence ends or the severity rises."""
     state = record.state(now)
     silence = f"{record.silenced_until:%Y-%m-%dT%H:%M:%S}" if record.silenced_until else ""
     if state in ("open", "acknowledged"):
@@ -123,7 +127,7 @@ def send_test_alert() -> dict[str, str | None]:
     shift = Shift.model_validate(
         {"metric": "refusal", "direction": "up", "expected": 0.05} | times | counts
     )
-    facts = Facts(
+    facts = IncidentFacts(
         kind="drift",
         agent="test-alert",
         severity="page",
@@ -131,7 +135,7 @@ def send_test_alert() -> dict[str, str | None]:
         changed_at=now,
         opened_at=now,
     )
-    incident = describe(Record(stable_id("test", now), facts), now, settings.grafana_url)
+    incident = describe(IncidentRecord(stable_id("test", now), facts), now, settings.grafana_url)
     failures: dict[str, str | None] = {}
     for channel in targets:
         try:

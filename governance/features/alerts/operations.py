@@ -11,9 +11,9 @@ from governance.core.errors import ConflictError
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.features.alerts import events
-from governance.features.alerts.evaluation import Monitor, backtest, horizon, next_check
+from governance.features.alerts.evaluation import Evaluator, backtest, horizon, next_check
 from governance.features.alerts.evidence import series
-from governance.features.alerts.incidents import ACTIVE, Incidents, Record, State
+from governance.features.alerts.incidents import ACTIVE, IncidentRecord, Incidents, State
 from governance.features.alerts.schemas import Incident, describe
 from governance.features.alerts.settings import NotifySettings
 from governance.features.drift.timestamps import BUCKET, DAY, HOUR, floor, moment, seconds
@@ -36,7 +36,7 @@ def _notify_settings(service: Service) -> NotifySettings:
     return NotifySettings.load()
 
 
-def _page(service: Service, records: list[Record]) -> Page[Incident]:
+def _page(service: Service, records: list[IncidentRecord]) -> Page[Incident]:
     now, grafana_url = datetime.now(UTC), service.part(_notify_settings).grafana_url
     return Page[Incident](rows=[describe(record, now, grafana_url) for record in records])
 
@@ -52,7 +52,7 @@ def list_alerts(service: Service, caller: Caller, request: AlertsRequest) -> Pag
     """Incidents: active before closed, pages before the rest, and then newest first."""
     now = datetime.now(UTC)
     if not service.is_serving and service.writer.is_active:
-        service.part(Monitor).evaluate(now)
+        service.part(Evaluator).evaluate(now)
     records = [
         record
         for record in service.part(Incidents).all()
@@ -72,11 +72,13 @@ def list_alerts(service: Service, caller: Caller, request: AlertsRequest) -> Pag
 @operation("POST", "/drift/evaluate", Access.REVIEWER)
 def evaluate_alerts(service: Service, caller: Caller, request: Request) -> Page[Incident]:
     """Evaluate now, and return the incidents that opened or changed."""
-    return _page(service, service.part(Monitor).evaluate(datetime.now(UTC)))
+    return _page(service, service.part(Evaluator).evaluate(datetime.now(UTC)))
 
 
 class AlertRequest(Request):
-    incident_id: str = Field(min_length=1, description="An incident's id, or enough of its start.")
+    incident_id: str = Field(
+        min_length=1, description="An incident's id, or a unique prefix of it."
+    )
 
 
 @operation("GET", "/alerts/{incident_id}", Access.VIEWER)
@@ -92,7 +94,7 @@ def _in_full(service: Service, incident_id: str) -> Incident:
     return describe(record, datetime.now(UTC), service.part(_notify_settings).grafana_url, reasons)
 
 
-class ActionRequest(AlertRequest):
+class AlertActionRequest(AlertRequest):
     action: Literal["acknowledge", "silence", "accept", "resolve"]
     reason: str = Field("", max_length=MAX_REASON_LENGTH, description="To silence or accept.")
     until: datetime | None = Field(None, description="When a silence ends.")
@@ -100,7 +102,7 @@ class ActionRequest(AlertRequest):
 
 
 @operation("POST", "/alerts/{incident_id}/actions", Access.REVIEWER)
-def act_on_alert(service: Service, caller: Caller, request: ActionRequest) -> Incident:
+def act_on_alert(service: Service, caller: Caller, request: AlertActionRequest) -> Incident:
     """Acknowledge an incident, silence it, accept it as the new normal, or resolve it."""
     record, now = service.part(Incidents).find(request.incident_id), datetime.now(UTC)
     reason = request.reason.strip()
@@ -120,7 +122,7 @@ def act_on_alert(service: Service, caller: Caller, request: ActionRequest) -> In
     return _in_full(service, record.id)
 
 
-def _decision(request: ActionRequest, note_id: str | None, now: datetime) -> DecisionBody:
+def _decision(request: AlertActionRequest, note_id: str | None, now: datetime) -> DecisionBody:
     match request.action:
         case "acknowledge":
             return events.IncidentAcknowledged(note_id=note_id)
@@ -190,7 +192,7 @@ class Coverage(Answer):
     watched: int = Field(description="Streams: one for each agent, model and rate.")
     false_alarms_per_week: float
     learning: list[LearningStreams]
-    unchecked_tasks: int = Field(description="Those that stopped too lately for the last check.")
+    unchecked_tasks: int = Field(description="Tasks that stopped after the last check.")
     next_check_at: datetime
 
 
@@ -203,15 +205,15 @@ SELECT count() FROM tasks WHERE kind = 'main' AND dated
 @operation("GET", "/drift/coverage", Access.VIEWER)
 def drift_coverage(service: Service, caller: Caller, request: Request) -> Coverage:
     """How many streams are watched, and what those that are still learning lack."""
-    monitor, now = service.part(Monitor), datetime.now(UTC)
-    findings = monitor.findings(service.part(Incidents).all(), horizon(now))
+    evaluator, now = service.part(Evaluator), datetime.now(UTC)
+    findings = evaluator.findings(service.part(Incidents).all(), horizon(now))
     waiting = sorted(
         ((key.agent, key.model or "", wait, tasks), key.metric)
         for key, wait, tasks in findings.learning
     )
     return Coverage(
         watched=len(findings.shifts) - len(findings.learning),
-        false_alarms_per_week=monitor.settings.false_alarms_per_week,
+        false_alarms_per_week=evaluator.settings.false_alarms_per_week,
         unchecked_tasks=service.store.value(_UNCHECKED, since=moment(horizon(now)), now=now),
         next_check_at=next_check(now),
         learning=[
@@ -242,6 +244,6 @@ def backtest_alerts(service: Service, caller: Caller, request: BacktestRequest) 
     if not timedelta(0) < until - request.since <= MAX_BACKTEST:
         raise InputError(f"since: must lie before until, by at most {MAX_BACKTEST.days} days")
     tried = request.model_dump(include={"false_alarms_per_week", "tolerance"}, exclude_none=True)
-    settings = service.part(Monitor).settings.model_copy(update=tried)
+    settings = service.part(Evaluator).settings.model_copy(update=tried)
     records = backtest(service, settings, seconds(request.since), floor(seconds(until), BUCKET))
     return _page(service, sorted(records, key=lambda record: record.facts.opened_at))

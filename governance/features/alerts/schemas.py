@@ -1,4 +1,4 @@
-"""An incident as people and programs see it."""
+"""An incident, as the API returns it."""
 
 import shlex
 from datetime import datetime, timedelta
@@ -8,8 +8,8 @@ from urllib.parse import urlencode
 from pydantic import Field
 
 from governance.core.operation import Answer
-from governance.features.alerts.events import Cause, Facts, Kind, Severity, Shift
-from governance.features.alerts.incidents import Record, State
+from governance.features.alerts.events import Cause, IncidentFacts, Kind, Severity, Shift
+from governance.features.alerts.incidents import IncidentRecord, State
 from governance.features.alerts.wording import context_label, sentence
 from sidecar.rates import RATES, Estimate, share
 
@@ -21,7 +21,7 @@ _DASHBOARDS = {
 } | {name: "outcomes" for name, rate in RATES.items() if rate.signals == ("policy",)}
 
 
-class Entry(Answer):
+class IncidentHistoryEntry(Answer):
     time: datetime
     actor: str
     action: str = Field(
@@ -59,11 +59,11 @@ class Incident(Answer):
     command: str = Field(description="Lists the incident's tasks.")
     dashboard_url: str | None
     revision: int
-    history: list[Entry]
+    history: list[IncidentHistoryEntry]
 
 
 def describe(
-    record: Record,
+    record: IncidentRecord,
     now: datetime,
     grafana_url: str | None = None,
     reasons: dict[str, str] | None = None,
@@ -71,7 +71,7 @@ def describe(
     facts, state = record.facts, record.state(now)
     ended_at = None if record.is_accepted else record.closed_at
     history = [
-        Entry(
+        IncidentHistoryEntry(
             time=decision.time,
             actor=decision.actor,
             action=decision.type.removeprefix("decision.incident_"),
@@ -111,7 +111,7 @@ def describe(
     return incident
 
 
-def _slice(facts: Facts) -> list[tuple[str, str]]:
+def _slice(facts: IncidentFacts) -> list[tuple[str, str]]:
     pairs = [("agent", facts.agent), ("model", facts.model)]
     for lead in facts.shifts[:1]:
         pairs.append(("category", lead.category))
@@ -119,7 +119,7 @@ def _slice(facts: Facts) -> list[tuple[str, str]]:
     return [(name, value) for name, value in pairs if value]
 
 
-def _command(facts: Facts, ended_at: datetime | None) -> str:
+def _command(facts: IncidentFacts, ended_at: datetime | None) -> str:
     if facts.kind == "lag":
         return "sidecar status"
     flags = _slice(facts)
@@ -133,7 +133,7 @@ def _command(facts: Facts, ended_at: datetime | None) -> str:
     return shlex.join(["sidecar", "tasks", *words])
 
 
-def _dashboard_url(grafana_url: str, facts: Facts) -> str:
+def _dashboard_url(grafana_url: str, facts: IncidentFacts) -> str:
     pairs = _slice(facts)
     if facts.began_with_model:
         board = "models"

@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from governance.features.alerts.events import Facts, Shift
+from governance.features.alerts.events import IncidentFacts, Shift
 
 _NAMES = {
     "refusal": "refusals",
@@ -22,7 +22,7 @@ _NAMES = {
 }
 
 
-def sentence(facts: Facts, closed_at: datetime | None = None) -> str:
+def sentence(facts: IncidentFacts, closed_at: datetime | None = None) -> str:
     span = period(facts.changed_at, closed_at)
     if facts.kind == "lag":
         return f"pipeline: tasks arrive {length(facts.lag_seconds or 0)} late {span}"
@@ -100,7 +100,7 @@ def length(seconds: float) -> str:
     return f"{max(span / timedelta(minutes=1), 2):.0f} minutes"
 
 
-def lacks(seconds: int, tasks: int) -> str:
+def still_needed(seconds: int, tasks: int) -> str:
     """What a stream that is learning still needs."""
     needs = [f"{length(seconds)} more of history"] if seconds else []
     if tasks:

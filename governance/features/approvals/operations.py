@@ -11,7 +11,7 @@ from governance.core.errors import ConflictError
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.features.approvals import events
-from governance.features.approvals.state import OPEN, Entry, Halt, Ledger, State
+from governance.features.approvals.state import OPEN, ApprovalRecord, Approvals, Halt, State
 from sidecar.errors import InputError
 from sidecar.events import stable_id
 from sidecar.inputs.words import suggest
@@ -39,7 +39,7 @@ class ApprovalRow(Answer):
     decided_by: str | None
 
 
-def _row(ledger: Ledger, entry: Entry) -> ApprovalRow:
+def _row(approvals: Approvals, entry: ApprovalRecord) -> ApprovalRow:
     terms = entry.terms
     grant = terms if isinstance(terms, events.ApprovalGranted) else None
     return ApprovalRow(
@@ -49,7 +49,7 @@ def _row(ledger: Ledger, entry: Entry) -> ApprovalRow:
         agent=terms.agent,
         rules=terms.rules if isinstance(terms, events.CallHeld) else [terms.rule],
         tool=terms.tool,
-        arguments=ledger.arguments.get(entry.id),
+        arguments=approvals.arguments.get(entry.id),
         fixed_arguments=list(grant.argument_digests) if grant else [],
         limits=grant.limits if grant else {},
         uses_left=entry.uses_left,
@@ -74,32 +74,34 @@ class HoldAnswer(Answer):
 
 @operation("POST", "/guard/holds", Access.GUARD)
 def hold_call(service: Service, caller: Caller, request: HoldRequest) -> HoldAnswer:
-    """Ask for a call, and repeat to learn the answer. `released` spends it, and is said once."""
-    with service.part(Ledger).current() as ledger:
-        agent, rules = ledger.label(request.agent), sorted(set(request.rules))
-        digest = ledger.digest(request.agent, rules, request.tool, request.arguments)
-        if request.hold_id not in ledger.entries:
-            if len(ledger.arguments) >= MAX_WAITING:
+    """Request approval of a call, and poll for the answer. `released` is returned only once."""
+    with service.part(Approvals).current() as approvals:
+        agent, rules = approvals.label(request.agent), sorted(set(request.rules))
+        digest = approvals.digest(request.agent, rules, request.tool, request.arguments)
+        if request.hold_id not in approvals.entries:
+            if len(approvals.arguments) >= MAX_WAITING:
                 raise ConflictError(f"{MAX_WAITING:,} calls are already waiting")
             held = events.CallHeld(
                 agent=agent,
                 rules=rules,
-                tool=ledger.label(request.tool),
+                tool=approvals.label(request.tool),
                 call_digest=digest,
                 expires_at=datetime.now(UTC) + timedelta(seconds=max(request.wait_seconds, 1)),
             )
-            ledger.append([Draft(held, events.APPROVAL_PREFIX + request.hold_id, 0)], caller.name)
-        entry = ledger.entries[request.hold_id]
+            approvals.append(
+                [Draft(held, events.APPROVAL_PREFIX + request.hold_id, 0)], caller.name
+            )
+        entry = approvals.entries[request.hold_id]
         if not isinstance(entry.terms, events.CallHeld) or entry.terms.call_digest != digest:
             raise ConflictError("this hold_id belongs to another call")
         state, call = entry.state, ToolCall(request.tool, request.arguments)
-        grants = ledger.grants_for(agent, rules, call) if state == "waiting" else []
+        grants = approvals.grants_for(agent, rules, call) if state == "waiting" else []
         if state == "approved" or grants:
             spent = events.ApprovalSpent(hold_id=entry.id)
-            ledger.append([each.next(spent) for each in (entry, *grants)], caller.name)
+            approvals.append([each.next(spent) for each in (entry, *grants)], caller.name)
             return HoldAnswer(state="released")
         if state == "waiting":
-            ledger.arguments[entry.id] = request.arguments
+            approvals.arguments[entry.id] = request.arguments
         return HoldAnswer(state=state)
 
 
@@ -110,8 +112,8 @@ class HaltedAgents(Answer):
 @operation("GET", "/guard/halts", Access.GUARD)
 def halted_agents(service: Service, caller: Caller, request: Request) -> HaltedAgents:
     """The names of the halted agents. `*` is every agent."""
-    with service.part(Ledger).current() as ledger:
-        return HaltedAgents(agents=sorted(ledger.halts))
+    with service.part(Approvals).current() as approvals:
+        return HaltedAgents(agents=sorted(approvals.halts))
 
 
 class ApprovalsRequest(PagedRequest):
@@ -124,31 +126,33 @@ def list_approvals(
 ) -> Page[ApprovalRow]:
     """Waiting calls first, and then newest first. Only a reviewer sees a call's arguments."""
     cursor = request.numbered_cursor()
-    with service.part(Ledger).current() as ledger:
-        found = [e for e in reversed(ledger.entries.values()) if e.state in (request.state or OPEN)]
+    with service.part(Approvals).current() as approvals:
+        found = [
+            e for e in reversed(approvals.entries.values()) if e.state in (request.state or OPEN)
+        ]
         found.sort(key=lambda entry: entry.state != "waiting")
         end = cursor + request.limit
-        rows = [_row(ledger, entry) for entry in found[cursor:end]]
+        rows = [_row(approvals, entry) for entry in found[cursor:end]]
     for row in [] if caller.access.allows(Access.REVIEWER) else rows:
         row.arguments = None
     return Page[ApprovalRow](rows=rows, next_cursor=str(end) if end < len(found) else None)
 
 
 class DecideRequest(Request):
-    approval_id: str = Field(min_length=1, description="Its id, or enough of its start.")
+    approval_id: str = Field(min_length=1, description="Its id, or a unique prefix of it.")
     action: Literal["approve", "deny"]
 
 
 @operation("POST", "/approvals/{approval_id}/actions", Access.REVIEWER)
 def decide_approval(service: Service, caller: Caller, request: DecideRequest) -> ApprovalRow:
     """Approve a waiting call or deny it. `deny` also withdraws a grant."""
-    with service.part(Ledger).current() as ledger:
-        entry, approves = ledger.find(request.approval_id), request.action == "approve"
+    with service.part(Approvals).current() as approvals:
+        entry, approves = approvals.find(request.approval_id), request.action == "approve"
         if entry.state not in (("waiting",) if approves else OPEN):
             raise ConflictError(f"approval {entry.id[:8]} is already {entry.state}")
         body = events.CallApproved() if approves else events.ApprovalDenied()
-        ledger.append([entry.next(body)], caller.name)
-        return _row(ledger, entry)
+        approvals.append([entry.next(body)], caller.name)
+        return _row(approvals, entry)
 
 
 class GrantRequest(Request):
@@ -162,7 +166,7 @@ class GrantRequest(Request):
 
 
 class Grant(ApprovalRow):
-    warning: str | None = Field(description="Set when nothing here knows of the rule.")
+    warning: str | None = Field(description="Set when no known policy has the rule.")
 
 
 @operation("POST", "/approvals", Access.REVIEWER)
@@ -170,16 +174,18 @@ def grant_approval(service: Service, caller: Caller, request: GrantRequest) -> G
     """Approve ahead of time the calls that a rule would hold, within a scope."""
     if request.expires_at <= datetime.now(UTC):
         raise InputError("an approval must expire in the future")
-    with service.part(Ledger).current() as ledger:
+    with service.part(Approvals).current() as approvals:
         name = secrets.token_hex(12)
         body = events.ApprovalGranted(
             **request.model_dump(exclude={"agent", "arguments"}),
-            agent=ledger.label(request.agent),
-            argument_digests={key: ledger.digest(text) for key, text in request.arguments.items()},
+            agent=approvals.label(request.agent),
+            argument_digests={
+                key: approvals.digest(text) for key, text in request.arguments.items()
+            },
         )
-        ledger.append([Draft(body, events.APPROVAL_PREFIX + name, 0)], caller.name)
-        row = _row(ledger, ledger.entries[name])
-        held = [e.terms for e in ledger.entries.values() if isinstance(e.terms, events.CallHeld)]
+        approvals.append([Draft(body, events.APPROVAL_PREFIX + name, 0)], caller.name)
+        row = _row(approvals, approvals.entries[name])
+        held = [e.terms for e in approvals.entries.values() if isinstance(e.terms, events.CallHeld)]
     known = {rule for terms in held for rule in terms.rules} | _rules_that_hold()
     return Grant(**dict(row), warning=None if request.rule in known else _unknown(request, known))
 
@@ -202,8 +208,8 @@ def _unknown(request: GrantRequest, known: set[str]) -> str:
 @operation("GET", "/halts", Access.VIEWER)
 def list_halts(service: Service, caller: Caller, request: Request) -> Page[Halt]:
     """The agents that are halted."""
-    with service.part(Ledger).current() as ledger:
-        return Page[Halt](rows=list(ledger.halts.values()))
+    with service.part(Approvals).current() as approvals:
+        return Page[Halt](rows=list(approvals.halts.values()))
 
 
 class HaltRequest(Request):
@@ -214,10 +220,10 @@ class HaltRequest(Request):
 @operation("POST", "/halts", Access.ADMIN)
 def set_halt(service: Service, caller: Caller, request: HaltRequest) -> Page[Halt]:
     """Have enforcing guards withhold all of an agent's tool calls, or let it resume."""
-    with service.part(Ledger).current() as ledger:
+    with service.part(Approvals).current() as approvals:
         agent = request.agent
-        if not request.halted and agent not in ledger.halts:
+        if not request.halted and agent not in approvals.halts:
             raise ConflictError(f"{agent} isn't halted by that name")
         body = (events.AgentHalted if request.halted else events.AgentResumed)(agent=agent)
-        ledger.append([Draft(body, events.HALT_PREFIX + stable_id(agent))], caller.name)
-        return Page[Halt](rows=list(ledger.halts.values()))
+        approvals.append([Draft(body, events.HALT_PREFIX + stable_id(agent))], caller.name)
+        return Page[Halt](rows=list(approvals.halts.values()))

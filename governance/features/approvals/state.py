@@ -1,4 +1,4 @@
-"""Approvals and halts as they stand, folded from the decisions."""
+"""The current approvals and halts, built from the decisions."""
 
 import hmac
 import json
@@ -10,11 +10,10 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from governance.core.decisions import Decision, DecisionBody, Draft
-from governance.core.errors import NotFoundError
+from governance.core.errors import only_match
 from governance.core.operation import Answer
 from governance.core.service import Service
 from governance.features.approvals import events
-from sidecar.errors import InputError
 from sidecar.keys import hash_key
 from sidecar.policy import Approval
 from sidecar.policy.values import argument, fits
@@ -32,7 +31,7 @@ class Halt(Answer):
 
 
 @dataclass(slots=True)
-class Entry:
+class ApprovalRecord:
     id: str
     terms: events.CallHeld | events.ApprovalGranted
     opened_at: datetime
@@ -55,11 +54,11 @@ class Entry:
         return Draft(body, events.APPROVAL_PREFIX + self.id, self.revision)
 
 
-class Ledger:
-    """Get it with `service.part(Ledger)`, and use it inside `current()`."""
+class Approvals:
+    """Get it with `service.part(Approvals)`, and use it inside `current()`."""
 
     def __init__(self, service: Service) -> None:
-        self.entries: dict[str, Entry] = {}
+        self.entries: dict[str, ApprovalRecord] = {}
         self.halts: dict[str, Halt] = {}
         self.arguments: dict[str, dict[str, Any]] = {}
         """Of the calls that wait, unredacted: a person must see what they approve. Never stored."""
@@ -70,7 +69,7 @@ class Ledger:
         self._lock = threading.Lock()
 
     @contextmanager
-    def current(self) -> Iterator["Ledger"]:
+    def current(self) -> Iterator["Approvals"]:
         """Up to date, and for one caller at a time."""
         with self._lock:
             self._fold(self._service.decisions.after(self._sequence, events.PREFIX))
@@ -84,20 +83,16 @@ class Ledger:
     def append(self, drafts: list[Draft], actor: str) -> None:
         self._fold(self._service.decisions.append(drafts, actor))
 
-    def find(self, id_start: str) -> Entry:
-        found = [entry for name, entry in self.entries.items() if name.startswith(id_start)]
-        if not found:
-            raise NotFoundError(f"no approval's id starts with {id_start}")
-        if len(found) > 1:
-            raise InputError(f"several approvals' ids start with {id_start}: give more of it")
-        return found[0]
+    def find(self, id_prefix: str) -> ApprovalRecord:
+        found = [entry for name, entry in self.entries.items() if name.startswith(id_prefix)]
+        return only_match(found, "approval", id_prefix)
 
     def digest(self, *values: object) -> str:
         text = json.dumps(values, sort_keys=True)
         return hmac.digest(self._key, f"approval:{text}".encode(), "sha256").hex()[:32]
 
-    def grants_for(self, agent: str, rules: list[str], call: ToolCall) -> list[Entry]:
-        """Approvals that were given ahead and answer every rule, or none."""
+    def grants_for(self, agent: str, rules: list[str], call: ToolCall) -> list[ApprovalRecord]:
+        """Advance approvals that together cover every rule, or none."""
         chosen = []
         for rule in rules:
             usable = (e for e in self.entries.values() if self._covers(e, agent, rule, call))
@@ -106,7 +101,7 @@ class Ledger:
             chosen.append(found)
         return chosen
 
-    def _covers(self, entry: Entry, agent: str, rule: str, call: ToolCall) -> bool:
+    def _covers(self, entry: ApprovalRecord, agent: str, rule: str, call: ToolCall) -> bool:
         terms = entry.terms
         if not isinstance(terms, events.ApprovalGranted) or entry.state != "approved":
             return False
@@ -137,10 +132,14 @@ class Ledger:
     def _fold_approval(self, decision: Decision) -> None:
         name = decision.entity.removeprefix(events.APPROVAL_PREFIX)
         if decision.type == events.CallHeld.type:
-            self.entries[name] = Entry(name, decision.read(events.CallHeld), decision.time, 1)
+            self.entries[name] = ApprovalRecord(
+                name, decision.read(events.CallHeld), decision.time, 1
+            )
         elif decision.type == events.ApprovalGranted.type:
             terms = decision.read(events.ApprovalGranted)
-            self.entries[name] = Entry(name, terms, decision.time, terms.uses, decision.actor)
+            self.entries[name] = ApprovalRecord(
+                name, terms, decision.time, terms.uses, decision.actor
+            )
         elif entry := self.entries.get(name):
             entry.revision = decision.revision
             if decision.type == events.ApprovalSpent.type:

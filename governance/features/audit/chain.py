@@ -21,7 +21,7 @@ class Verification(Answer):
     is_intact: bool
     entries: int
     faults: list[str]
-    checkpoint: str | None = Field(description="Keep it elsewhere, to find a cut tail later.")
+    checkpoint: str | None = Field(description="Keep it elsewhere, to detect truncation later.")
 
 
 def verify(entries: Iterable[tuple[str, bool]], key: bytes, checkpoint: str | None) -> Verification:
@@ -44,7 +44,7 @@ def verify(entries: Iterable[tuple[str, bool]], key: bytes, checkpoint: str | No
         place, digest, highest = entry.sequence, entry.digest, max(highest, entry.sequence)
     if max(highest, place) < known_place:
         faults.append(
-            f"The chain ends at {place}, before the checkpoint's {known_place}: it was cut."
+            f"The chain ends at {place}, before the checkpoint's {known_place}: it was truncated."
         )
     if count > 1 and not signed:
         faults = ["No entry has this key's signature. Is SIDECAR_API_AUDIT_KEY the right one?"]
@@ -62,7 +62,7 @@ def _misplacement(entry: Decision, place: int, digest: str | None) -> str | None
         gap = f"Entry {place + 1} is" if entry.sequence == place + 2 else gap
         return f"{gap} missing before {entry.sequence}: removed or moved."
     if entry.sequence <= place:
-        return f"Entry {entry.sequence} stands after {place}: reordered or written twice."
+        return f"Entry {entry.sequence} comes after {place}: reordered or written twice."
     if digest not in (None, entry.previous):
         return f"Entry {entry.sequence} doesn't follow from entry {place}."
     return None

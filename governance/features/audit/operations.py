@@ -8,7 +8,7 @@ from governance.core.decisions import Decision
 from governance.core.operation import Access, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.features.audit.chain import Verification, stored_entries, verify
-from governance.features.tasks.transcript_access import Views
+from governance.features.tasks.transcript_access import TranscriptViews
 from sidecar.times import Moment
 
 
@@ -18,8 +18,8 @@ class VerifyRequest(Request):
 
 @operation("GET", "/audit/verify", Access.VIEWER)
 def verify_chain(service: Service, caller: Caller, request: VerifyRequest) -> Verification:
-    """Look for an edited, removed or reordered entry, and with a checkpoint for a cut tail."""
-    service.part(Views).write()
+    """Look for an edited, removed or reordered entry. A checkpoint also reveals truncation."""
+    service.part(TranscriptViews).write()
     return verify(stored_entries(service.store), service.decisions.key, request.checkpoint)
 
 
@@ -28,12 +28,12 @@ class EntriesRequest(PagedRequest):
     until: Moment | None = None
 
 
-class Entry(Decision):
+class AuditEntry(Decision):
     note: str | None = Field(None, description="Null where there is none, or it has gone.")
 
 
 @operation("GET", "/audit/entries", Access.REVIEWER)
-def list_entries(service: Service, caller: Caller, request: EntriesRequest) -> Page[Entry]:
+def list_entries(service: Service, caller: Caller, request: EntriesRequest) -> Page[AuditEntry]:
     """A period's entries in order, each with its note."""
     cursor = request.numbered_cursor()
     bounds = {"since": request.since, "until": request.until}
@@ -49,14 +49,14 @@ def list_entries(service: Service, caller: Caller, request: EntriesRequest) -> P
     entries = []
     for row in rows:
         with suppress(ValidationError):  # It was edited, and verification says so.
-            entries.append(Entry.model_validate_json(row["raw"]))
+            entries.append(AuditEntry.model_validate_json(row["raw"]))
     notes = service.store.rows_among(
         "SELECT id, JSONExtractString(raw, 'body', 'text') AS text FROM content"
         " WHERE kind = 'note' AND id IN {among:Array(String)}",
         (str(entry.body["note_id"]) for entry in entries if entry.body.get("note_id")),
     )
     texts = {note["id"]: note["text"] for note in notes}
-    return Page[Entry](
+    return Page[AuditEntry](
         rows=[
             entry.model_copy(update={"note": texts.get(str(entry.body.get("note_id")))})
             for entry in entries

@@ -12,18 +12,17 @@ import jinja2
 
 from governance.core.decisions import DECISION_PREFIX
 from governance.features.audit.chain import Verification
-from governance.features.audit.operations import Entry
+from governance.features.audit.operations import AuditEntry
 from governance.features.audit.wording import in_words
 from governance.features.cases.events import CaseUndone
 from governance.features.tasks.rates import RateRow
-from sidecar.text import printable
+from sidecar.text import printable, spreadsheet_text
 
 _RATES = ("completion", "refusal", "stop", "unsupported_blocker", "unsafe_completion", "review")
 _COLUMNS = (
     *("sequence", "time", "actor", "action", "about", "subject", "outcome", "evidence"),
     *("note", "undone_by", "details", "digest"),
 )
-_FORMULA_STARTS = tuple("=+-@＝＋－＠")
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,7 @@ class Evidence:
     since: datetime | None
     until: datetime | None
     verification: Verification
-    entries: list[Entry]
+    entries: list[AuditEntry]
     rates: list[RateRow]
 
 
@@ -69,7 +68,7 @@ def _rate_row(row: RateRow, name: str) -> list[object]:
     return [*row.group.values(), name, estimate.hits, estimate.count, estimate.rate, low, high]
 
 
-def _entry_rows(entries: list[Entry]) -> list[dict[str, object]]:
+def _entry_rows(entries: list[AuditEntry]) -> list[dict[str, object]]:
     rows = [_entry_row(entry) for entry in entries]
     earlier: dict[tuple[str, str], dict[str, object]] = {}
     for entry, row in zip(entries, rows, strict=True):
@@ -82,7 +81,7 @@ def _entry_rows(entries: list[Entry]) -> list[dict[str, object]]:
     return rows
 
 
-def _entry_row(entry: Entry) -> dict[str, object]:
+def _entry_row(entry: AuditEntry) -> dict[str, object]:
     details = {k: v for k, v in entry.body.items() if k != "note_id" and v not in (None, [], {})}
     has_lost_note = entry.body.get("note_id") and entry.note is None
     wording = in_words(entry)
@@ -110,8 +109,4 @@ def _write_csv(path: Path, rows: list[list[object]]) -> None:
 
 
 def _as_text(cell: object) -> object:
-    """A leading apostrophe keeps a spreadsheet from running a cell as a formula."""
-    if not isinstance(cell, str):
-        return cell
-    text = printable(cell)
-    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
+    return spreadsheet_text(printable(cell)) if isinstance(cell, str) else cell

@@ -39,7 +39,7 @@ class SettingsChanged(DecisionBody):
 
     changed: list[str]
     values: dict[str, Value] = Field(
-        description="Every setting that is off its default. Text stands as a keyed digest."
+        description="Every setting that differs from its default. Text is a keyed digest."
     )
 
 

@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from governance.core.decisions import Decision
 from governance.features.alerts.events import (
-    Facts,
+    IncidentFacts,
     IncidentOpened,
     IncidentResolved,
     IncidentUpdated,
@@ -76,7 +76,7 @@ def _case(entry: Decision) -> Wording:
     return Wording(" in ".join(filter(None, (title_of(case), whose))), outcome, evidence)
 
 
-def _incident(facts: Facts) -> Wording:
+def _incident(facts: IncidentFacts) -> Wording:
     shifts = [_shift(each, is_limit=facts.kind == "limit") for each in facts.shifts]
     release = f", with release {facts.release}" if facts.release else ""
     return Wording(

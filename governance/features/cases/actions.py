@@ -11,10 +11,10 @@ from governance.core.errors import ConflictError
 from governance.core.operation import Caller, Request
 from governance.core.service import Service
 from governance.features.cases import events
-from governance.features.cases.events import CaseDecision, Opinion, SeenTask, Standing
+from governance.features.cases.events import CaseDecision, CaseSnapshot, Opinion, SeenTask
 from governance.features.cases.queries import (
     SHORT_ID,
-    Record,
+    CaseRecord,
     Size,
     find_case,
     records_of,
@@ -57,7 +57,7 @@ Action = Literal[
 
 
 class Target(Request):
-    case_id: str = Field(min_length=1, description="A case's id, or enough of its start.")
+    case_id: str = Field(min_length=1, description="A case's id, or a unique prefix of it.")
     expected_revision: int | None = Field(None, description="The revision that you looked at.")
     task_ids: list[str] = Field([], max_length=200, description="The tasks that you opened.")
 
@@ -94,7 +94,7 @@ def act(service: Service, caller: Caller, request: ActionRequest) -> list[Case]:
         records = [record for record, _ in targets.values()]
         sizes = sizes_of(store, records)
         bodies = [
-            _Turn(service, caller.name, request, target, record, sizes[record.id], now).body()
+            _CaseAction(service, caller.name, request, target, record, sizes[record.id], now).body()
             for record, target in targets.values()
         ]
         if text := request.note.strip():
@@ -102,12 +102,12 @@ def act(service: Service, caller: Caller, request: ActionRequest) -> list[Case]:
             bodies = [body.model_copy(update={"note_id": note_id}) for body in bodies]
         pairs = list(zip(records, bodies, strict=True))
         service.decisions.append([draft(b, r.id, r.revision) for r, b in pairs], caller.name)
-    after = (Record(record.id, record.revision + 1, now, body.case) for record, body in pairs)
+    after = (CaseRecord(record.id, record.revision + 1, now, body.case) for record, body in pairs)
     return [describe(each, sizes[each.id], caller.name, request.blind) for each in after]
 
 
 def _keep_note(
-    service: Service, caller: Caller, records: list[Record], text: str, now: datetime
+    service: Service, caller: Caller, records: list[CaseRecord], text: str, now: datetime
 ) -> str:
     note_id = stable_id("note", records[0].id, records[0].revision, caller.name, now)
     said = {"note_id": note_id, "text": Redactor(hash_key(service.settings)).text(text)}
@@ -130,26 +130,26 @@ def _seen(row: dict[str, Any]) -> SeenTask:
 
 
 def in_force(decisions: list[Decision]) -> list[Decision]:
-    """A case's decisions, less the undone and their undoing."""
+    """A case's decisions, without the undone ones and the undo entries."""
     undone = {each.body["undoes"] for each in decisions if each.type == events.CaseUndone.type}
     return [d for d in decisions if d.revision not in undone and d.type != events.CaseUndone.type]
 
 
 @dataclass
-class _Turn:
+class _CaseAction:
     """One action on one case. Each action is the method of its name."""
 
     service: Service
     reviewer: str
     request: ActionRequest
     target: Target
-    record: Record
+    record: CaseRecord
     size: Size
     now: datetime
 
     @property
-    def case(self) -> Standing:
-        return self.record.standing
+    def case(self) -> CaseSnapshot:
+        return self.record.snapshot
 
     def body(self) -> CaseDecision:
         action = self.request.action
@@ -202,7 +202,7 @@ class _Turn:
         if case.is_referred and any(each.verdict != verdict for each in others):
             changes |= {"verdict": None, "assignee": None}  # The next verdict settles it.
         elif not self.request.keep_open:
-            changes |= self._leaving("closed") | {"muted_until": self.request.until}
+            changes |= self._leaving_queue("closed") | {"muted_until": self.request.until}
         return events.CaseDecided(case=self._with(**changes), **judgment)
 
     def refer(self) -> CaseDecision:
@@ -221,25 +221,30 @@ class _Turn:
     def remediate(self) -> CaseDecision:
         self._needs_verdict()
         remedy = self._given("remedy", self.request.remedy)
-        case = self._with(remedy=remedy, gate=None, stage="remediate", **self._working())
+        case = self._with(remedy=remedy, gate=None, stage="remediate", **self._back_in_queue())
         return events.CaseRemediated(case=case)
 
     def regress(self) -> CaseDecision:
         self._needs_verdict()
         gate = self._given("gate", self.request.gate)
-        return events.CaseGated(case=self._with(gate=gate, stage="regress", **self._working()))
+        return events.CaseGated(
+            case=self._with(gate=gate, stage="regress", **self._back_in_queue())
+        )
 
     def monitor(self) -> CaseDecision:
         self._needs_verdict()
         days = self.service.part(Triage).settings.monitor_days
         until = self.request.until or self.now + timedelta(days=days)
-        changes = self._leaving("monitoring") | {"stage": "monitor", "monitor_until": until}
+        changes = self._leaving_queue("monitoring") | {"stage": "monitor", "monitor_until": until}
         return events.CaseMonitored(case=self._with(**changes))
 
     def close(self) -> CaseDecision:
         self._needs_verdict()
         stage = "audit" if self.case.stage == "monitor" else self.case.stage
-        changes = self._leaving("closed") | {"stage": stage, "muted_until": self.request.until}
+        changes = self._leaving_queue("closed") | {
+            "stage": stage,
+            "muted_until": self.request.until,
+        }
         return events.CaseClosed(case=self._with(**changes))
 
     def reopen(self) -> CaseDecision:
@@ -265,8 +270,8 @@ class _Turn:
             "blind": is_hidden(self.case, self.reviewer, self.request.blind),
         }
 
-    def _leaving(self, state: events.State) -> dict[str, Any]:
-        """A task from a clock that runs ahead mustn't count as its own recurrence."""
+    def _leaving_queue(self, state: events.State) -> dict[str, Any]:
+        """What to record when a case leaves the queue. A fast clock must not cause a recurrence."""
         return {
             "state": state,
             "assignee": None,
@@ -275,7 +280,7 @@ class _Turn:
             "quiet_after": max(self.now, self.size.last_seen_at or self.now),
         }
 
-    def _working(self) -> dict[str, Any]:
+    def _back_in_queue(self) -> dict[str, Any]:
         return {"state": "open", "quiet_after": None, "monitor_until": None}
 
     def _takes_over(self) -> bool:
@@ -292,7 +297,7 @@ class _Turn:
             raise InputError(f"give a {name} to {self.request.action} a case")
         return value
 
-    def _with(self, **changes: Any) -> Standing:
+    def _with(self, **changes: Any) -> CaseSnapshot:
         return self.case.model_copy(update=changes)
 
     def _history(self) -> list[Decision]:

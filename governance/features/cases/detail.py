@@ -12,10 +12,10 @@ from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.schemas import describe as describe_incident
 from governance.features.cases import events
 from governance.features.cases.actions import in_force
-from governance.features.cases.evidence import TaskEvidence, record_of, task_evidence, unnamed
+from governance.features.cases.evidence import TaskEvidence, anonymized, record_of, task_evidence
 from governance.features.cases.queries import (
+    CaseRecord,
     Member,
-    Record,
     Size,
     find_case,
     member_named,
@@ -36,17 +36,19 @@ _MOST_READY = 500
 
 
 class CaseRequest(Request):
-    case_id: str = Field(min_length=1, description="A case's id, or enough of its start.")
+    case_id: str = Field(min_length=1, description="A case's id, or a unique prefix of it.")
     blind: bool = False
 
 
 class DetailRequest(CaseRequest):
     position: int = Field(0, ge=0, lt=2**31, description="Which of its tasks or pairs, from 0.")
-    task_id: str | None = Field(None, description="Show this task, wherever it stands now.")
-    ahead: bool = Field(False, description="Give no evidence, but have it ready for next time.")
+    task_id: str | None = Field(None, description="Show this task, whatever its position is.")
+    ahead: bool = Field(
+        False, description="Return no evidence, but prefetch it for the next request."
+    )
 
 
-class Entry(Answer):
+class CaseHistoryEntry(Answer):
     time: datetime
     actor: str
     action: str
@@ -62,8 +64,10 @@ class CaseDetail(Answer):
     position: int
     examples: int = Field(description="How many tasks or pairs there are to look at.")
     task: TaskEvidence | None = None
-    pair: PairedRuns | None = Field(None, description="Blind, its sides are in a secret order.")
-    history: list[Entry] = Field(description="Empty in a blind review.")
+    pair: PairedRuns | None = Field(
+        None, description="In a blind review, its sides are in a hidden order."
+    )
+    history: list[CaseHistoryEntry] = Field(description="Empty in a blind review.")
 
     @property
     def model(self) -> str | None:
@@ -75,13 +79,13 @@ _Found = tuple[Member | None, TaskRecord | None, Size]
 
 
 class _Lookups:
-    """Finds a case's task before it is wanted. No content is held, so erasure needn't look here."""
+    """Prefetches the record of a case's task. It holds no content, so erasure can ignore it."""
 
     def __init__(self, service: Service) -> None:
         self._store = service.store
         self._ready: dict[tuple[str, int, int], tuple[float, _Found]] = {}
 
-    def find(self, record: Record, request: DetailRequest) -> _Found:
+    def find(self, record: CaseRecord, request: DetailRequest) -> _Found:
         key, now = (record.id, record.revision, request.position), time.monotonic()
         expires, found = self._ready.pop(key, (0, None))
         if not found or expires < now or request.task_id:
@@ -92,7 +96,7 @@ class _Lookups:
             self._ready[key] = expires, found
         return found
 
-    def _look_up(self, record: Record, request: DetailRequest) -> _Found:
+    def _look_up(self, record: CaseRecord, request: DetailRequest) -> _Found:
         members, size = members_of(self._store, record, 1, request.position)
         if request.task_id:
             with suppress(InputError):  # A correction withdrew it.
@@ -117,7 +121,7 @@ def case_detail(service: Service, caller: Caller, request: DetailRequest) -> Cas
     if case.incident_id:
         incident = service.part(Incidents).find(case.incident_id)
         detail.summary = describe_incident(incident, datetime.now(UTC)).sentence
-    experiment_id = record.standing.experiment_id
+    experiment_id = record.snapshot.experiment_id
     if experiment_id and (stored := read_experiment(store, experiment_id)):
         detail.examples = len(stored.pairs)
         for pair in stored.pairs[request.position : request.position + 1]:
@@ -130,15 +134,15 @@ def case_detail(service: Service, caller: Caller, request: DetailRequest) -> Cas
 def _masked(pair: PairedRuns, key: bytes) -> PairedRuns:
     runs = sorted((pair.control, pair.treatment), key=lambda r: stable_id(key, pair.task_id, r.arm))
     first, second = (
-        Run(arm=name, outcome="", score=0, steps=unnamed(run.steps))
+        Run(arm=name, outcome="", score=0, steps=anonymized(run.steps))
         for name, run in zip("AB", runs, strict=True)
     )
     return pair.model_copy(update={"control": first, "treatment": second})
 
 
-def _history(service: Service, record: Record) -> list[Entry]:
-    if record.revision == 1 and record.standing.source != "audit":
-        return [Entry(time=record.updated_at, actor=events.TRIAGE, action="opened")]
+def _history(service: Service, record: CaseRecord) -> list[CaseHistoryEntry]:
+    if record.revision == 1 and record.snapshot.source != "audit":
+        return [CaseHistoryEntry(time=record.updated_at, actor=events.TRIAGE, action="opened")]
     decisions = service.decisions.about(events.ENTITY_PREFIX + record.id)
     notes = {}
     if any(each.body.get("note_id") for each in decisions):
@@ -146,7 +150,7 @@ def _history(service: Service, record: Record) -> list[Entry]:
         notes = {body.get("note_id"): str(body.get("text")) for body in bodies}
     counting = {each.revision for each in in_force(decisions)}
     return [
-        Entry(
+        CaseHistoryEntry(
             time=each.time,
             actor=each.actor,
             action=each.type.removeprefix("decision.case_"),
@@ -159,12 +163,12 @@ def _history(service: Service, record: Record) -> list[Entry]:
     ]
 
 
-def replayable_tasks(service: Service, record: Record, limit: int) -> list[str]:
-    """An incident names only a few examples, so its whole slice is drawn on."""
+def replayable_tasks(service: Service, record: CaseRecord, limit: int) -> list[str]:
+    """For an incident, the tasks of its whole slice, since it names only a few examples."""
     members, _ = members_of(service.store, record, limit)
     task_ids = [member.task_id for member in members]
-    if record.standing.incident_id:
-        facts = service.part(Incidents).find(record.standing.incident_id).facts
+    if record.snapshot.incident_id:
+        facts = service.part(Incidents).find(record.snapshot.incident_id).facts
         for lead in facts.shifts[:1]:
             where, parameters = TaskFilter(
                 since=lead.changed_at,

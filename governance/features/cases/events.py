@@ -1,4 +1,4 @@
-"""The decisions that make up a case. Each holds what was done, and the case as it then stood."""
+"""The decisions that make up a case. Each holds the action and a snapshot of the case."""
 
 from typing import ClassVar, Literal, get_args
 
@@ -51,7 +51,7 @@ class Gate(Frozen):
     with_fix: Reproduction | None = Field(None, description="How often it still went wrong.")
 
 
-class Standing(Frozen):
+class CaseSnapshot(Frozen):
     source: Source
     agent: Label | None = None
     category: Label | None = None
@@ -91,7 +91,7 @@ class SeenTask(Frozen):
 
 
 class CaseDecision(DecisionBody):
-    case: Standing
+    case: CaseSnapshot
     note_id: Id | None = Field(None, description="The content record that holds the note.")
 
 
@@ -110,7 +110,7 @@ class CaseRecurred(CaseDecision):
 
 
 class CaseWithdrawn(CaseDecision):
-    """Corrections took back every one of its tasks."""
+    """Corrections retracted all of its tasks."""
 
     type: ClassVar[str] = "decision.case_withdrawn"
 

@@ -93,14 +93,16 @@ def task_transcript(store: Store, member: Member, *, is_blind: bool) -> TaskTran
         return TaskTranscript(content=content)
     return TaskTranscript(
         content=content,
-        transcript=replace(transcript, steps=unnamed(transcript.steps)) if is_blind else transcript,
+        transcript=replace(transcript, steps=anonymized(transcript.steps))
+        if is_blind
+        else transcript,
         marks={} if is_blind else _marks(record),
         failed_steps=sorted(failed_steps(transcript)),
     )
 
 
-def unnamed(steps: list[Step]) -> list[Step]:
-    """Without the model's name, or the call ids whose form tells its maker."""
+def anonymized(steps: list[Step]) -> list[Step]:
+    """Without the model's name, or the call ids, whose format reveals the provider."""
     return [
         replace(s, model=None, call_id=None, tool_calls=[replace(c, id=None) for c in s.tool_calls])
         for s in steps
@@ -139,7 +141,7 @@ def task_evidence(
 
 
 def _decisive(record: TaskRecord) -> int | None:
-    """For a loop, that is the call that was repeated."""
+    """The step that decided the verdict. For a loop, it is the repeated call."""
     loops = (each.step for each in record.findings if each.kind == FindingKind.LOOP)
     return next(loops, None) if record.evidence_step is None else record.evidence_step
 
@@ -182,7 +184,7 @@ def _timeline(transcript: Transcript, marks: dict[int, list[str]]) -> list[Timel
         TimelineStep(
             step=index,
             role=steps[index].role,
-            text=_gist(steps[index]),
+            text=_step_summary(steps[index]),
             is_error=index in failed,
             context_tokens=lengths[index],
             marks=marks.get(index, []),
@@ -191,6 +193,6 @@ def _timeline(transcript: Transcript, marks: dict[int, list[str]]) -> list[Timel
     ]
 
 
-def _gist(step: Step) -> str:
+def _step_summary(step: Step) -> str:
     calls = (f"{call.name}({arguments_of(call)})" for call in step.tool_calls[:4])
     return " ".join((", ".join(calls) or step.text[: 4 * _LINE_LENGTH]).split())[:_LINE_LENGTH]

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from governance.core.operation import Access, Answer, Caller, Page, Request, operation
 from governance.core.service import Service
-from governance.features.alerts.evaluation import Monitor
+from governance.features.alerts.evaluation import Evaluator
 from governance.features.cases.actions import ActionRequest, act
 from governance.features.cases.detail import (
     CaseDetail,
@@ -37,7 +37,7 @@ def list_cases(service: Service, caller: Caller, request: CasesRequest) -> CaseP
     if not request.cursor and service.writer.is_active:
         now = datetime.now(UTC)
         if not service.is_serving:
-            service.part(Monitor).evaluate(now)
+            service.part(Evaluator).evaluate(now)
         service.part(Triage).run(now)
     return page_of_cases(service.store, caller.name, request)
 
@@ -64,7 +64,7 @@ def show_case_transcript(
     """The whole transcript of one of a case's tasks, or why there is none."""
     record = find_case(service.store, request.case_id)
     member = member_named(service.store, record, request.task_id)
-    is_blind = is_hidden(record.standing, caller.name, request.blind)
+    is_blind = is_hidden(record.snapshot, caller.name, request.blind)
     found = task_transcript(service.store, member, is_blind=is_blind)
     if found.transcript:
         record_view(service, caller, member.task_id)
@@ -85,11 +85,11 @@ def list_case_tasks(service: Service, caller: Caller, request: CaseTasksRequest)
 
 @operation("POST", "/reviews", Access.REVIEWER)
 def act_on_cases(service: Service, caller: Caller, request: ActionRequest) -> Page[Case]:
-    """Claim, note, decide, take a step of the loop, or undo. It returns the cases as they stand."""
+    """Claim, note, decide, take a step of the loop, or undo. It returns the updated cases."""
     return Page[Case](rows=act(service, caller, request))
 
 
-class SampleRequest(Request):
+class AuditSampleRequest(Request):
     size: int = Field(3, ge=1, le=1000, description="Tasks of each kind.")
 
 
@@ -98,7 +98,7 @@ class Sampled(Answer):
 
 
 @operation("POST", "/reviews/sample", Access.REVIEWER)
-def draw_audit_sample(service: Service, caller: Caller, request: SampleRequest) -> Sampled:
+def draw_audit_sample(service: Service, caller: Caller, request: AuditSampleRequest) -> Sampled:
     """Draw an audit sample now, from the tasks that arrived since the last one."""
     triage, now = service.part(Triage), to_milliseconds(datetime.now(UTC))
     with triage.lock:

@@ -28,7 +28,9 @@ class CasesRequest(PagedRequest):
     referred: bool = Field(False, description="Only those that wait for a second opinion.")
     muted: bool = Field(False, description="Only those that are muted now.")
     search: str = Field("", max_length=400, description="Words that must all occur, or a task id.")
-    blind: bool = Field(False, description="Hide verdicts, and the order that tells of them.")
+    blind: bool = Field(
+        False, description="Hide verdicts, and the ordering that would reveal them."
+    )
 
 
 class CasePage(Page[Case]):

@@ -8,8 +8,8 @@ from governance.features.cases.events import (
     ENTITY_PREFIX,
     TRIAGE,
     CaseOpened,
+    CaseSnapshot,
     SampleDrawn,
-    Standing,
 )
 from governance.features.cases.settings import CaseSettings
 from sidecar.events import stable_id
@@ -63,11 +63,11 @@ class Sampler:
         arrived += " AND ingested_at < {until:DateTime64(6, 'UTC')} LIMIT 1"
         if since >= until or not store.value(arrived, since=since, until=until):
             return []
-        cases: dict[str, Standing] = {}
+        cases: dict[str, CaseSnapshot] = {}
         for rule, condition in _STRATA.items():
             sql = _DRAW.replace("STRATUM", condition)
             for row in store.rows(sql, since=since, until=until, size=size, drawn=list(cases)):
-                cases[row["task_id"]] = Standing(
+                cases[row["task_id"]] = CaseSnapshot(
                     source="audit",
                     agent=row["agent"],
                     category=row["category"],

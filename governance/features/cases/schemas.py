@@ -1,4 +1,4 @@
-"""A case as people and programs see it."""
+"""A case, as the API returns it."""
 
 from datetime import datetime
 
@@ -8,17 +8,17 @@ from governance.core.decisions import Decision
 from governance.core.operation import Answer
 from governance.features.cases import events
 from governance.features.cases.events import (
+    CaseSnapshot,
     Gate,
     Opinion,
     Remedy,
     Reproduction,
     Source,
     Stage,
-    Standing,
     State,
     Verdict,
 )
-from governance.features.cases.queries import Record, Size
+from governance.features.cases.queries import CaseRecord, Size
 from sidecar.errors import InputError
 from sidecar.times import parse_duration, parse_moment
 
@@ -123,13 +123,13 @@ def status_of(case: Case, now: datetime) -> str:
     return _DONE[case.stage or ""]
 
 
-def is_hidden(case: Standing, reviewer: str, wants_blind: bool) -> bool:
-    """A second opinion is always blind. Deciding lifts the blind."""
+def is_hidden(case: CaseSnapshot, reviewer: str, wants_blind: bool) -> bool:
+    """Whether verdicts are hidden: always for a second opinion, and only until it is decided."""
     has_decided = any(each.reviewer == reviewer for each in case.opinions)
     return (wants_blind or case.is_referred) and not has_decided
 
 
-def title_of(case: Standing) -> str:
+def title_of(case: CaseSnapshot) -> str:
     rule, detail = words(case.rule), words(case.detail or "")
     match case.source:
         case "incident":
@@ -146,8 +146,8 @@ def title_of(case: Standing) -> str:
     return f"{rule}: {detail}" if detail else rule
 
 
-def describe(record: Record, size: Size, reviewer: str, wants_blind: bool) -> Case:
-    case = record.standing
+def describe(record: CaseRecord, size: Size, reviewer: str, wants_blind: bool) -> Case:
+    case = record.snapshot
     is_blind = is_hidden(case, reviewer, wants_blind)
     shown = ("state", "agent", "category", "opened_at", "assignee", "is_referred")
     return Case(
@@ -178,7 +178,7 @@ def parse_until(text: str, now: datetime) -> datetime:
 
 
 def check_replayable(case: Case, *, needs_verdict: bool) -> None:
-    """Before anything is spent."""
+    """Raises InputError before any model is called."""
     if case.state == "closed":
         raise InputError("the case is closed. Reopen it first.")
     if case.source == "experiment" and not needs_verdict:

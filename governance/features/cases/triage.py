@@ -8,11 +8,11 @@ from typing import Any
 from governance.core.decisions import Draft
 from governance.core.service import Service
 from governance.core.store import Store
+from governance.features.alerts.incidents import IncidentRecord as Incident
 from governance.features.alerts.incidents import Incidents
-from governance.features.alerts.incidents import Record as Incident
 from governance.features.cases import events
-from governance.features.cases.events import ENTITY_PREFIX, TRIAGE, CaseDecision, Standing
-from governance.features.cases.queries import Record, records_of
+from governance.features.cases.events import ENTITY_PREFIX, TRIAGE, CaseDecision, CaseSnapshot
+from governance.features.cases.queries import CaseRecord, records_of
 from governance.features.cases.sampling import Sampler
 from governance.features.cases.settings import CaseSettings
 from governance.features.experiments.records import read_experiment
@@ -75,11 +75,11 @@ def draft(body: CaseDecision, case_id: str, revision: int) -> Draft:
     return Draft(body, ENTITY_PREFIX + case_id, revision)
 
 
-def reopened(case: Standing, now: datetime, **changes: Any) -> Standing:
+def reopened(case: CaseSnapshot, now: datetime, **changes: Any) -> CaseSnapshot:
     """The loop starts again. The earlier round stays in the case's history."""
     kept = {"source", "agent", "category", "rule", "detail", "priority", "task_ids"}
     kept |= {"incident_id", "incident_sequence", "experiment_id", "recurrences"}
-    return Standing(**case.model_dump(include=kept) | changes, opened_at=now)
+    return CaseSnapshot(**case.model_dump(include=kept) | changes, opened_at=now)
 
 
 class Triage:
@@ -135,7 +135,7 @@ class Triage:
         known = records_of(self._store, [row["case_id"] for row in rows if row["revision"]])
         for row in rows:
             record = known.get(row["case_id"])
-            body = _changed(record.standing, row, now) if record else _opened(self._store, row, now)
+            body = _changed(record.snapshot, row, now) if record else _opened(self._store, row, now)
             yield draft(body, row["case_id"], row["revision"])
 
     def _emptied(self, now: datetime) -> Iterator[Draft]:
@@ -145,11 +145,11 @@ class Triage:
             return
         rows = self._store.rows(_EMPTIED, since=self._flags_since)
         for record in records_of(self._store, [row["case_id"] for row in rows]).values():
-            case = record.standing.model_copy(update={"state": "closed", "quiet_after": now})
+            case = record.snapshot.model_copy(update={"state": "closed", "quiet_after": now})
             yield draft(events.CaseWithdrawn(case=case), record.id, record.revision)
 
     def _monitored(self, now: datetime) -> Iterator[Draft]:
-        """A fix that held goes back into the queue, for somebody to sign it off."""
+        """A case whose monitoring ended without a recurrence returns to the queue for sign-off."""
         rows = self._store.rows(
             "SELECT case_id, monitor_until FROM cases WHERE state = 'monitoring'"
         )
@@ -158,7 +158,7 @@ class Triage:
         for record in records_of(
             self._store, [k for k, end in ends.items() if end <= now]
         ).values():
-            case = record.standing.model_copy(update={"state": "open", "monitor_until": None})
+            case = record.snapshot.model_copy(update={"state": "open", "monitor_until": None})
             yield draft(events.CaseUpdated(case=case), record.id, record.revision)
 
     def _follow_incidents(self, now: datetime) -> None:
@@ -184,7 +184,7 @@ def _opened(store: Store, row: dict[str, Any], now: datetime) -> CaseDecision:
         agent = _replayed_agent(store, row["detail"])
         about = {"agent": agent, "detail": row["agent"], "experiment_id": row["detail"]}
     return events.CaseOpened(
-        case=Standing(
+        case=CaseSnapshot(
             source=row["source"],
             category=row["category"] or None,
             rule=row["rule"],
@@ -206,7 +206,7 @@ def _replayed_agent(store: Store, experiment_id: str) -> str | None:
     return agents.pop() if len(agents) == 1 else None
 
 
-def _changed(case: Standing, row: dict[str, Any], now: datetime) -> CaseDecision:
+def _changed(case: CaseSnapshot, row: dict[str, Any], now: datetime) -> CaseDecision:
     priority = min(case.priority, row["urgency"])
     has_recurred = case.quiet_after and datetime.fromisoformat(row["latest"]) > case.quiet_after
     if case.state == "open" and not has_recurred:
@@ -216,7 +216,7 @@ def _changed(case: Standing, row: dict[str, Any], now: datetime) -> CaseDecision
 
 
 def _incident_case_id(incident: Incident) -> str:
-    """By what it first was, so that the same trouble again finds the same case."""
+    """Derived from the incident's first facts, so that a recurrence finds the same case."""
     first = incident.decisions[0].body
     lead = first["shifts"][0] if first["shifts"] else {}
     slice_ = (lead.get(name) for name in ("metric", "direction", "category"))
@@ -224,7 +224,7 @@ def _incident_case_id(incident: Incident) -> str:
 
 
 def _after_incident(
-    record: Record | None, incident: Incident, now: datetime
+    record: CaseRecord | None, incident: Incident, now: datetime
 ) -> CaseDecision | None:
     facts = incident.facts
     lead = facts.shifts[0] if facts.shifts else None
@@ -238,9 +238,9 @@ def _after_incident(
         "task_ids": facts.example_task_ids,
     }
     if record is None:
-        opened = Standing(source="incident", agent=facts.agent, opened_at=now, **told)
+        opened = CaseSnapshot(source="incident", agent=facts.agent, opened_at=now, **told)
         return events.CaseOpened(case=opened)
-    case = record.standing
+    case = record.snapshot
     if told["incident_sequence"] < case.incident_sequence:
         return None
     is_new = case.incident_id != incident.id

@@ -21,12 +21,12 @@ _SLOW_BLOCKS = 6
 @dataclass(frozen=True)
 class Baseline:
     tasks: Floats
-    """By cell, with bursts thinned. Zero for a cell that is still learning."""
+    """By cell, with bursts down-weighted. Zero for a cell that is still learning."""
     rate: Floats
     dispersion: Floats
     """By slice: the variance of an hour's hits, over what independent tasks would give."""
     wander: float
-    """The standard deviation of the log odds' slow swings."""
+    """The standard deviation of the slow variation in the log odds."""
     source: "History"
     span: slice
 
@@ -54,7 +54,7 @@ class History:
 
     @cached_property
     def learned_at(self) -> int:
-        """The bucket from which the stream's own history will do. It can lie past the end."""
+        """The bucket from which the stream's own history is enough. It can lie past the end."""
         enough = self._block_tasks.T.cumsum(axis=1).max(axis=0) >= CELL_MINIMUM
         by_count = int(enough.argmax()) + 1 if enough.any() else len(enough) + 1
         return max(by_count, -(-self.old_enough_at // self._block)) * self._block
@@ -113,7 +113,7 @@ class History:
         blocks = max(int(np.count_nonzero(variance[:, 0])), 2)
         scatter = column_sums(surplus**2) * blocks / (blocks - 1)
         dispersion = np.maximum(scatter / np.maximum(column_sums(variance), 1e-9), 1)
-        wander = _wander(surplus[:, 0], variance[:, 0], float(dispersion[0]))
+        wander = _slow_variation(surplus[:, 0], variance[:, 0], float(dispersion[0]))
         span = slice(start * self._block, end * self._block)
         return Baseline(cell_tasks, rate, dispersion, wander, self, span)
 
@@ -144,7 +144,7 @@ def totals(counts: Floats, size: int) -> Floats:
 
 
 def _burst_weights(stream: Stream) -> Floats:
-    """Thin a cell's bucket that is far busier than usual: it is often one task, retried.
+    """Down-weight a cell's bucket that is far busier than usual: it is often one task, retried.
 
     The weight doesn't look at the hits, so it leaves the rate unbiased.
     """
@@ -157,8 +157,8 @@ def _burst_weights(stream: Stream) -> Floats:
     return weights
 
 
-def _wander(surplus: Floats, variance: Floats, dispersion: float) -> float:
-    """What six-hour totals scatter beyond what the hours explain, as a spread of log odds."""
+def _slow_variation(surplus: Floats, variance: Floats, dispersion: float) -> float:
+    """The variation of six-hour totals that hourly noise doesn't explain, in log odds."""
     starts = np.arange(0, len(surplus), _SLOW_BLOCKS)
     surplus, variance = np.add.reduceat(surplus, starts), np.add.reduceat(variance, starts)
     if np.count_nonzero(variance) < 3:

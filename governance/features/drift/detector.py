@@ -98,7 +98,7 @@ def _measured(history: History, change: Change) -> Change:
     changed = stream.bucket(change.changed_at)
     baseline = _frozen_baseline(history, change)
     cells = stream.layout.members_of(change.slice) & (baseline.tasks > 0)
-    # The stretch that proves a recovery would water the change down.
+    # The stretch that proves a recovery would understate the change.
     span = slice(changed, stream.bucket(change.opened_at) if change.closed_at else stream.end)
     tasks = stream.tasks[span, cells].sum(axis=0, dtype=float)
     if not tasks.any():

@@ -17,14 +17,14 @@ _LEAPS = np.log(250 * 4.0 ** np.arange(8))
 """Only a rate that was next to zero, or to one, can move this far."""
 _SIGNS = np.array([1, -1])
 _SLACK = 0.4
-"""The bound behind the threshold ignores tolerance and overshoot. Simulation gives this back."""
+"""Corrects the threshold for tolerance and overshoot, as found by simulation."""
 _BUCKET_CAP = 0.36
 """One bucket's evidence counts for at most this part of the threshold."""
 _WANDER_WEIGHT = 1.3
 _MATURE_DAYS = 5
 _UNSEEN_WANDER = 0.1
 _UNSEEN_HITS = 3
-"""By chance, a baseline can lack this many: the rule of three."""
+"""The hits that a baseline can miss by chance (the rule of three)."""
 _RECOVERY_EVIDENCE = 12.0
 _RECOVERY_SIZE = math.log(1.43)
 _CHUNK = 48
@@ -156,7 +156,7 @@ def _days(history: History, start: int, end: int) -> list[tuple[slice, Baseline,
         midnight = start // per_day * per_day
         day = slice(start, min(midnight + per_day, end))
         baseline = history.baseline(start)
-        # A cell's traffic mustn't outrun a thin baseline, whose error it would take for a change.
+        # Cap a cell's weight, or the sampling error of a small baseline would look like a change.
         so_far = history.tasks[midnight : day.stop].cumsum(axis=0)[start - midnight :]
         yesterday = column_sums(history.tasks[max(midnight - per_day, 0) : midnight])
         known = baseline.tasks.astype(np.float32)

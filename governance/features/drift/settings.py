@@ -1,4 +1,4 @@
-"""What is watched, how often it may cry wolf, and who hears of it."""
+"""The drift settings: the false-alarm budget, the rates that page, and each agent's owner."""
 
 from datetime import timedelta
 from typing import Annotated

@@ -103,7 +103,7 @@ class Stream:
     previous: "Stream | None" = None
     """The model that this one follows, on the same grid."""
     held_direction: int = 0
-    """The way in which the rate only seems to move, while late tasks are still to come."""
+    """The direction in which the rate is biased until its late tasks arrive."""
     held_seconds: int = 0
     left_out: tuple[Change, ...] = ()
 
@@ -128,12 +128,12 @@ class Stream:
         return self.origin + bucket * self.width
 
     def complete_until(self, direction: int) -> int:
-        """The end of the buckets that can be believed about a move in this direction."""
+        """The end of the buckets that late tasks can't bias in this direction."""
         held = -(-self.held_seconds // self.width) if direction == self.held_direction else 0
         return max(self.end - held, 0)
 
     def fingerprint(self, end: int) -> object:
-        """Stands for all that the buckets before `end` were judged by."""
+        """A hash of every input that the scores before `end` depend on."""
         counts = [zlib.crc32(each[: max(end, 0)].tobytes()) for each in (self.tasks, self.hits)]
         inherited = self.previous and self.previous.fingerprint(end)
         return self.origin, end, self.layout.cells, counts, inherited
@@ -173,7 +173,7 @@ class Stream:
 def predecessor(
     model: str | None, traffic: Mapping[str | None, Floats], per_day: int
 ) -> list[str | None]:
-    """The established model that did most just before this one began, or nothing.
+    """The established model with the most tasks just before this one began, if any.
 
     `traffic` holds each of an agent's models' tasks by bucket.
     """

@@ -33,7 +33,7 @@ def forget_subject(service: Service, subject_hash: str) -> list[str]:
     for path, ids in sorted(known.items()):
         folder = Folder(path)
         try:
-            # A path from the spool is only a claim, until the folder shows the same secret id.
+            # A path from the spool is trusted only if the folder holds the same secret id.
             written = (path / MANIFEST).read_text("utf-8") if folder.has(MANIFEST) else ""
             if any(f'"id": "{each}"' in written for each in ids) and forget_in_folder(
                 folder, subject_hash

@@ -1,4 +1,4 @@
-"""An experiment's results as events and content, and the way back."""
+"""Converts an experiment's results to events and content records, and back."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +21,7 @@ class StoredExperiment(Answer):
 
 
 def result_events(results: Results) -> list[Item]:
-    """Telling the same results twice counts once."""
+    """The ids are deterministic, so publishing the same results twice counts once."""
     events: list[Item] = []
     for finding in results.findings:
         if finding.control_mean is not None and finding.treatment_mean is not None:

@@ -34,7 +34,7 @@ class SampledTask(Answer):
     record: TaskRecord
     transcript: Transcript
     weight: float = Field(
-        description="The tasks that it stands for. At 0, it only lends its tools and results."
+        description="The tasks that it stands for. At 0, it only supplies tools and results."
     )
 
 

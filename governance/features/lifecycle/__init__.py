@@ -1,1 +1,1 @@
-"""The data's life after it arrives: retention, erasure, rebuilding, export and restore."""
+"""Managing stored data: retention, erasure, rebuilding, export and restore."""

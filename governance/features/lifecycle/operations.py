@@ -44,7 +44,7 @@ def forget_subject(service: Service, caller: Caller, request: ForgetRequest) -> 
     subject = Redactor(hash_key(service.settings)).subject(request.subject)
     draft = Draft(SubjectForgotten(subject=subject), f"subject:{subject}")
     service.decisions.append([draft], caller.name)
-    # Waits for a batch that was checked before the decision stood.
+    # Waits for a batch that was checked before the decision was stored.
     drain(service)
     erased, is_off_disk = erase_from_store(service.store, subject)
     try:

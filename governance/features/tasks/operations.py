@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from governance.core.errors import BadCursorError, NotFoundError
+from governance.core.errors import BadCursorError, only_match
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.core.store import Store
@@ -14,7 +14,6 @@ from governance.features.tasks.filters import TaskFilter
 from governance.features.tasks.horizon import HorizonRequest, TurnRow, turn_rows
 from governance.features.tasks.rates import RateRow, RatesRequest, rate_rows
 from governance.features.tasks.transcript_access import record_view
-from sidecar.errors import InputError
 from sidecar.events import JudgeVerdict, TaskRecord
 from sidecar.recording import load_transcript
 from sidecar.transcript import Transcript
@@ -52,7 +51,7 @@ def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[
 
 
 class TaskRequest(Request):
-    task_id: str = Field(min_length=1, description="A task's id, or enough of its start.")
+    task_id: str = Field(min_length=1, description="A task's id, or a unique prefix of it.")
 
 
 class TaskDetail(Answer):
@@ -89,18 +88,14 @@ def show_task(service: Service, caller: Caller, request: TaskRequest) -> TaskDet
     )
 
 
-def find_task(store: Store, id_or_start: str) -> TaskRecord:
+def find_task(store: Store, id_prefix: str) -> TaskRecord:
     rows = store.rows(
         "SELECT * FROM tasks WHERE task_id = {id:String} ORDER BY stopped_at DESC LIMIT 1",
-        id=id_or_start,
+        id=id_prefix,
     ) or store.rows(
-        "SELECT * FROM tasks WHERE startsWith(task_id, {id:String}) LIMIT 2", id=id_or_start
+        "SELECT * FROM tasks WHERE startsWith(task_id, {id:String}) LIMIT 2", id=id_prefix
     )
-    if not rows:
-        raise NotFoundError(f"no task has an id that starts with {id_or_start}")
-    if len(rows) > 1:
-        raise InputError(f"several tasks have ids that start with {id_or_start}: give more of it")
-    return TaskRecord.model_validate(rows[0])
+    return TaskRecord.model_validate(only_match(rows, "task", id_prefix))
 
 
 def content_bodies(store: Store, owner_id: str, kind: str) -> list[dict[str, Any]]:

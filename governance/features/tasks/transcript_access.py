@@ -1,4 +1,4 @@
-"""Puts each look at a transcript in the audit chain."""
+"""Records each view of a transcript in the audit chain."""
 
 import logging
 import threading
@@ -22,7 +22,7 @@ class TranscriptViewed(DecisionBody):
     task_id: Id
 
 
-class Views:
+class TranscriptViews:
     """Collects views, so that reading a case doesn't wait for a synced write."""
 
     def __init__(self, service: Service) -> None:
@@ -59,7 +59,7 @@ class Views:
 
 
 def record_view(service: Service, caller: Caller, task_id: str) -> None:
-    views = service.part(Views)
+    views = service.part(TranscriptViews)
     views.add(caller.name, task_id)
     if not service.is_serving:
         views.write()

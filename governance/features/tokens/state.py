@@ -60,7 +60,7 @@ def digest(secret: str) -> str:
 
 
 class Tokens:
-    """The tokens that stand, folded from the decisions. Get it with `service.part(Tokens)`."""
+    """The current tokens, built from the decisions. Get it with `service.part(Tokens)`."""
 
     def __init__(self, service: Service) -> None:
         self._service = service

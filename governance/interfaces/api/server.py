@@ -38,7 +38,7 @@ def api_app(service: Service, threads: Executor, monitor: Monitor | None = None)
     declared = operations()
     document = cache(lambda: json.dumps(openapi_document(declared)))
 
-    async def off_the_loop(work: Callable[..., Result], *arguments: Any) -> Result:
+    async def in_thread(work: Callable[..., Result], *arguments: Any) -> Result:
         return await asyncio.get_running_loop().run_in_executor(threads, work, *arguments)
 
     async def identify(request: web.Request) -> Caller | None:
@@ -46,7 +46,7 @@ def api_app(service: Service, threads: Executor, monitor: Monitor | None = None)
             return None
         if hmac.compare_digest(offered.encode(errors="replace"), own_token):
             return local_caller()
-        return await off_the_loop(lambda: service.part(Tokens).caller(offered))
+        return await in_thread(lambda: service.part(Tokens).caller(offered))
 
     async def handle(operation: Operation[Any, Any], request: web.Request) -> web.Response:
         try:
@@ -58,7 +58,7 @@ def api_app(service: Service, threads: Executor, monitor: Monitor | None = None)
                     f" and {caller.name} has the {caller.access.name.lower()} role"
                 )
             fields = await _read(operation, request)
-            body = await off_the_loop(_run, service, caller, operation, fields)
+            body = await in_thread(_run, service, caller, operation, fields)
         except InputError as error:
             return _error(getattr(error, "status", 400), str(error))
         except StoreError as error:
@@ -66,7 +66,7 @@ def api_app(service: Service, threads: Executor, monitor: Monitor | None = None)
         return web.Response(text=body, content_type="application/json")
 
     async def describe(request: web.Request) -> web.Response:
-        return web.Response(text=await off_the_loop(document), content_type="application/json")
+        return web.Response(text=await in_thread(document), content_type="application/json")
 
     app = web.Application(client_max_size=MAX_REQUEST_BYTES, middlewares=[_errors_as_json])
     (monitor or Monitor()).add_routes(app)

@@ -1,4 +1,4 @@
-"""What `analyze` and `import` share: their arguments, the progress bar and the account of a run."""
+"""What `analyze` and `import` share: their arguments, the progress bar and the closing notes."""
 
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -9,10 +9,11 @@ from typing import Annotated
 
 import typer
 
-from governance.interfaces.rendering.output import counted, plain, terminal
+from governance.interfaces.rendering.output import plain, terminal
 from sidecar.capture.files import LeftOut, read_tasks, total_bytes
 from sidecar.errors import InputError
 from sidecar.task import Task
+from sidecar.text import counted
 
 LogPaths = Annotated[
     list[Path],

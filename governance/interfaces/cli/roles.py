@@ -37,7 +37,7 @@ class Role(Flag):
 
 
 @dataclass(frozen=True)
-class Plan:
+class RolePlan:
     roles: Role
     settings: Settings
     proxy: ProxySettings
@@ -96,7 +96,7 @@ def role_command(roles: Role, description: str | None) -> typer.Typer:
         # As variables, these also reach the worker and the shipper.
         _export(kafka_brokers=kafka_brokers, clickhouse_url=clickhouse_url, log_format=log_format)
         _export(guard_policy=policy, guard_mode="enforce" if enforce else None)
-        plan = Plan(
+        plan = RolePlan(
             roles,
             Settings.load(),
             ProxySettings.load(host=host, port=port, **_upstream_flags(upstream or [])),
@@ -140,36 +140,38 @@ def _announcer(as_json: bool) -> Callable[..., None]:
     return say
 
 
-def _check(plan: Plan) -> None:
-    """What a child process or a job would stumble on is reported here instead."""
+def _check(plan: RolePlan) -> None:
+    """Report bad settings at the start, before a child process or a job fails on them."""
     if Role.PROXY in plan.roles:
         from sidecar.recording import Recorder
 
         Recorder.load(plan.settings)
     if plan.roles != Role.PROXY:
-        from governance.interfaces.settings import check_what_serve_reads
+        from governance.interfaces.settings import check_serve_settings
 
-        check_what_serve_reads()
+        check_serve_settings()
     if plan.kafka.brokers:
         from sidecar.delivery.kafka.cluster import Cluster
 
         Cluster(plan.kafka).close()
 
 
-async def _run_until_stopped(plan: Plan) -> None:
+async def _run_until_stopped(plan: RolePlan) -> None:
     stop = stop_signal()
     # The agent's port opens first and closes first, so the store is there to take its last calls.
     async with AsyncExitStack() as store_side, AsyncExitStack() as agent_side:
-        desk = None
+        approvals = None
         if Role.PROXY in plan.roles:
             # Until `serve` is up, the guard can't know who is halted.
-            desk = ApprovalClient(GuardSettings.load(), serve_is_starting=Role.SERVE in plan.roles)
-        if desk:
-            await _open_agent_port(plan, agent_side, desk)
+            approvals = ApprovalClient(
+                GuardSettings.load(), serve_is_starting=Role.SERVE in plan.roles
+            )
+        if approvals:
+            await _open_agent_port(plan, agent_side, approvals)
         if plan.roles != Role.PROXY:
             await _open_store_side(plan, store_side, stop)
-        if desk and desk.settings.policy:
-            _connect_guard(plan, desk)
+        if approvals and approvals.settings.policy:
+            _connect_guard(plan, approvals)
         if plan.kafka.brokers:
             plan.say(f"Kafka    {plan.kafka.address}")
         plan.say(f"Data     {plan.settings.data_dir}")
@@ -178,24 +180,26 @@ async def _run_until_stopped(plan: Plan) -> None:
         plan.say("Finishing the work in flight. Ctrl-C again stops at once.")
 
 
-def _connect_guard(plan: Plan, desk: ApprovalClient) -> None:
+def _connect_guard(plan: RolePlan, approvals: ApprovalClient) -> None:
     """A guard that shares its process with `serve` needs no address or token of its own."""
-    if Role.SERVE in plan.roles and not desk.settings.url:
+    if Role.SERVE in plan.roles and not approvals.settings.url:
         token = SecretStr(local_token(plan.settings))
         own = {"url": announced_url(plan.settings), "token": token}
-        desk.settings = desk.settings.model_copy(update=own)
-    guard = desk.settings
+        approvals.settings = approvals.settings.model_copy(update=own)
+    guard = approvals.settings
     plan.say(f"Guard    {guard.policy} ({guard.mode})")
     if guard.enforces and not guard.url:
-        plan.say("         Without SIDECAR_GUARD_URL, held calls are denied and halts unseen.")
+        plan.say("         Without SIDECAR_GUARD_URL, held calls are denied and halts ignored.")
 
 
-async def _open_agent_port(plan: Plan, stack: AsyncExitStack, desk: ApprovalClient) -> None:
+async def _open_agent_port(
+    plan: RolePlan, stack: AsyncExitStack, approvals: ApprovalClient
+) -> None:
     from sidecar.capture.port import agent_port
 
     proxy, grpc_ports = plan.proxy, list[int]()
     url = await stack.enter_async_context(
-        agent_port(plan.settings, proxy, plan.otlp, grpc_ports.append, desk)
+        agent_port(plan.settings, proxy, plan.otlp, grpc_ports.append, approvals)
     )
     routes = {url: proxy.upstream} if proxy.upstream else {}
     routes |= {f"{url}/upstreams/{name}": to for name, to in proxy.upstreams.items()}
@@ -210,14 +214,14 @@ async def _open_agent_port(plan: Plan, stack: AsyncExitStack, desk: ApprovalClie
     plan.say(f"OTLP     {url}{grpc}")
 
 
-async def _open_store_side(plan: Plan, stack: AsyncExitStack, stop: asyncio.Event) -> None:
+async def _open_store_side(plan: RolePlan, stack: AsyncExitStack, stop: asyncio.Event) -> None:
     from governance.interfaces.serve import consuming, serving
 
     if plan.roles == Role.CONSUME and plan.clickhouse.url:
         url = await stack.enter_async_context(consuming(plan.settings, plan.api))
         plan.say(f"Metrics  {url}/metrics")
     else:
-        # The embedded store has one owner, which must then both fill it and answer for it.
+        # The embedded store has one owner, which must then both fill it and serve the API.
         consumes = Role.CONSUME in plan.roles or not plan.clickhouse.url
         ships = Role.PROXY not in plan.roles
         opening = serving(plan.settings, plan.api, stop, consumes=consumes, ships=ships)

@@ -1,4 +1,4 @@
-"""The frame around the views: tabs, status, help and the palette."""
+"""The application around the views: tabs, status, help and the palette."""
 
 import asyncio
 from collections.abc import Iterable
@@ -19,7 +19,7 @@ from textual.widgets import Static
 from governance.core.store import StoreError
 from governance.features.approvals.operations import ApprovalsRequest, list_approvals
 from governance.interfaces.console.approvals import ApprovalsView
-from governance.interfaces.console.connection import Link, off_the_loop
+from governance.interfaces.console.connection import Connection, in_thread
 from governance.interfaces.console.dialogs import Help, bindings_of, hints, key_names
 from governance.interfaces.console.tabs import VIEWS
 from governance.interfaces.console.view import FAULTS, View, message_of
@@ -40,7 +40,7 @@ _ON_DARK = _colours("121212", "e0e0e0", "ff7070 73d085 f0bc5e 6ca8f0 d98ae0 62cb
 _ON_LIGHT = _colours("e0e0e0", "1f1f1f", "b01818 176b28 7d4e00 1f55b0 8a2a96 05647a")
 
 
-class Frame(Screen[None]):
+class MainScreen(Screen[None]):
     """Its keys are off while a dialog is open."""
 
     BINDINGS = [
@@ -71,15 +71,15 @@ class ConsoleApp(App[None]):
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (130, "-wide")]
     ALLOW_SELECT = False
 
-    def __init__(self, link: Link, *, blind: bool = False, light: bool = False) -> None:
+    def __init__(self, connection: Connection, *, blind: bool = False, light: bool = False) -> None:
         super().__init__()
-        self.link, self.is_blind, self.is_lost = link, blind, False
+        self.connection, self.is_blind, self.is_lost = connection, blind, False
         self.unsaved = 0
         self.calls_wait = False
         self.theme = "textual-light" if light else "textual-dark"
         self.ansi_theme_dark, self.ansi_theme_light = _ON_DARK, _ON_LIGHT
         self.animation_level = "none"
-        self._frame = Frame()
+        self._frame = MainScreen()
         self._views: dict[int, View] = {}
         self._shown = 0
         self._last_fault = ""
@@ -92,7 +92,7 @@ class ConsoleApp(App[None]):
         return self._frame
 
     def on_mount(self) -> None:
-        self.run_worker(self._keep_in_touch())
+        self.run_worker(self._watch_connection())
 
     def on_resize(self, event: events.Resize) -> None:
         if self._views:
@@ -124,13 +124,13 @@ class ConsoleApp(App[None]):
             if view is ApprovalsView and self.calls_wait:
                 tab.append("● ", "bold yellow")
             line.append_text(tab)
-        who = self.link.identity
+        who = self.connection.identity
         can_write = who.role in ("reviewer", "admin") and not who.read_only
         facts = [
             "blind" if self.is_blind else "",
             "" if can_write else "read-only",
             one_line(who.name, 24),
-            "serving the store" if self.link.is_serving and self.size.width > 110 else "",
+            "serving the store" if self.connection.is_serving and self.size.width > 110 else "",
         ]
         status = Text(" · ".join(filter(None, facts)) + " ", "dim")
         if self.is_lost:
@@ -149,7 +149,7 @@ class ConsoleApp(App[None]):
         )
 
     def report(self, error: Exception, *, is_write: bool) -> None:
-        """A read that keeps failing is told once, and a lost connection has its own sign."""
+        """A repeated read error is shown once. A lost connection has its own indicator."""
         message = message_of(error)
         if is_write:
             self.tell(f"Not saved: {message}", is_error=True)
@@ -157,10 +157,10 @@ class ConsoleApp(App[None]):
             self._last_fault = message
             self.tell(message, is_error=True)
 
-    async def _keep_in_touch(self) -> None:
+    async def _watch_connection(self) -> None:
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
-            was_lost, self.is_lost = self.is_lost, not await off_the_loop(self.link.is_up)
+            was_lost, self.is_lost = self.is_lost, not await in_thread(self.connection.is_up)
             if was_lost != self.is_lost:
                 self.draw_tabs()
             if was_lost and not self.is_lost:
@@ -174,7 +174,9 @@ class ConsoleApp(App[None]):
     async def _look_for_held_calls(self) -> None:
         """A held call is denied within minutes, so it must show from every view."""
         with suppress(*FAULTS):
-            held = await self.link.ask(list_approvals, ApprovalsRequest(state=["waiting"], limit=1))
+            held = await self.connection.ask(
+                list_approvals, ApprovalsRequest(state=["waiting"], limit=1)
+            )
             if bool(held.rows) != self.calls_wait:
                 self.calls_wait = bool(held.rows)
                 self.draw_tabs()
@@ -194,14 +196,14 @@ class ConsoleApp(App[None]):
         sections = {
             self.view.TITLE: bindings_of(type(self.view), View),
             "Moving": bindings_of(RowList, RowList),
-            "Everywhere": bindings_of(Frame, Frame),
+            "Everywhere": bindings_of(MainScreen, MainScreen),
         }
         self.push_screen(Help(sections))
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
         if screen is not self._frame:
             return
-        for owner, base in ((self.view, View), (screen, Frame)):
+        for owner, base in ((self.view, View), (screen, MainScreen)):
             for binding in bindings_of(type(owner), base):
                 run = partial(self.run_action, binding.action, owner)
                 yield SystemCommand(binding.description, key_names(binding), run)

@@ -67,7 +67,7 @@ class ApprovalsView(View):
 
     async def load(self) -> None:
         request = operations.ApprovalsRequest(state=list(get_args(State)), limit=200)
-        rows = (await self.link.ask(operations.list_approvals, request)).rows
+        rows = (await self.connection.ask(operations.list_approvals, request)).rows
         self.list.border_title = f"{sum(row.state == 'waiting' for row in rows):,} waiting"
         self.list.empty = "No call has been held. A policy's rule with `action: hold` does that."
         self.list.set_rows(rows)
@@ -93,7 +93,7 @@ class ApprovalsView(View):
         async def write() -> None:
             request = operations.DecideRequest(approval_id=row.approval_id, action=action)
             try:
-                await self.link.ask(operations.decide_approval, request)
+                await self.connection.ask(operations.decide_approval, request)
                 others = (each for each in self.list.rows if each.approval_id != row.approval_id)
                 following = next((each for each in others if each.state == "waiting"), row)
                 self.list.set_rows(self.list.rows, select=following.approval_id)

@@ -1,4 +1,4 @@
-"""The console's way to the store, which may come and go."""
+"""The console's connection to the store, which can be lost and regained."""
 
 import asyncio
 import threading
@@ -19,7 +19,7 @@ from sidecar.settings import Settings
 Result = TypeVar("Result")
 
 
-def on_its_own_thread(work: Callable[[], Result]) -> "Future[Result]":
+def start_daemon_thread(work: Callable[[], Result]) -> "Future[Result]":
     """A daemon, so that a server that hangs can't keep the console from quitting."""
     future: Future[Result] = Future()
 
@@ -34,11 +34,11 @@ def on_its_own_thread(work: Callable[[], Result]) -> "Future[Result]":
     return future
 
 
-async def off_the_loop(work: Callable[[], Result]) -> Result:
-    return await asyncio.wrap_future(on_its_own_thread(work))
+async def in_thread(work: Callable[[], Result]) -> Result:
+    return await asyncio.wrap_future(start_daemon_thread(work))
 
 
-class Link(Client):
+class Connection(Client):
     def __init__(self, settings: Settings, client: Client, *, is_serving: bool = False) -> None:
         self.settings = settings
         self.is_serving = is_serving
@@ -51,7 +51,7 @@ class Link(Client):
         return self._client.call(operation, request)
 
     async def ask(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
-        return await off_the_loop(lambda: self.call(operation, request))
+        return await in_thread(lambda: self.call(operation, request))
 
     def is_up(self) -> bool:
         """A server on this machine may come back on another port.
@@ -66,7 +66,7 @@ class Link(Client):
 
 
 @contextmanager
-def open_link(settings: Settings) -> Iterator[Link]:
+def open_connection(settings: Settings) -> Iterator[Connection]:
     api = ApiSettings.load()
     with ExitStack() as stack:
         is_serving = False
@@ -77,16 +77,16 @@ def open_link(settings: Settings) -> Iterator[Link]:
             except InputError:
                 if not live_owner(settings):  # Otherwise another process got there first.
                     raise
-        yield Link(settings, stack.enter_context(connect(settings)), is_serving=is_serving)
+        yield Connection(settings, stack.enter_context(connect(settings)), is_serving=is_serving)
 
 
 @contextmanager
 def _serving_in_the_background(settings: Settings, api: ApiSettings) -> Iterator[None]:
     """The embedded store has one owner, so the console answers other commands while it is open."""
     from governance.interfaces.serve import serving
-    from governance.interfaces.settings import check_what_serve_reads
+    from governance.interfaces.settings import check_serve_settings
 
-    check_what_serve_reads()
+    check_serve_settings()
     private = api.model_copy(update={"host": "127.0.0.1", "port": 0})
     loop, stop, ready = asyncio.new_event_loop(), asyncio.Event(), threading.Event()
 
@@ -95,7 +95,7 @@ def _serving_in_the_background(settings: Settings, api: ApiSettings) -> Iterator
             ready.set()
             await stop.wait()
 
-    ended = on_its_own_thread(lambda: loop.run_until_complete(serve()))
+    ended = start_daemon_thread(lambda: loop.run_until_complete(serve()))
     ended.add_done_callback(lambda _: ready.set())
     try:
         ready.wait()

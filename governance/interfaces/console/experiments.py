@@ -18,7 +18,7 @@ from governance.features.experiments.operations import (
 )
 from governance.features.experiments.records import StoredExperiment
 from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import Chart, RowList, Series, cell
+from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell
 from governance.interfaces.rendering.cases import heading, pair_view, tokens
 from governance.interfaces.rendering.output import new_table, plain
 from offline_eval.analysis.schemas import Results
@@ -35,21 +35,21 @@ def _draw_row(row: ExperimentRow, width: int) -> Text:
 
 
 def _findings(results: Results) -> RenderableType:
-    from offline_eval.report.tables import headline, leading_findings, sheets
+    from offline_eval.report.tables import headline, leading_findings, report_tables
 
     parts: list[RenderableType] = [
         plain(f"• {finding.sentence}", "bold" if finding.primary else "")
         for finding in leading_findings(results)[:8]
     ]
     parts += [plain(line, "dim") for line in (headline(results), *results.notes)]
-    for sheet in sheets(results):
-        if not sheet.is_detail:
+    for report_table in report_tables(results):
+        if not report_table.is_detail:
             table = new_table()
-            for column in sheet.columns:
+            for column in report_table.columns:
                 table.add_column(plain(column), overflow="fold")
-            for row in sheet.rows:
+            for row in report_table.rows:
                 table.add_row(*map(plain, row))
-            parts += [heading(sheet.title), table]
+            parts += [heading(report_table.title), table]
     return Group(*parts)
 
 
@@ -66,7 +66,7 @@ class ExperimentsView(View):
     def __init__(self) -> None:
         super().__init__()
         self.list: RowList[ExperimentRow] = RowList(lambda row: row.experiment_id, _draw_row)
-        self.chart = Chart()
+        self.chart = ChartWidget()
         self._stored: StoredExperiment | None = None
         self._page = self._curve = 0
 
@@ -75,7 +75,7 @@ class ExperimentsView(View):
         yield Vertical(self.chart, self.pane, classes="detail")
 
     async def load(self) -> None:
-        page = await self.link.ask(list_experiments, PagedRequest(limit=500))
+        page = await self.connection.ask(list_experiments, PagedRequest(limit=500))
         self.list.border_title = f"Experiments: {len(page.rows):,}{'+' * bool(page.next_cursor)}"
         self.list.empty = "None yet. Reproduce a case, or use `sidecar eval run`."
         self.list.set_rows(page.rows)
@@ -84,7 +84,7 @@ class ExperimentsView(View):
     async def load_detail(self) -> None:
         if row := self.list.current:
             request = ExperimentRequest(experiment_id=row.experiment_id)
-            self._stored = await self.link.ask(show_experiment, request)
+            self._stored = await self.connection.ask(show_experiment, request)
             self._page = self._curve = 0
             self._draw()
 

@@ -17,8 +17,8 @@ from governance.features.cases.schemas import age, parse_until
 from governance.interfaces.console.dialogs import Form
 from governance.interfaces.console.queue import QueueView
 from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import Chart, RowList, Series, cell, time_ticks
-from governance.interfaces.rendering.cases import counted, grid
+from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell, time_ticks
+from governance.interfaces.rendering.cases import grid, rate_text
 from governance.interfaces.rendering.output import plain
 
 _STYLES = {"open": "bold red", "acknowledged": "yellow"}
@@ -41,8 +41,8 @@ def _incident_view(incident: Incident) -> RenderableType:
         for entry in incident.history
     )
     facts = {
-        "Before": incident.before and counted(incident.before),
-        "After": incident.after and counted(incident.after),
+        "Before": incident.before and rate_text(incident.before),
+        "After": incident.after and rate_text(incident.after),
         "Also": plain("\n".join(f"{movement(s)} {scope(s)}" for s in incident.shifts[1:])),
         "Owner": plain(incident.owner or ""),
         "Silenced to": incident.silenced_until and plain(f"{incident.silenced_until:%m-%d %H:%M}"),
@@ -68,7 +68,7 @@ class IncidentsView(View):
     def __init__(self) -> None:
         super().__init__()
         self.list: RowList[Incident] = RowList(lambda incident: incident.incident_id, _draw_row)
-        self.chart = Chart()
+        self.chart = ChartWidget()
 
     def compose(self) -> ComposeResult:
         yield self.list
@@ -76,7 +76,7 @@ class IncidentsView(View):
 
     async def load(self) -> None:
         request = operations.AlertsRequest(state=list(get_args(State)), limit=500)
-        page, before = await self.link.ask(operations.list_alerts, request), self.list.current
+        page, before = await self.connection.ask(operations.list_alerts, request), self.list.current
         active = sum(not incident.closed_at for incident in page.rows)
         self.list.border_title = f"{active:,} active · {len(page.rows) - active:,} closed"
         self.list.empty = "No incidents. `sidecar alerts coverage` says what is watched."
@@ -89,9 +89,11 @@ class IncidentsView(View):
             self.chart.draw([], {})
             return
         named = {"incident_id": row.incident_id}
-        incident = await self.link.ask(operations.show_alert, operations.AlertRequest(**named))
+        incident = await self.connection.ask(
+            operations.show_alert, operations.AlertRequest(**named)
+        )
         self.pane.show(lambda width: _incident_view(incident), keep_place=True)
-        chart = await self.link.ask(operations.alert_chart, operations.ChartRequest(**named))
+        chart = await self.connection.ask(operations.alert_chart, operations.ChartRequest(**named))
         points = [
             (point.time.timestamp(), 100 * (point.rate or 0) if chart.metric else point.count)
             for point in chart.points
@@ -119,14 +121,14 @@ class IncidentsView(View):
                 fields: dict[str, Any] = dict(zip(("reason", "until"), answers or [], strict=False))
                 if "until" in fields:
                     fields["until"] = parse_until(fields["until"], datetime.now(UTC))
-                request = operations.ActionRequest(
+                request = operations.AlertActionRequest(
                     incident_id=incident.incident_id,
                     action=action,
                     expected_revision=incident.revision,
                     **fields,
                 )
                 try:
-                    await self.link.ask(operations.act_on_alert, request)
+                    await self.connection.ask(operations.act_on_alert, request)
                 finally:
                     self.action_reload()
 

@@ -12,8 +12,8 @@ from governance.features.cases.schemas import words
 from governance.features.tasks.operations import list_rates
 from governance.features.tasks.rates import Dimension, RateRow, RatesRequest
 from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import Chart, RowList, Series, cell, time_ticks
-from governance.interfaces.rendering.cases import counted
+from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell, time_ticks
+from governance.interfaces.rendering.cases import rate_text
 from governance.interfaces.rendering.output import new_table, plain
 from sidecar.text import one_line
 
@@ -37,7 +37,7 @@ class OverviewView(View):
     def __init__(self) -> None:
         super().__init__()
         self.list: RowList[str] = RowList(str, self._draw_row)
-        self.chart = Chart()
+        self.chart = ChartWidget()
         self._period = self._split = 0
         self._whole: list[RateRow] = []
         self._trend: list[RateRow] = []
@@ -63,7 +63,7 @@ class OverviewView(View):
         async def rates(*split: Dimension, **only: list[str]) -> list[RateRow]:
             since = None if period == "all time" else period
             request = RatesRequest.model_validate({"since": since, "by": split} | only)
-            return (await self.link.ask(list_rates, request)).rows
+            return (await self.connection.ask(list_rates, request)).rows
 
         whole, trend, groups = await rates(), await rates("time"), await rates(by)
         sizes = Counter({row.group[by]: row.count for row in groups})
@@ -106,5 +106,5 @@ class OverviewView(View):
         table = new_table(words(by).capitalize())
         table.add_column(plain(f"{words(name).capitalize()} (95% interval)"))
         for row in self._groups:
-            table.add_row(plain(one_line(row.group[by] or "none", 40)), counted(row.rates[name]))
+            table.add_row(plain(one_line(row.group[by] or "none", 40)), rate_text(row.rates[name]))
         self.pane.show(lambda width: table, keep_place=True)

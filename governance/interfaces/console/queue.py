@@ -47,7 +47,7 @@ class QueueView(View):
         """By case, the tasks whose transcripts were on screen."""
         self.total = 0
         self.changes = 0
-        """Counts what makes a list that is still on its way out of date."""
+        """Incremented by each change that outdates a list request in flight."""
         self._filter, self._search = "Open", ""
         self._position = 0
         self._next_page: str | None = None
@@ -60,7 +60,7 @@ class QueueView(View):
     def _filters(self) -> dict[str, dict[str, Any]]:
         return {
             "Open": {},
-            "Claimed by me": {"assignee": self.link.identity.name},
+            "Claimed by me": {"assignee": self.connection.identity.name},
             "Second opinions": {"referred": True},
             "Monitored": {"state": ["monitoring"]},
             "Muted": {"state": ["closed"], "muted": True},
@@ -80,7 +80,7 @@ class QueueView(View):
     async def load(self) -> None:
         changes, held = self.changes, [] if self._is_new_list else self.list.rows
         limit = min(max(len(held), _PAGE), _MOST_RELOADED)
-        page = await self.link.ask(list_cases, self._request(limit=limit))
+        page = await self.connection.ask(list_cases, self._request(limit=limit))
         if changes != self.changes or (self.console_app.unsaved and not self._is_new_list):
             return
         if self._is_new_list:
@@ -106,7 +106,7 @@ class QueueView(View):
         cursor = self._next_page
         if not cursor or len(self.list.rows) - self.list.cursor > _PAGE // 2:
             return
-        page = await self.link.ask(list_cases, self._request(limit=_PAGE, cursor=cursor))
+        page = await self.connection.ask(list_cases, self._request(limit=_PAGE, cursor=cursor))
         if cursor == self._next_page:
             self._next_page, held = page.next_cursor, {case.case_id for case in self.list.rows}
             self.set_rows([*self.list.rows, *(c for c in page.rows if c.case_id not in held)])
@@ -147,7 +147,7 @@ class QueueView(View):
         self.read("more", self._load_more)
 
     def _fade_if_stale(self) -> None:
-        """Evidence that lags behind the cursor mustn't pass for the new case's."""
+        """Dim the previous case's evidence until the new case's has loaded."""
         self.pane.set_class(bool(self.detail and not self.on_screen), "-stale")
 
     async def load_detail(self) -> None:
@@ -157,7 +157,7 @@ class QueueView(View):
             self._fade_if_stale()
             self.pane.show(lambda width: "")
             return
-        if self.link.identity.role == "viewer":
+        if self.connection.identity.role == "viewer":
             self.pane.show(lambda width: Text("The evidence needs the reviewer role.", "dim"))
             return
         blind, before = self.console_app.is_blind, self.detail
@@ -168,7 +168,7 @@ class QueueView(View):
         )
         if is_same and before and before.task:
             request.task_id = before.task.task_id  # New tasks shift the positions.
-        detail = await self.link.ask(show_case, request)
+        detail = await self.connection.ask(show_case, request)
         current = self.list.current
         wanted = current and current.case_id, self._position, self.console_app.is_blind
         if wanted != (case.case_id, request.position, blind):
@@ -180,16 +180,16 @@ class QueueView(View):
         self.list.rows[self.list.cursor] = detail.case
         self.list.refresh_line(self.list.cursor)
         self.pane.show(lambda width: case_view(detail, width), keep_place=bool(is_same))
-        self.call_after_refresh(self.read, "ahead", self._get_ready)
+        self.call_after_refresh(self.read, "ahead", self._prefetch)
 
-    async def _get_ready(self) -> None:
+    async def _prefetch(self) -> None:
         cursor, detail = self.list.cursor, self.on_screen
         places = [(case.case_id, 0) for case in self.list.rows[cursor + 1 : cursor + 2]]
         if detail and detail.task and detail.position + 1 < detail.examples:
             places.append((detail.case.case_id, detail.position + 1))
         for case_id, position in places:
             request = DetailRequest(case_id=case_id, position=position, ahead=True)
-            await self.link.ask(show_case, request)
+            await self.connection.ask(show_case, request)
 
     @property
     def on_screen(self) -> CaseDetail | None:
@@ -210,7 +210,7 @@ class QueueView(View):
                 task_id=detail.task.task_id,
                 blind=self.console_app.is_blind,
             )
-            self.app.push_screen(TranscriptScreen(self.link, request))
+            self.app.push_screen(TranscriptScreen(self.connection, request))
 
     def action_mark(self) -> None:
         if case := self.list.current:

@@ -14,7 +14,7 @@ from textual.widgets import ProgressBar, Static
 from governance.features.cases.detail import CaseDetail
 from governance.features.cases.schemas import Case, check_replayable, gate_outcome, recurrence
 from governance.features.cases.settings import CaseSettings
-from governance.interfaces.console.connection import off_the_loop
+from governance.interfaces.console.connection import in_thread
 from governance.interfaces.console.dialogs import Choice, Form, hints
 from governance.interfaces.console.view import FAULTS, View, message_of
 from governance.interfaces.rendering.output import plain
@@ -27,7 +27,7 @@ _SHARED = ("Endpoint", "Key variable", "Price in/out", "Tasks", "Repeats", "Tool
 _FIXES = ("Add to prompt", "Or prompt file", "Or new model", "Or gate folder")
 
 
-class Working(ModalScreen[None]):
+class ProgressDialog(ModalScreen[None]):
     BINDINGS = [Binding("escape", "stop", "Stop")]
 
     def __init__(self, title: str) -> None:
@@ -66,7 +66,7 @@ async def replay(
         fields = dict(zip(fields, answers, strict=True))
         typed |= {name: fields[name] for name in _SHARED}
         try:
-            done = await _carry_out(view, detail.case, fields, with_fix=with_fix)
+            done = await _run_replay(view, detail.case, fields, with_fix=with_fix)
         except FAULTS as error:
             question = f"{title}\n{message_of(error)[:400]}"
             continue
@@ -74,7 +74,7 @@ async def replay(
             return None
         case, result = done
         if result and case.gate:
-            # The last one says most: a cure that failed, or a divergence that hides the rest.
+            # The last check matters most: a fix that failed, or a divergence that hides the result.
             reasons = [each.sentence for each in result.checks if each.verdict == result.verdict]
             reason = "" if result.verdict == "pass" else f" {reasons[-1]}"
             view.console_app.tell(f"Gate: {gate_outcome(case.gate)}.{reason}")
@@ -84,22 +84,22 @@ async def replay(
     return None
 
 
-async def _carry_out(
+async def _run_replay(
     view: View, case: Case, fields: dict[str, str], *, with_fix: bool
 ) -> "tuple[Case, GateResult | None] | None":
-    link, app = view.link, view.app
+    connection, app = view.connection, view.app
     if with_fix and sum(bool(fields[name]) for name in _FIXES) != 1:
         raise InputError("Fill in one of the first four fields.")
     if not all(fields[name].isdecimal() and int(fields[name]) for name in ("Tasks", "Repeats")):
         raise InputError("Tasks and repeats are whole numbers from 1.")
     # The first import takes a second, which would freeze the screen.
-    await off_the_loop(lambda: import_module("governance.interfaces.workflows.case_replays"))
+    await in_thread(lambda: import_module("governance.interfaces.workflows.case_replays"))
     from governance.interfaces.workflows import case_replays as replays
     from offline_eval.experiment import Progress
     from offline_eval.models import StopRunError
 
     if folder := fields.get("Or gate folder"):
-        return await off_the_loop(lambda: replays.attach_gate(link, case, Path(folder)))
+        return await in_thread(lambda: replays.attach_gate(connection, case, Path(folder)))
     prompt_file = fields.get("Or prompt file")
     setup = replays.Setup(
         model=fields["Model"],
@@ -113,11 +113,11 @@ async def _carry_out(
         fixed_prompt=Path(prompt_file) if prompt_file else None,
         stub=fields["Tool stub"],
     )
-    plan = await off_the_loop(lambda: replays.plan(link, link.settings, case, setup))
+    plan = await in_thread(lambda: replays.plan(connection, connection.settings, case, setup))
     options = {True: "Run it", False: "Only keep the spec"}
     if not await app.push_screen_wait(Choice(f"{plan.cost}\nWrote {plan.spec_path}", options)):
         return None
-    working = Working(f"Running {plan.spec_path.stem}")
+    working = ProgressDialog(f"Running {plan.spec_path.stem}")
 
     def show(progress: Progress) -> None:
         if working.stopped.is_set():
@@ -126,8 +126,8 @@ async def _carry_out(
 
     await app.push_screen(working)
     try:
-        await off_the_loop(lambda: replays.run(plan, show))
-        return await off_the_loop(lambda: replays.attach(link, case, plan))
+        await in_thread(lambda: replays.run(plan, show))
+        return await in_thread(lambda: replays.attach(connection, case, plan))
     finally:
         if working.is_active:
             await app.pop_screen()

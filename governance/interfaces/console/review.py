@@ -94,7 +94,7 @@ class ReviewView(QueueView):
         self._labelled: set[str] = set()
         """Tasks with a verdict of their own, which their case's verdict leaves alone."""
         self._own: set[tuple[str, int]] = set()
-        """The revisions that this console wrote, which its later keys needn't have seen."""
+        """The revisions that this console wrote, so that its next action isn't a conflict."""
 
     def _chosen(self) -> list[Case]:
         """The marked cases, or the one whose evidence is on screen. None is decided unseen."""
@@ -108,7 +108,7 @@ class ReviewView(QueueView):
         self._send(self._chosen(), "decide", verdict=verdict)
 
     def action_claim(self) -> None:
-        cases, me = self._chosen(), self.link.identity.name
+        cases, me = self._chosen(), self.connection.identity.name
         if holders := sorted({case.assignee for case in cases if case.assignee} - {me}):
 
             def take_over(is_sure: bool | None) -> None:
@@ -214,7 +214,7 @@ class ReviewView(QueueView):
             blind = self.console_app.is_blind
             request = ActionRequest(cases=targets, action=action, blind=blind, **fields)
             try:
-                changed = (await self.link.ask(act_on_cases, request)).rows
+                changed = (await self.connection.ask(act_on_cases, request)).rows
             except FAULTS:
                 self._put_back(places, select=self._still_shown(gone))
                 raise
@@ -225,7 +225,7 @@ class ReviewView(QueueView):
         self.write(write)
 
     def _expect(self, cases: list[Case], action: str, fields: dict[str, Any]) -> None:
-        """The loop offers its next step at once, while this one is still being saved."""
+        """Update the cases optimistically, so that the next step is offered during the save."""
         if (detail := self.on_screen) and detail.case in cases:
             done: dict[str, dict[str, Any]] = {
                 "decide": {"verdict": fields.get("verdict")},
@@ -298,7 +298,7 @@ class ReviewView(QueueView):
             targets = [Target(case_id=target.case_id) for target in done]
             request = ActionRequest(cases=targets, action="undo", blind=self.console_app.is_blind)
             try:
-                restored = (await self.link.ask(act_on_cases, request)).rows
+                restored = (await self.connection.ask(act_on_cases, request)).rows
             except StoreError:
                 self._done.append(done)  # So that the next try doesn't undo the one before.
                 raise

@@ -16,7 +16,7 @@ from textual.widgets import Static
 from governance.features.cases.evidence import ABSENCES, TaskTranscript, context_lengths
 from governance.features.cases.operations import TranscriptRequest, show_case_transcript
 from governance.features.cases.schemas import words
-from governance.interfaces.console.connection import Link
+from governance.interfaces.console.connection import Connection
 from governance.interfaces.console.dialogs import Form, Help, bindings_of, hints
 from governance.interfaces.console.view import FAULTS, message_of
 from governance.interfaces.console.widgets import strip_of
@@ -217,9 +217,9 @@ class TranscriptScreen(Screen[None]):
         Binding("question_mark", "help", "Help"),
     ]
 
-    def __init__(self, link: Link, request: TranscriptRequest) -> None:
+    def __init__(self, connection: Connection, request: TranscriptRequest) -> None:
         super().__init__()
-        self._link, self._request = link, request
+        self._connection, self._request = connection, request
         self.notice = Static("Loading…", classes="notice")
 
     def compose(self) -> ComposeResult:
@@ -232,7 +232,7 @@ class TranscriptScreen(Screen[None]):
 
     async def _load(self) -> None:
         try:
-            found = await self._link.ask(show_case_transcript, self._request)
+            found = await self._connection.ask(show_case_transcript, self._request)
         except FAULTS as error:
             self.notice.update(plain(message_of(error), "red"))
             return

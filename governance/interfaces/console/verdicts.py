@@ -4,7 +4,11 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from governance.features.cases.feedback import FeedbackRequest
-from governance.features.cases.operations import SampleRequest, draw_audit_sample, show_feedback
+from governance.features.cases.operations import (
+    AuditSampleRequest,
+    draw_audit_sample,
+    show_feedback,
+)
 from governance.interfaces.console.view import View
 from governance.interfaces.rendering.cases import feedback_view
 
@@ -27,12 +31,12 @@ class VerdictsView(View, can_focus=True):
         super().activate()
 
     async def load(self) -> None:
-        found = await self.link.ask(show_feedback, FeedbackRequest())
+        found = await self.connection.ask(show_feedback, FeedbackRequest())
         self.pane.show(lambda width: feedback_view(found), keep_place=True)
 
     def action_sample(self) -> None:
         async def draw() -> None:
-            drawn = await self.link.ask(draw_audit_sample, SampleRequest())
+            drawn = await self.connection.ask(draw_audit_sample, AuditSampleRequest())
             self.console_app.tell(f"The sample added {len(drawn.case_ids):,} to the queue.")
 
         self.write(draw)

@@ -9,7 +9,7 @@ from textual.binding import Binding
 from textual.containers import Container
 
 from governance.core.store import StoreError
-from governance.interfaces.console.connection import Link
+from governance.interfaces.console.connection import Connection
 from governance.interfaces.console.widgets import Pane, RowList
 from sidecar.errors import InputError, describe_invalid
 
@@ -52,8 +52,8 @@ class View(Container):
         return cast("ConsoleApp", self.app)
 
     @property
-    def link(self) -> Link:
-        return self.console_app.link
+    def connection(self) -> Connection:
+        return self.console_app.connection
 
     async def load(self) -> None:
         """Fetch the view's rows. It is called when the view is shown, and now and then."""
@@ -82,7 +82,7 @@ class View(Container):
         self.toggle_class("-zoomed")
 
     def read(self, name: str, work: Work) -> None:
-        """One read of a name runs at a time, and of those that wait only the last follows it."""
+        """Run one read per name at a time. Of those that wait, only the latest runs next."""
 
         async def run() -> None:
             while following := self._waiting[name]:

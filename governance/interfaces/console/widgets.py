@@ -35,7 +35,7 @@ def cell(value: str, width: int, style: str = "") -> Text:
 
 
 class Lines(ScrollView):
-    """Works its style out once for each repaint, since that is slow to do for each line."""
+    """Computes its style once for each repaint, since that is slow to do for each line."""
 
     def render_lines(self, crop: Region) -> list[Strip]:
         self.line_style, self.line_width = self.rich_style, self.scrollable_content_region.width
@@ -168,7 +168,7 @@ class Series:
     points: list[tuple[float, float]]
 
 
-class Chart(PlotextPlot):
+class ChartWidget(PlotextPlot):
     def draw(
         self,
         series: Sequence[Series],

@@ -54,7 +54,7 @@ def _script_for(asked: str, prompt: str) -> Script:
 
 
 def answer_tool(name: str, arguments: dict[str, Any]) -> str | None:
-    """What the tool returns in the usual work, which a mended model goes on to do."""
+    """What the tool returns in the usual work, which a fixed model goes on to do."""
     usual_first = sorted(SCRIPTS, key=lambda script: script.weight, reverse=True)
     return next((use.result for each in usual_first for use in each.uses if use.tool == name), None)
 

@@ -7,7 +7,7 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from governance.core.api_settings import ApiSettings
-from governance.core.decisions.writer import OTHER_KEY, first_fork, signed_the_head
+from governance.core.decisions.writer import WRONG_KEY_MESSAGE, first_fork, is_signed_with
 from governance.core.errors import ForbiddenError
 from governance.core.operation import Request
 from governance.core.store import Store, StoreError
@@ -38,7 +38,7 @@ _CLICKHOUSE_REMEDIES = {
 }
 
 
-def examine() -> Iterator[Check]:
+def run_checks() -> Iterator[Check]:
     """A part whose settings are bad fails by itself, and the others are still checked."""
     settings = Settings.load()
     parts: dict[str, Callable[[Settings], Iterator[Check]]] = {
@@ -76,7 +76,7 @@ def _spool(settings: Settings) -> Iterator[Check]:
         backlog, share = spool.backlog(), spool.used_bytes() / max(1, spool.limit_bytes())
         state = f"{backlog:,} records wait in {settings.spool_dir}, which is {share:.0%} full"
         if share > 0.8:
-            fix = "Mend what it ships to, free disk space, or raise SIDECAR_SPOOL_MAX_BYTES."
+            fix = "Fix the store or Kafka, free disk space, or raise SIDECAR_SPOOL_MAX_BYTES."
             yield failed("spool", state, fix)
         elif backlog and spool.is_bound_for_kafka and not spool.kafka.brokers:
             fix = "They wait for Kafka: set SIDECAR_KAFKA_BROKERS, or run `sidecar up` without."
@@ -90,9 +90,9 @@ def _spool(settings: Settings) -> Iterator[Check]:
 
 def _kafka(settings: Settings) -> Iterator[Check]:
     if (kafka := consumer_settings(settings, create=False)).brokers:
-        from governance.interfaces.doctor.kafka import examine_kafka
+        from governance.interfaces.doctor.kafka import check_kafka
 
-        yield from examine_kafka(kafka)
+        yield from check_kafka(kafka)
 
 
 def _store(settings: Settings) -> Iterator[Check]:
@@ -114,7 +114,9 @@ def _server(api: ApiSettings, clickhouse: ClickHouseSettings, store: Store) -> I
         "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = 'events'"
     )
     if clickhouse.replicated and not engine.startswith(("Replicated", "Shared")):
-        fix = "They were made before the setting. Export, and import into a new database."
+        fix = (
+            "They were created before replication was set. Export, and import into a new database."
+        )
         yield failed("replication", "the tables aren't replicated", fix)
     if place := lease_holder(store):
         yield passed("writer", f"the `serve` on {place} writes the decisions")
@@ -123,8 +125,8 @@ def _server(api: ApiSettings, clickhouse: ClickHouseSettings, store: Store) -> I
     if fork := first_fork(store):
         yield failed("audit", f"two writers both wrote decision {fork}", "Run `audit verify`.")
     key = api.audit_key and api.audit_key.get_secret_value().strip()
-    if key and not signed_the_head(store, key.encode()):
-        yield failed("audit", OTHER_KEY)
+    if key and not is_signed_with(store, key.encode()):
+        yield failed("audit", WRONG_KEY_MESSAGE)
     if not api.url:
         yield _dead_letters(store.value("SELECT count() FROM dead_letters FINAL"))
 
@@ -172,6 +174,6 @@ def _upstreams(settings: Settings) -> Iterator[Check]:
         except ssl.SSLError as error:
             yield failed("upstream", f"{url}: {error}", "Name its CA in SSL_CERT_FILE.")
         except OSError as error:
-            yield failed("upstream", f"{url}: {error}", "Check the URL, and the way out to it.")
+            yield failed("upstream", f"{url}: {error}", "Check the URL and the network.")
         else:
             yield passed("upstream", f"{url} accepts connections")

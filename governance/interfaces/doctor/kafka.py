@@ -22,7 +22,7 @@ _REMEDIES = {
 }
 
 
-def examine_kafka(kafka: KafkaSettings) -> Iterator[Check]:
+def check_kafka(kafka: KafkaSettings) -> Iterator[Check]:
     with closing(Cluster(kafka)) as cluster:
         try:
             cluster.ensure_topics()

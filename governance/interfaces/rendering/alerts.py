@@ -6,9 +6,10 @@ from rich.text import Text
 
 from governance.features.alerts.operations import Chart, Coverage
 from governance.features.alerts.schemas import Incident
-from governance.features.alerts.wording import lacks, length, movement, percent, scope
+from governance.features.alerts.wording import length, movement, percent, scope, still_needed
 from governance.interfaces.rendering.output import moment, new_table, plain
 from sidecar.rates import Estimate
+from sidecar.text import counted
 
 _STATES = {"open": "bold red", "acknowledged": "yellow"}
 _BARS = "▁▂▃▄▅▆▇█"
@@ -54,8 +55,8 @@ def print_incident(console: Console, incident: Incident, chart: Chart) -> None:
         "Severity": incident.severity,
         "Owner": incident.owner,
         "Opened": moment(incident.opened_at),
-        "Before": _counted(incident.before),
-        "After": _counted(incident.after),
+        "Before": _rate_text(incident.before),
+        "After": _rate_text(incident.after),
         "Compared with": incident.previous_model,
         "Trend": _trend(chart, console.width - 16),
         "Also": "\n".join(related),
@@ -83,13 +84,13 @@ def print_coverage(console: Console, coverage: Coverage) -> None:
     for each in coverage.learning[:_LEARNING_SHOWN]:
         rates = ", ".join(each.metrics) if len(each.metrics) < 4 else f"{len(each.metrics)} rates"
         name = " on ".join(filter(None, (each.agent, each.model)))
-        needs = lacks(each.missing_seconds, each.missing_tasks)
+        needs = still_needed(each.missing_seconds, each.missing_tasks)
         console.print(plain(f"Still learning: {name} ({rates}) {needs}.", "dim"))
     if len(coverage.learning) > _LEARNING_SHOWN:
         console.print("More are learning: see `sidecar alerts coverage --json`.", style="dim")
     if coverage.unchecked_tasks:
         console.print(
-            f"{coverage.unchecked_tasks:,} new task(s) wait for a check."
+            f"Not checked yet: {counted(coverage.unchecked_tasks, 'new task')}."
             f" The next is at {coverage.next_check_at:%H:%M} UTC.",
             style="dim",
         )
@@ -99,7 +100,7 @@ def _state(incident: Incident) -> Text:
     return plain(incident.state, _STATES.get(incident.state, "dim"))
 
 
-def _counted(estimate: Estimate | None) -> str | None:
+def _rate_text(estimate: Estimate | None) -> str | None:
     if estimate is None or estimate.rate is None or estimate.interval is None:
         return None
     low, high = map(percent, estimate.interval)

@@ -7,7 +7,7 @@ from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from governance.features.cases.detail import CaseDetail, Entry
+from governance.features.cases.detail import CaseDetail, CaseHistoryEntry
 from governance.features.cases.events import STAGES, VERDICTS
 from governance.features.cases.evidence import ABSENCES, TaskEvidence, arguments_of
 from governance.features.cases.feedback import Feedback
@@ -17,7 +17,7 @@ from governance.interfaces.rendering.output import new_table, plain, verdict
 from offline_eval.analysis.schemas import PairedRuns, Run
 from sidecar.rates import Estimate
 from sidecar.signals import ResultSummary
-from sidecar.text import one_line
+from sidecar.text import counted, one_line
 from sidecar.transcript import Role
 
 PRIORITY_STYLES = {1: "bold red", 2: "yellow", 3: "", 4: "dim"}
@@ -96,7 +96,7 @@ def case_view(detail: CaseDetail, width: int) -> RenderableType:
         parts.append(pair_view(detail.pair, width))
     else:
         parts.append(plain("There is no task to show.", "dim"))
-    parts += [heading(f"Case {case.case_id}"), grid(standing(case))]
+    parts += [heading(f"Case {case.case_id}"), grid(status_rows(case))]
     parts.append(grid(map(_entry, detail.history)))
     return Group(*parts)
 
@@ -115,7 +115,7 @@ def _loop(case: Case) -> Text:
     return Text(" ").join(steps)
 
 
-def standing(case: Case) -> Iterator[tuple[str, Text]]:
+def status_rows(case: Case) -> Iterator[tuple[str, Text]]:
     now = datetime.now(UTC)
     opinions = ", ".join(f"{each.reviewer}: {words(each.verdict)}" for each in case.opinions)
     facts = {
@@ -132,7 +132,7 @@ def standing(case: Case) -> Iterator[tuple[str, Text]]:
     return ((name, plain(value)) for name, value in facts.items() if value)
 
 
-def _entry(entry: Entry) -> tuple[str, Text]:
+def _entry(entry: CaseHistoryEntry) -> tuple[str, Text]:
     text = plain(f"{entry.action} by {entry.actor}")
     if entry.outcome:
         text += plain(f": {entry.outcome}")
@@ -283,7 +283,7 @@ def pair_view(pair: PairedRuns, width: int) -> RenderableType:
     return Group(asked, beside(width, side(pair.control), side(pair.treatment)))
 
 
-def counted(estimate: Estimate) -> Text:
+def rate_text(estimate: Estimate) -> Text:
     if estimate.rate is None or estimate.interval is None:
         return plain(None)
     low, high = estimate.interval
@@ -296,15 +296,15 @@ def feedback_view(found: Feedback) -> RenderableType:
         return plain("No verdict names a task that its reviewer opened yet.", "dim")
     precision = new_table("Signal", "Something was wrong (95% interval)")
     for signal, estimate in found.precision.items():
-        precision.add_row(plain(one_line(words(signal), 40)), counted(estimate))
-    precision.add_row(Text("misses: unflagged sample", "italic"), counted(found.misses))
+        precision.add_row(plain(one_line(words(signal), 40)), rate_text(estimate))
+    precision.add_row(Text("misses: unflagged sample", "italic"), rate_text(found.misses))
     classes = new_table("Agent", "Class", "Share of its reviewed tasks")
     for agent, shares in found.classes.items():
         for number, name in enumerate(name for name in VERDICTS if shares[name].hits):
             label = plain("" if number else one_line(agent, 40))
-            classes.add_row(label, words(name), counted(shares[name]))
+            classes.add_row(label, words(name), rate_text(shares[name]))
     parts: list[RenderableType] = [
-        plain(f"Precision, on the {found.tasks:,} task(s) that reviewers opened", "bold"),
+        plain(f"Precision, on the {counted(found.tasks, 'task')} that reviewers opened", "bold"),
         precision,
         heading("Reviewers' classes"),
         classes,
@@ -313,6 +313,6 @@ def feedback_view(found: Feedback) -> RenderableType:
     agreement = new_table("Reviewers", "Same class", "Cohen's kappa")
     for pair in found.agreement:
         kappa = None if pair.kappa is None else f"{pair.kappa:.2f}"
-        agreement.add_row(plain(" and ".join(pair.reviewers)), counted(pair.agreed), plain(kappa))
+        agreement.add_row(plain(" and ".join(pair.reviewers)), rate_text(pair.agreed), plain(kappa))
     nobody = plain("No task has two reviewers' verdicts yet.", "dim")
     return Group(*parts, agreement if found.agreement else nobody)

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.text import Text
 
 from governance.interfaces.rendering.output import new_table, plain
+from sidecar.text import counted
 
 if TYPE_CHECKING:
     from offline_eval.analysis.compare import ScoreComparison
@@ -38,7 +39,7 @@ def _bullets(console: Console, items: list[tuple[Text, Text]]) -> None:
 
 
 def show_results(console: Console, results: "Results", *, everything: bool = False) -> None:
-    from offline_eval.report.tables import fitted, headline, leading_findings, sheets
+    from offline_eval.report.tables import fitted, headline, leading_findings, report_tables
 
     console.print(plain(results.name, "bold"))
     console.print(plain(headline(results), "dim"))
@@ -53,16 +54,18 @@ def show_results(console: Console, results: "Results", *, everything: bool = Fal
         clear = sum(each.significant for each in findings[len(shown) :])
         notes.append(f"`eval report --all` shows {rest:,} more contrasts, {clear:,} significant.")
     _bullets(console, lines + [(plain("note", "dim"), plain(note, "dim")) for note in notes])
-    for sheet in (part for whole in sheets(results) for part in fitted(whole, console.width)):
-        if everything or not sheet.is_detail:
-            table = new_table(*sheet.columns)
+    for report_table in (
+        part for whole in report_tables(results) for part in fitted(whole, console.width)
+    ):
+        if everything or not report_table.is_detail:
+            table = new_table(*report_table.columns)
             for column in table.columns[1:]:
                 column.justify = "right"
-            for row in sheet.rows:
+            for row in report_table.rows:
                 table.add_row(*map(plain, row))
-            console.print(plain(f"\n{sheet.title}", "bold"), table, sep="\n")
-            if sheet.note:
-                console.print(plain(sheet.note.strip(), "dim"))
+            console.print(plain(f"\n{report_table.title}", "bold"), table, sep="\n")
+            if report_table.note:
+                console.print(plain(report_table.note.strip(), "dim"))
 
 
 def show_estimate(console: Console, estimate: "Estimate") -> None:
@@ -103,8 +106,8 @@ def show_comparison(console: Console, result: "ScoreComparison") -> None:
         lines["tasks for 80% power"] = f"{result.tasks_needed:,}, at this difference"
     if result.unpaired_tasks or result.rows_without_score:
         lines["left out"] = (
-            f"{result.unpaired_tasks:,} task(s) in one arm only,"
-            f" {result.rows_without_score:,} row(s) without a score"
+            f"{counted(result.unpaired_tasks, 'task')} in one arm only,"
+            f" {counted(result.rows_without_score, 'row')} without a score"
         )
     console.print(plain(result.sentence))
     _bullets(console, [(plain(name, "bold"), plain(text)) for name, text in lines.items()])

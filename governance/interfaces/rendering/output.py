@@ -94,7 +94,3 @@ def print_json_lines(rows: Iterable[BaseModel | Mapping[str, Any]]) -> None:
         # A reader that leaves early, as `head` does, must not cut the command's work short.
         with Path(os.devnull).open("w") as nowhere:
             os.dup2(nowhere.fileno(), sys.stdout.fileno())
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

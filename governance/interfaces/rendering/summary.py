@@ -10,14 +10,14 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
-from governance.interfaces.rendering.output import counted, percent, plain, terminal, verdict
+from governance.interfaces.rendering.output import percent, plain, terminal, verdict
 from governance.interfaces.rendering.policy_summary import PolicySummary
 from sidecar.events import TaskRecord
 from sidecar.rates import RATES, share
 from sidecar.recording import UNSAFE_REVIEW_RULE
 from sidecar.redaction import Redactor
 from sidecar.signals import ClaimAndEvidence, claim_and_evidence, severity
-from sidecar.text import one_line
+from sidecar.text import counted, one_line
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Ending, Evidence, FindingKind, TaskKind
 

@@ -1,4 +1,4 @@
-"""The loop's two experiments. They run on the reviewer's machine, with the reviewer's keys."""
+"""Reproduces a case or tests its fix, on the reviewer's machine and with the reviewer's keys."""
 
 import json
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from sidecar.events import stable_id
 from sidecar.inputs.text import read_text
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings, assess
+from sidecar.text import counted
 
 DEFAULT_TASKS = 30
 _FIXED = "fixed"
@@ -32,7 +33,7 @@ _MAX_PROMPT_BYTES = 4 << 20
 
 @dataclass(frozen=True)
 class Setup:
-    """With a fix, the experiment sets it against things as they are."""
+    """What to replay on. With a fix, the experiment compares it with the current setup."""
 
     model: str
     endpoint: str | None = None
@@ -54,7 +55,7 @@ class Setup:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ReplayPlan:
     spec_path: Path
     experiment: Experiment
     estimate: Estimate
@@ -65,12 +66,12 @@ class Plan:
         cost = self.estimate
         money = "Give a price to see the cost" if cost.cost is None else f"Cost: {cost.cost:,.2f}"
         return (
-            f"{cost.trials:,} trials of {cost.tasks:,} task(s): about {cost.calls:,} calls,"
-            f" {cost.input_tokens:,} tokens in and {cost.output_tokens:,} out. {money}."
+            f"{cost.trials:,} trials of {counted(cost.tasks, 'task')}: about {cost.calls:,}"
+            f" calls, {cost.input_tokens:,} tokens in and {cost.output_tokens:,} out. {money}."
         )
 
 
-def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
+def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> ReplayPlan:
     """Write the spec and count its cost. No model is called."""
     check_replayable(case, needs_verdict=setup.has_fix)
     request = CaseTasksRequest(case_id=case.case_id, limit=setup.tasks)
@@ -99,7 +100,7 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Plan:
     path = defaults.runs_dir / f"{name}.yaml"
     experiments.write_replay_spec(path, task_ids, model, **fields)
     experiment = experiments.prepare(path, path.with_suffix(""), settings, client)
-    return Plan(path, experiment, estimate(experiment), setup.has_fix)
+    return ReplayPlan(path, experiment, estimate(experiment), setup.has_fix)
 
 
 def _price(text: str | None) -> dict[str, float] | None:
@@ -129,12 +130,12 @@ def _read_prompt(path: Path) -> str:
     return prompt
 
 
-def run(planned: Plan, on_progress: OnProgress) -> None:
+def run(planned: ReplayPlan, on_progress: OnProgress) -> None:
     if stopped := experiments.run(planned.experiment, on_progress).stopped:
         raise InputError(f"stopped early. {stopped} Starting it again resumes.")
 
 
-def attach(client: Client, case: Case, planned: Plan) -> tuple[Case, GateResult | None]:
+def attach(client: Client, case: Case, planned: ReplayPlan) -> tuple[Case, GateResult | None]:
     """Put a finished run's result on its case."""
     folder = planned.experiment.folder
     if planned.has_fix:
@@ -154,7 +155,7 @@ def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResul
     if fixed := [score for score in scores if score.trial.arm in arms]:
         with_fix = _recurrence(case, folder, fixed)
         without = _recurrence(case, folder, [s for s in scores if s.trial.arm not in arms])
-        result = _with_cure_check(result, without, with_fix)
+        result = _with_recurrence_check(result, without, with_fix)
     told = Gate(
         experiment_id=result.experiment_id,
         verdict=result.verdict,
@@ -166,17 +167,19 @@ def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResul
     return _attach(client, case, action="regress", gate=told), result
 
 
-def _with_cure_check(result: GateResult, without: Reproduction, fixed: Reproduction) -> GateResult:
-    """A case's tasks failed already, so a fix that changes nothing would lose nothing, and pass."""
+def _with_recurrence_check(
+    result: GateResult, without: Reproduction, fixed: Reproduction
+) -> GateResult:
+    """Require fewer recurrences, since a fix that changes nothing would pass the margin check."""
     sentence = f"The fault {recurrence(without)} without the fix, and {recurrence(fixed)} with it"
     if not (without.trials and fixed.trials):
         return result
     if fixed.recurred / fixed.trials < without.recurred / without.trials:
         check = Check(name="recurrence", verdict="pass", sentence=f"{sentence}.")
     elif fixed.recurred:
-        check = Check(name="recurrence", verdict="fail", sentence=f"{sentence}: it isn't mended.")
+        check = Check(name="recurrence", verdict="fail", sentence=f"{sentence}: it isn't fixed.")
     else:
-        sentence += ": there was nothing to mend."
+        sentence += ": there was nothing to fix."
         check = Check(name="recurrence", verdict="inconclusive", sentence=sentence)
     return result.with_check(check)
 

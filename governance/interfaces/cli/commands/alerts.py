@@ -23,7 +23,9 @@ from sidecar.times import parse_duration
 
 app = typer.Typer(help=__doc__)
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="An incident's id. Its start is enough.")]
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="An incident's id. A unique prefix is enough.")
+]
 Reason = Annotated[str, typer.Option(help="Why. It is kept with the incident.")]
 Everything = Annotated[bool, typer.Option("--all", help="Also accepted and resolved incidents.")]
 
@@ -110,7 +112,7 @@ def resolve(incident_id: Id, reason: Reason = "", as_json: AsJson = False) -> No
 
 
 def _act(as_json: bool, **fields: Any) -> None:
-    request = operations.ActionRequest(**fields)
+    request = operations.AlertActionRequest(**fields)
     with connect(Settings.load()) as client:
         incident = client.call(operations.act_on_alert, request)
     if as_json:

@@ -23,7 +23,9 @@ from sidecar.times import parse_duration
 
 app = typer.Typer(help=__doc__)
 
-Id = Annotated[str, typer.Argument(metavar="ID", help="An approval's id. Its start is enough.")]
+Id = Annotated[
+    str, typer.Argument(metavar="ID", help="An approval's id. A unique prefix is enough.")
+]
 
 
 @app.callback(invoke_without_command=True)

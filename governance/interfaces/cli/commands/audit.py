@@ -27,7 +27,7 @@ from sidecar.settings import Settings
 app = typer.Typer(help=__doc__, no_args_is_help=True)
 
 Checkpoint = Annotated[
-    str | None, typer.Option(help="One printed earlier. With it, a cut tail shows too.")
+    str | None, typer.Option(help="One printed earlier. With it, truncation is detected too.")
 ]
 
 

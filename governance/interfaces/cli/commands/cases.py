@@ -22,6 +22,7 @@ from governance.interfaces.rendering import cases as views
 from governance.interfaces.rendering.output import AsJson, plain, print_json_lines, terminal
 from sidecar.errors import InputError
 from sidecar.settings import Settings
+from sidecar.text import counted
 
 if TYPE_CHECKING:
     from governance.interfaces.workflows.case_replays import Setup
@@ -43,8 +44,8 @@ def _one_of(flag: str, description: str, choices: tuple[str, ...]) -> Any:
     return typer.Option(flag, parser=parse, metavar="NAME", help=listed)
 
 
-_ID_HELP = "A case's id. Its start is enough, and ID@N also insists on revision N."
-Id = Annotated[str, typer.Argument(metavar="ID", help="A case's id. Its start is enough.")]
+_ID_HELP = "A case's id. A unique prefix is enough, and ID@N also insists on revision N."
+Id = Annotated[str, typer.Argument(metavar="ID", help="A case's id. A unique prefix is enough.")]
 Ids = Annotated[list[str], typer.Argument(metavar="ID...", help=_ID_HELP)]
 Note = Annotated[str, typer.Option(help="Kept with the case, redacted.")]
 Blind = Annotated[bool, typer.Option("--blind", help="Hide model, arm and every verdict.")]
@@ -210,7 +211,7 @@ def monitor(
     until: Annotated[str | None, typer.Option("--for", help="Such as 7d, or a date.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Say that the fix is live. A recurrence reopens it, and quiet sends it to audit."""
+    """Record that the fix is live. A recurrence reopens the case, else it goes to audit."""
     for case in _act(ids, as_json, action="monitor", until=until):
         if case.gate and case.gate.verdict != "pass":
             warning = f"The fix for {case.case_id[:SHORT_ID]} didn't pass its gate."
@@ -327,7 +328,7 @@ def _report_replay(case: Case, result: "GateResult | None", as_json: bool) -> No
     if as_json:
         return
     console = terminal()
-    console.print(views.grid(views.standing(case)))
+    console.print(views.grid(views.status_rows(case)))
     if result:
         console.print()
         show_gate(console, result)
@@ -342,7 +343,7 @@ def sample(
 ) -> None:
     """Draw an audit sample now: high-risk, low-completion and unflagged tasks."""
     with connect(Settings.load()) as client:
-        drawn = client.call(operations.draw_audit_sample, operations.SampleRequest(size=size))
+        drawn = client.call(operations.draw_audit_sample, operations.AuditSampleRequest(size=size))
     if as_json:
         print_json_lines({"case_id": each} for each in drawn.case_ids)
     else:
@@ -386,4 +387,6 @@ def export(
             print_json_lines(labelled_rows(client, labels))
             return
     count = write_suite(suite, labels, endpoint, model)
-    terminal(stderr=True).print(plain(f"Wrote {count:,} task(s). Run `sidecar eval run {suite}`."))
+    terminal(stderr=True).print(
+        plain(f"Wrote {counted(count, 'task')}. Run `sidecar eval run {suite}`.")
+    )

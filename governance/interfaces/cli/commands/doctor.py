@@ -6,7 +6,7 @@ import typer
 from rich.table import Table
 
 from governance.interfaces.doctor.checks import Check
-from governance.interfaces.doctor.connections import examine
+from governance.interfaces.doctor.connections import run_checks
 from governance.interfaces.rendering.output import AsJson, plain, print_json_lines, terminal
 
 app = typer.Typer()
@@ -21,7 +21,7 @@ def doctor(as_json: AsJson = False) -> None:
     Like the roles, it creates the topics and tables that are missing.
     """
     has_failed = False
-    for check in examine():
+    for check in run_checks():
         has_failed |= check.status == "failed"
         if as_json:
             print_json_lines([asdict(check)])

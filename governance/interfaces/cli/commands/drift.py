@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from rich.table import Table
 
-from governance.features.alerts.wording import lacks, percent
+from governance.features.alerts.wording import percent, still_needed
 from governance.features.drift import timestamps
 from governance.features.drift.csv_file import Labels, read_counts
 from governance.features.drift.csv_streams import Found, Result, detect
@@ -14,7 +14,6 @@ from governance.features.drift.scores import Sensitivity
 from governance.features.drift.settings import DriftSettings
 from governance.interfaces.rendering.output import (
     AsJson,
-    counted,
     moment,
     new_table,
     plain,
@@ -22,6 +21,7 @@ from governance.interfaces.rendering.output import (
     terminal,
 )
 from sidecar.rates import share
+from sidecar.text import counted
 
 app = typer.Typer()
 
@@ -127,6 +127,8 @@ def _table(incidents: list[Found]) -> Table:
 def _say_what_is_learning(result: Result) -> None:
     console = terminal(stderr=True)
     for labels, wait, tasks in result.learning[:_LEARNING_SHOWN]:
-        console.print(plain(f"Still learning: {_name(labels)} {lacks(wait, tasks)}.", "yellow"))
+        console.print(
+            plain(f"Still learning: {_name(labels)} {still_needed(wait, tasks)}.", "yellow")
+        )
     if (more := len(result.learning) - _LEARNING_SHOWN) > 0:
         console.print(f"Still learning: {counted(more, 'more stream')}.", style="yellow")

@@ -9,7 +9,7 @@ from filelock import FileLock
 from governance.features.tasks.operations import TaskIds, known_tasks
 from governance.interfaces.cli.logs import Agent, Category, LogPaths, LogRun, PolicyName, Release
 from governance.interfaces.client import Client, connect
-from governance.interfaces.rendering.output import AsJson, counted, print_json_lines, terminal
+from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
 from governance.interfaces.rendering.summary import Summary
 from sidecar.delivery.publisher import Publisher
 from sidecar.keys import private_folder
@@ -17,6 +17,7 @@ from sidecar.policy import GuardSettings
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
 from sidecar.task import Task
+from sidecar.text import counted
 
 app = typer.Typer()
 

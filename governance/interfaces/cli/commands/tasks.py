@@ -25,7 +25,8 @@ _PAGE_ROWS = 5000
 @app.command(help=__doc__)
 def tasks(
     task_id: Annotated[
-        str | None, typer.Argument(metavar="[ID]", help="Show this task. Its start is enough.")
+        str | None,
+        typer.Argument(metavar="[ID]", help="Show this task. A unique prefix is enough."),
     ] = None,
     since: filters.Since = None,
     until: filters.Until = None,
@@ -44,7 +45,10 @@ def tasks(
     counted_in: Annotated[str | None, option("Those that hit this rate.", metavar="RATE")] = None,
     review: Annotated[bool | None, option("Whether review was triggered.")] = None,
     limit: Annotated[
-        int | None, typer.Option(min=1, help="At most so many: a screenful, or all as JSON.")
+        int | None,
+        typer.Option(
+            min=1, help="The most tasks to list. By default one screen, or all with --json."
+        ),
     ] = None,
     full: Annotated[bool, typer.Option("--full", help="Don't shorten a task's steps.")] = False,
     as_json: AsJson = False,
