@@ -1,5 +1,6 @@
 import gc
 import os
+from functools import partial
 
 import hypothesis
 import pytest
@@ -22,8 +23,36 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 _SLOWEST_FILES = ("test_transports.py", "test_whole_job.py", "test_console.py", "test_demo.py")
 
+SLOW = (
+    *("console", "demo", "grafana", "production", "*/test_console.py", "*/test_up.py"),
+    *("alerts/test_commands.py", "alerts/test_timelines.py", "cases/test_cases.py"),
+    *("experiments/test_command.py", "otlp/test_receiver.py", "proxy/test_survival.py"),
+    *("policy/test_proxy.py", "providers/test_frameworks.py", "providers/test_official_clients.py"),
+    *(
+        "release/test_speed_benchmark.py",
+        "release/test_stored_data.py",
+        "release/test_whole_job.py",
+    ),
+    *("sdk/test_clients.py", "sdk/test_process.py", "simulation/test_reference_agents.py"),
+    *("alerts/test_upgrade.py", "cases/test_command.py", "experiments/test_store.py"),
+    *("simulation/test_stored.py", "store/test_abandonment.py", "store/test_lifecycle.py"),
+)
+"""`--quick` leaves out these folders and files, and every test that uses the `up` fixture."""
 
-def pytest_collection_modifyitems(items):
+
+def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help="leave out the slow tests")
+
+
+def pytest_ignore_collect(collection_path, config):
+    if config.getoption("quick") and any(collection_path.match(f"tests/{each}") for each in SLOW):
+        return True
+    return None
+
+
+def pytest_collection_modifyitems(items, config):
+    if config.getoption("quick"):
+        items[:] = [item for item in items if "up" not in item.fixturenames]
     # Started last, one of these would keep a single worker busy after the others have finished.
     items.sort(key=lambda item: item.path.name not in _SLOWEST_FILES)
     gc.freeze()
@@ -39,6 +68,18 @@ def few_trusted_certificates(tmp_path_factory):
         if not any(name.startswith("SIDECAR_TEST_") for name in os.environ):
             unused = make_certificates(tmp_path_factory.mktemp("trust"))
             patch.setenv("SSL_CERT_FILE", str(unused.ca))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def migrate_once(tmp_path_factory):
+    from sidecar.settings import Settings
+    from tests.support.store import open_migrated_copy
+
+    template = Settings(data_dir=tmp_path_factory.mktemp("migrated"))
+    with pytest.MonkeyPatch.context() as patch:
+        opening = partial(open_migrated_copy, template)
+        patch.setattr("governance.core.service.open_embedded", opening)
         yield
 
 

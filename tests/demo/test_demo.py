@@ -1,9 +1,9 @@
-from tests.support.processes import json_lines, sidecar
+from tests.support.processes import json_lines, sidecar_process
 
 
 def test_the_demo_prints_and_exits_and_keeps_to_its_own_folder(data_dir, tmp_path):
     folder = tmp_path / "demo"
-    shown = sidecar("demo", "--dir", folder, SIDECAR_KAFKA_BROKERS="127.0.0.1:1").stdout
+    shown = sidecar_process("demo", "--dir", folder, SIDECAR_KAFKA_BROKERS="127.0.0.1:1").stdout
     assert "simulated" in shown
     assert "█" in shown
     assert "100k" in shown.partition("The alert")[2]

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from tests.files.logs import INSPECT_HEADER, chat, lines, said, write
-from tests.support.processes import json_lines, sidecar
+from tests.support.processes import json_lines, sidecar, sidecar_process
 from tests.support.shared import ROOT
 
 EXAMPLE = ROOT / "examples/logs/simulated-support.jsonl"
@@ -13,7 +13,7 @@ ADDRESS = "ada.lovelace@kites.org"
 
 def test_analyze_sums_up_in_80_columns_and_stores_nothing(data_dir, tmp_path):
     (tmp_path / "a.jsonl").write_bytes(EXAMPLE.read_bytes())
-    done = sidecar("analyze", "a.jsonl", PYTHONPROFILEIMPORTTIME="1")
+    done = sidecar_process("analyze", "a.jsonl", PYTHONPROFILEIMPORTTIME="1")
     assert "Assessed 16 tasks" in done.stdout
     assert "simulated-small  8 tasks" in done.stdout
     assert '"refundable": true' in done.stdout.partition("a.jsonl:10")[2].partition("a.jsonl:")[0]

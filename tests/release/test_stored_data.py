@@ -13,6 +13,7 @@ import pytest
 
 from governance.core.service import open_service
 from governance.core.store import migrate
+from governance.core.store.embedded import open_embedded
 from governance.features.alerts.operations import list_alerts, show_alert
 from governance.features.approvals.operations import list_approvals, list_halts, set_halt
 from governance.features.audit.operations import list_entries, verify_chain
@@ -195,6 +196,7 @@ def test_migrating_gives_the_schema_of_a_new_store(data_dir, old_store, tmp_path
     known = migrate.migrations()
     later = {max(known) + 1: ("later", ["ALTER TABLE task_rows ADD COLUMN later UInt8"])}
     monkeypatch.setattr(migrate, "migrations", lambda: known | later)
+    monkeypatch.setattr("governance.core.service.open_embedded", open_embedded)
 
     def schema(folder):
         with opened(folder) as (_, service):

@@ -8,7 +8,7 @@ from governance.interfaces.console.connection import open_connection
 from governance.interfaces.doctor.connections import run_checks
 from sidecar.errors import InputError
 from sidecar.settings import Settings
-from tests.support.processes import sidecar
+from tests.support.processes import sidecar_process
 
 FAULTS = {
     "cases": "audit_sample = -1",
@@ -24,7 +24,7 @@ def write(*tables):
 
 def test_up_does_not_start_a_store_that_would_never_expire(data_dir):
     write("retention")
-    error = sidecar("up", "--port", 0, expect=2).stderr
+    error = sidecar_process("up", "--port", 0, expect=2).stderr
     assert "sidecar.toml [retention]: content_days" in error
     assert not (data_dir / "private" / "store").exists()
 

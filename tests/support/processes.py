@@ -1,4 +1,4 @@
-"""Runs the real `sidecar` command."""
+"""Runs the real `sidecar` command, in this process or in one of its own."""
 
 import json
 import os
@@ -9,9 +9,14 @@ import time
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from unittest.mock import patch
+
+from typer.testing import CliRunner
 
 from governance.features.tasks.operations import TasksRequest, list_tasks
+from governance.interfaces.cli.app import run
 from governance.interfaces.client import RemoteClient
+from tests.support.store import open_stores
 
 COMMAND = [sys.executable, "-m", "governance.cli"]
 
@@ -30,6 +35,27 @@ def wait_for(condition, seconds=60):
 
 
 def sidecar(*arguments, expect=0, **variables):
+    """Run a command in this process, which saves a second of imports each time."""
+    if open_stores:  # The engine allows a process one store.
+        return sidecar_process(*arguments, expect=expect, **variables)
+    words = [str(each) for each in arguments]
+    with (
+        patch.dict(os.environ, variables),
+        patch("sys.path", list(sys.path)),
+        CliRunner().isolation() as (stdout, stderr, _),
+    ):
+        try:
+            run(words)
+        except SystemExit as ended:
+            code = ended.code or 0
+        sys.stdout.flush()
+        sys.stderr.flush()
+        output = stdout.getvalue().decode(), stderr.getvalue().decode()
+    return _checked(subprocess.CompletedProcess(words, code, *output), expect)
+
+
+def sidecar_process(*arguments, expect=0, **variables):
+    """For a command that serves or handles signals, and for tests of what a command imports."""
     done = subprocess.run(
         [*COMMAND, *map(str, arguments)],
         capture_output=True,
@@ -37,6 +63,10 @@ def sidecar(*arguments, expect=0, **variables):
         stdin=subprocess.DEVNULL,
         env=os.environ | variables,
     )
+    return _checked(done, expect)
+
+
+def _checked(done, expect):
     assert done.returncode == expect, done.stderr
     assert "Traceback" not in done.stderr
     return done

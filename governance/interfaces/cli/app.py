@@ -122,8 +122,13 @@ def main() -> None:
     atexit.register(gc.freeze)
     if isinstance(sys.stdout, io.TextIOWrapper):  # Not every locale has an agent's letters.
         sys.stdout.reconfigure(errors="replace")
+    run(sys.argv[1:])
+
+
+def run(arguments: list[str]) -> None:
+    """Run one command. It ends by raising SystemExit."""
     try:
-        root_command()(prog_name="sidecar")
+        root_command()(arguments, prog_name="sidecar")
     except Exception as error:
         # Imported here, so that `--help` doesn't pay for them.
         from pydantic import ValidationError
