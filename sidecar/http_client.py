@@ -1,12 +1,13 @@
 """Blocking HTTP requests. No redirect is followed, so text and tokens reach only the given URL."""
 
+import ssl
 import time
 import urllib.request
 from base64 import b64encode
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from http.client import HTTPException
+from http.client import HTTPException, IncompleteRead
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -26,6 +27,8 @@ class Response:
     status: int
     reason: str
     body: bytes
+    retry_after: float = 0
+    """The seconds that the server asks us to wait."""
 
     def fields(self) -> dict[str, Any]:
         """The body as a JSON object, which is empty where the body is anything else."""
@@ -47,6 +50,7 @@ def request(
     timeout: float,
     max_bytes: int = 1 << 20,
     uses_proxy: bool = False,
+    tls: ssl.SSLContext | None = None,
 ) -> Response:
     """POST `body`, or GET without one. Any status is returned, with at most `max_bytes` of body.
 
@@ -61,7 +65,7 @@ def request(
     if uses_proxy:
         opener.add_handler(urllib.request.ProxyHandler())
     if uses_proxy or parts.scheme == "https":
-        opener.add_handler(urllib.request.HTTPSHandler())
+        opener.add_handler(urllib.request.HTTPSHandler(context=tls))
     opener.add_handler(urllib.request.UnknownHandler())
     try:
         prepared = urllib.request.Request(parts._replace(netloc=host).geturl(), body, sent)
@@ -71,7 +75,11 @@ def request(
                 if time.monotonic() > deadline:
                     raise TimeoutError("timed out")
                 data += chunk
-            return Response(response.status, response.reason, bytes(data))
+            if response.length and len(data) < max_bytes:
+                raise IncompleteRead(bytes(data))
+            wait = response.headers.get("Retry-After", "")
+            seconds = float(wait) if wait.isdecimal() else 0
+            return Response(response.status, response.reason, bytes(data), seconds)
     except OSError as error:
         raise NoAnswerError(f"no answer from {host}: {getattr(error, 'reason', error)}") from None
     except HTTPException as error:

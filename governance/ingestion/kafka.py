@@ -13,6 +13,7 @@ from confluent_kafka import KafkaException, Message, TopicPartition
 from faststream import AckPolicy
 from faststream.confluent import KafkaBroker
 from faststream.confluent.message import KafkaMessage
+from tenacity import RetryCallState, Retrying
 
 from governance.core.service import Service
 from governance.core.store import StoreError
@@ -21,6 +22,7 @@ from governance.ingestion.ingest import Delivery, ingest
 from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError
 from sidecar.delivery.kafka.settings import CLIENT_LOG
 from sidecar.delivery.spool import Topic
+from sidecar.retrying import backoff
 
 _BATCH_RECORDS = 160_000
 _POLL_SECONDS = 0.1
@@ -30,7 +32,7 @@ _SMALL_BATCH_SECONDS = 1
 _INSERT_BYTES = 16 << 20
 _INSERTERS = 2
 """One validates its portion while the engine takes the other's."""
-_BACKOFF_SECONDS = (0.25, 10)
+_BACKOFF = backoff(0.25, 10)
 
 log = logging.getLogger(__name__)
 
@@ -163,21 +165,24 @@ class KafkaConsumer:
         yield portion
 
     def _insert(self, deliveries: list[Delivery]) -> Counter[str] | None:
-        shortest, longest = _BACKOFF_SECONDS
-        pause, service = shortest, self._service
-        while not self._stop.is_set():
-            try:
-                outcomes = ingest(
-                    service.store, deliveries, keep_content=service.settings.keep_content
-                )
-            except Exception as error:
-                if pause == shortest:
-                    is_outage = isinstance(error, StoreError)
-                    log.warning("Records wait in Kafka: %s", error, exc_info=not is_outage)
-                self._stop.wait(pause)
-                pause = min(2 * pause, longest)
-            else:
-                if pause > shortest:
+        service = self._service
+        keep_content = service.settings.keep_content
+        for attempt in Retrying(self._pause, wait=_BACKOFF, before_sleep=_log_first_failure):
+            if self._stop.is_set():
+                break
+            with attempt:
+                outcomes = ingest(service.store, deliveries, keep_content=keep_content)
+                if attempt.retry_state.attempt_number > 1:
                     log.info("Records are stored again")
                 return outcomes
         return None
+
+    def _pause(self, seconds: float) -> None:
+        self._stop.wait(seconds)
+
+
+def _log_first_failure(state: RetryCallState) -> None:
+    if state.attempt_number == 1 and state.outcome:
+        error = state.outcome.exception()
+        is_outage = isinstance(error, StoreError)
+        log.warning("Records wait in Kafka: %s", error, exc_info=None if is_outage else error)

@@ -4,14 +4,11 @@ import json
 import ssl
 import sys
 import time
-import urllib.error
-import urllib.request
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from http.client import HTTPException
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, urlencode
 
 from filelock import Timeout
@@ -26,6 +23,7 @@ from governance.core.store.settings import ClickHouseSettings
 from governance.ingestion.spool import sweep
 from governance.interfaces.api.address import announced_url, local_caller, local_token, withdraw
 from governance.interfaces.api.dispatch import perform
+from sidecar import http_client
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
@@ -35,6 +33,7 @@ PagedT = TypeVar("PagedT", bound=PagedRequest)
 
 _ERRORS = {error.status: error for error in (ForbiddenError, NotFoundError, ConflictError)}
 _PATIENCE_SECONDS = 5
+_MAX_ANSWER_BYTES = 2 << 30
 
 
 class Client(ABC):
@@ -62,26 +61,14 @@ class LocalClient(Client):
         return perform(self.service, operation, self._caller, request)
 
 
-class _NoRedirects(urllib.request.HTTPRedirectHandler):
-    """A redirect would carry the token to another host."""
-
-    def redirect_request(self, *arguments: Any, **named: Any) -> None:
-        return None
-
-
 class RemoteClient(Client):
     def __init__(self, url: str, token: str, ca_file: Path | None = None) -> None:
         self.url = url.rstrip("/")
         self._headers = {"Authorization": f"Bearer {token}", "Content-Type": "application/json"}
-        # HTTP_PROXY is for the outside world, and must never see the token.
-        handlers: list[Any] = [urllib.request.ProxyHandler({}), _NoRedirects()]
-        if ca_file:
-            try:
-                trust = ssl.create_default_context(cafile=ca_file)
-            except OSError:
-                raise InputError("holds no certificate in PEM format", ca_file) from None
-            handlers.append(urllib.request.HTTPSHandler(context=trust))
-        self._opener = urllib.request.build_opener(*handlers)
+        try:
+            self._tls = ssl.create_default_context(cafile=ca_file) if ca_file else None
+        except OSError:
+            raise InputError("holds no certificate in PEM format", ca_file) from None
 
     def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
         fields = request.model_dump(mode="json", exclude_none=operation.method == "GET")
@@ -99,26 +86,24 @@ class RemoteClient(Client):
         return False
 
     def _send(self, path: str, body: bytes | None, timeout: float) -> bytes:
-        request = urllib.request.Request(self.url + path, body, self._headers)
         try:
-            with self._opener.open(request, timeout=timeout) as response:
-                return bytes(response.read())
-        except urllib.error.HTTPError as error:
-            raise _failure(error) from None
-        except (OSError, HTTPException) as error:
-            cause = getattr(error, "reason", error)
-            raise StoreError(f"{self.url} doesn't answer: {cause}") from None
-
-
-def _failure(response: urllib.error.HTTPError) -> Exception:
-    message: Any = f"HTTP {response.code} from {response.url}"
-    with response, suppress(ValueError, KeyError, TypeError):
-        message = json.load(response)["error"]
-    if response.code == 401:
-        return ForbiddenError("the API doesn't accept the token in SIDECAR_API_TOKEN")
-    if response.code >= 500:
-        return StoreError(message)
-    return _ERRORS.get(response.code, InputError)(str(message))
+            response = http_client.request(
+                self.url + path,
+                body,
+                self._headers,
+                timeout=timeout,
+                max_bytes=_MAX_ANSWER_BYTES,
+                tls=self._tls,
+            )
+        except http_client.NoAnswerError as error:
+            raise StoreError(str(error)) from None
+        if response.status < 300:
+            return response.body
+        if response.status == 401:
+            raise ForbiddenError("the API doesn't accept the token in SIDECAR_API_TOKEN")
+        message = response.fields().get("error", f"HTTP {response.status} from {self.url}{path}")
+        kind = StoreError if response.status >= 500 else _ERRORS.get(response.status, InputError)
+        raise kind(str(message))
 
 
 def live_owner(settings: Settings) -> RemoteClient | None:

@@ -4,11 +4,13 @@ Every statement can run twice, so a migration that was cut short is simply run a
 """
 
 import re
-import time
 from importlib.resources import files
 
-from governance.core.store.connection import Store, StoreError
+from tenacity import retry, retry_if_exception, stop_after_attempt
+
+from governance.core.store.connection import Store
 from sidecar.errors import InputError
+from sidecar.retrying import backoff
 
 _MIGRATIONS_TABLE = """
 CREATE TABLE IF NOT EXISTS migrations (
@@ -38,15 +40,14 @@ def with_replicated_engine(statement: str) -> str:
 def migrate(store: Store, *, replicated: bool = False) -> None:
     """Several instances can migrate at once: each runs whatever it doesn't find recorded."""
 
+    @retry(
+        retry=retry_if_exception(lambda error: getattr(error, "code", None) in _RACES),
+        stop=stop_after_attempt(_ATTEMPTS),
+        wait=backoff(0.2, 1),
+        reraise=True,
+    )
     def apply(statement: str) -> None:
-        for attempt in range(1, _ATTEMPTS + 1):
-            try:
-                store.command(with_replicated_engine(statement) if replicated else statement)
-                break
-            except StoreError as error:
-                if error.code not in _RACES or attempt == _ATTEMPTS:
-                    raise
-                time.sleep(0.2 * attempt)
+        store.command(with_replicated_engine(statement) if replicated else statement)
 
     apply(_MIGRATIONS_TABLE)
     applied = {row["version"] for row in store.rows("SELECT version FROM migrations")}

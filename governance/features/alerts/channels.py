@@ -2,18 +2,14 @@
 
 import html
 import json
-import urllib.error
-import urllib.request
-from base64 import b64encode
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from http.client import HTTPException
 from typing import Any
-from urllib.parse import unquote, urlsplit
 
 from governance.features.alerts.schemas import Incident
 from governance.features.alerts.settings import NotifySettings
+from sidecar.http_client import NoAnswerError, request
 from sidecar.text import printable
 
 REPEAT = timedelta(minutes=1)
@@ -48,41 +44,17 @@ class Channel:
 
     def send(self, notice: Notice) -> None:
         headers = {"Content-Type": "application/json", "Idempotency-Key": notice.id}
-        url = urlsplit(self.url)
-        credentials, _, host = url.netloc.rpartition("@")
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
-        elif credentials:
-            headers["Authorization"] = f"Basic {b64encode(unquote(credentials).encode()).decode()}"
         body = json.dumps(self.payload(notice)).encode()
-        request = urllib.request.Request(url._replace(netloc=host).geturl(), body, headers)
         try:
-            with _opener().open(request, timeout=_TIMEOUT_SECONDS):
-                return
-        except urllib.error.HTTPError as error:
-            with error:
-                wait = error.headers.get("Retry-After", "")
-            raise DeliveryError(
-                f"HTTP {error.code}", float(wait) if wait.isdecimal() else 0
-            ) from None
-        except OSError as error:
-            raise DeliveryError(str(getattr(error, "reason", error))) from None
-        except (HTTPException, ValueError) as error:
-            raise DeliveryError(type(error).__name__) from None
-
-
-def _opener() -> urllib.request.OpenerDirector:
-    """It follows no redirect: that would drop the body, and look like a delivery."""
-    opener = urllib.request.OpenerDirector()
-    for handler in (
-        urllib.request.ProxyHandler(),
-        urllib.request.HTTPHandler(),
-        urllib.request.HTTPSHandler(),
-        urllib.request.HTTPErrorProcessor(),
-        urllib.request.HTTPDefaultErrorHandler(),
-    ):
-        opener.add_handler(handler)
-    return opener
+            response = request(
+                self.url, body, headers, timeout=_TIMEOUT_SECONDS, max_bytes=0, uses_proxy=True
+            )
+        except NoAnswerError as error:  # Less the host, which can be the secret.
+            raise DeliveryError(str(error).split(": ", 1)[-1]) from None
+        if response.status >= 300:
+            raise DeliveryError(f"HTTP {response.status}", response.retry_after)
 
 
 def channels(settings: NotifySettings) -> list[Channel]:

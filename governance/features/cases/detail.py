@@ -1,9 +1,10 @@
 """One case in full."""
 
-import time
+import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 
+from cachetools import TTLCache
 from pydantic import Field
 
 from governance.core.operation import Answer, Caller, Request
@@ -83,17 +84,18 @@ class _Lookups:
 
     def __init__(self, service: Service) -> None:
         self._store = service.store
-        self._ready: dict[tuple[str, int, int], tuple[float, _Found]] = {}
+        self._lock = threading.Lock()
+        self._ready: TTLCache[tuple[str, int, int], _Found] = TTLCache(_MOST_READY, _READY_SECONDS)
 
     def find(self, record: CaseRecord, request: DetailRequest) -> _Found:
-        key, now = (record.id, record.revision, request.position), time.monotonic()
-        expires, found = self._ready.pop(key, (0, None))
-        if not found or expires < now or request.task_id:
-            expires, found = now + _READY_SECONDS, self._look_up(record, request)
-        if request.ahead:
-            if len(self._ready) >= _MOST_READY:
-                self._ready.clear()
-            self._ready[key] = expires, found
+        key = (record.id, record.revision, request.position)
+        with self._lock:
+            found = self._ready.get(key) if request.ahead else self._ready.pop(key, None)
+        if not found or request.task_id:
+            found = self._look_up(record, request)
+            if request.ahead:
+                with self._lock:
+                    self._ready[key] = found
         return found
 
     def _look_up(self, record: CaseRecord, request: DetailRequest) -> _Found:

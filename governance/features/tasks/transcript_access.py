@@ -2,8 +2,9 @@
 
 import logging
 import threading
-import time
 from typing import ClassVar
+
+from cachetools import TTLCache
 
 from governance.core.decisions import DecisionBody, Draft
 from governance.core.errors import ReadOnlyError
@@ -12,6 +13,7 @@ from governance.core.service import Service
 from sidecar.events.observations import Id
 
 _SAME_VIEW_SECONDS = 600
+_RECENT_VIEWS = 100_000
 
 log = logging.getLogger(__name__)
 
@@ -29,15 +31,12 @@ class TranscriptViews:
         self._service = service
         self._lock = threading.Lock()
         self._unwritten: dict[str, list[str]] = {}
-        self._recent: dict[tuple[str, str], float] = {}
+        self._recent: TTLCache[tuple[str, str], bool] = TTLCache(_RECENT_VIEWS, _SAME_VIEW_SECONDS)
 
     def add(self, viewer: str, task_id: str) -> None:
-        now = time.monotonic()
         with self._lock:
-            while self._recent and now - next(iter(self._recent.values())) > _SAME_VIEW_SECONDS:
-                del self._recent[next(iter(self._recent))]
             if (viewer, task_id) not in self._recent:
-                self._recent[viewer, task_id] = now
+                self._recent[viewer, task_id] = True
                 self._unwritten.setdefault(viewer, []).append(task_id)
 
     def write(self) -> None:

@@ -1,13 +1,13 @@
 """The admin client on kafka-python."""
 
 import logging
-import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from kafka import TopicPartition, errors
 from kafka.admin import ConfigResource, ConfigResourceType, KafkaAdminClient, OffsetSpec
+from tenacity import Retrying, retry_if_exception, stop_after_delay
 
 from sidecar.delivery.kafka.admin.base import (
     KafkaUnavailableError,
@@ -16,6 +16,7 @@ from sidecar.delivery.kafka.admin.base import (
     Partition,
     TopicRefusedError,
 )
+from sidecar.retrying import backoff
 
 Answer = TypeVar("Answer")
 
@@ -41,7 +42,6 @@ _REFUSALS = (
     errors.PolicyViolationError,
     errors.IncompatibleBrokerVersion,
 )
-_RETRY_SECONDS = 0.1
 # All that we need is in this version. With later ones, kafka-python can't read the handshake of
 # some servers other than Apache Kafka, such as librdkafka's mock cluster.
 _PROTOCOL_VERSION = (2, 3)
@@ -149,19 +149,21 @@ class KafkaPythonAdmin:
 
     def _ask(self, request: Callable[[Any], Answer]) -> Answer:
         """A new cluster or topic answers "not yet" for a moment, so such errors are retried."""
-        deadline = time.monotonic() + self._seconds
+        retrying = Retrying(
+            retry=retry_if_exception(lambda error: getattr(error, "retriable", False)),
+            stop=stop_after_delay(self._seconds),
+            wait=backoff(0.1, 0.5),
+            reraise=True,
+        )
         _last_failure[self._thread_name] = None
-        while True:
-            try:
-                self._client = self._client or self._connect()
-                return request(self._client)
-            except (errors.KafkaError, OSError) as error:
-                is_answer = isinstance(error, errors.BrokerResponseError)
-                if not (getattr(error, "retriable", False) and time.monotonic() < deadline):
-                    cause = error if is_answer else _last_failure[self._thread_name] or error
-                    self.close()
-                    raise KafkaUnavailableError(str(cause)) from None
-            time.sleep(_RETRY_SECONDS)
+        try:
+            self._client = self._client or self._connect()
+            return retrying(request, self._client)
+        except (errors.KafkaError, OSError) as error:
+            is_answer = isinstance(error, errors.BrokerResponseError)
+            cause = error if is_answer else _last_failure[self._thread_name] or error
+            self.close()
+            raise KafkaUnavailableError(str(cause)) from None
 
     def _connect(self) -> Any:
         def network(**config: Any) -> Any:
@@ -169,7 +171,6 @@ class KafkaPythonAdmin:
             self._network = KafkaAdminClient.DEFAULT_CONFIG["kafka_client"](**config)
             return self._network
 
-        self.close()
         milliseconds = int(self._seconds * 1000)
         return KafkaAdminClient(
             **self._arguments,
