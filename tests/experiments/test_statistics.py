@@ -8,6 +8,7 @@ from benchmarks.experiments.planted import run_planted
 from offline_eval.analysis.compare import compare_scores
 from offline_eval.analysis.gate import gate_scores
 from offline_eval.analysis.score_files import read_scores
+from offline_eval.analysis.sentences import change_range
 from offline_eval.analysis.statistics import compare, critical_t, holm, tasks_needed, two_sided_p
 from offline_eval.spec import Primary
 from sidecar.errors import InputError
@@ -94,6 +95,18 @@ def test_the_gate_does_not_pass_a_treatment_that_skipped_tasks():
     checks = gate_scores(table.path, Primary()).checks
     assert [check.verdict for check in checks] == ["pass", "inconclusive"]
     assert "33.3% have none with treatment" in checks[1].sentence
+
+
+@pytest.mark.parametrize(
+    ("loss", "words"),
+    [
+        ((-1.2, -0.877), "87.7 to 100.0 points better"),
+        ((0.02, 0.1), "2.0 to 10.0 points worse"),
+        ((-0.03, 0.05), "between 3.0 points better and 5.0 worse"),
+    ],
+)
+def test_an_interval_is_told_in_words_and_without_signs(loss, words):
+    assert change_range(loss, "better", "worse") == words
 
 
 def test_too_little_says_so():

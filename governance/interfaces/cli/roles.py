@@ -151,9 +151,9 @@ def _check(plan: RolePlan) -> None:
 
         check_serve_settings()
     if plan.kafka.brokers:
-        from sidecar.delivery.kafka.cluster import Cluster
+        from sidecar.delivery.kafka.admin.librdkafka import check_properties
 
-        Cluster(plan.kafka).close()
+        check_properties(plan.kafka)
 
 
 async def _run_until_stopped(plan: RolePlan) -> None:

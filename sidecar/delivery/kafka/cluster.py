@@ -15,9 +15,8 @@ from sidecar.delivery.kafka.admin.base import (
     TopicRefusedError,
 )
 from sidecar.delivery.kafka.admin.kafka_python import KafkaPythonAdmin, client_arguments
-from sidecar.delivery.kafka.admin.librdkafka import LibrdkafkaAdmin, cause_of
+from sidecar.delivery.kafka.admin.librdkafka import LibrdkafkaAdmin, cause_of, check_properties
 from sidecar.delivery.kafka.settings import CLIENT_LOG, KafkaSettings
-from sidecar.errors import InputError
 
 __all__ = [
     "Cluster",
@@ -55,16 +54,13 @@ class Cluster:
         self.kafka = kafka
         self.topics = (kafka.events_topic, kafka.content_topic)
         self._config = config = kafka.client_config() | {"logger": CLIENT_LOG}
-        self._admin: Admin
-        try:
-            if arguments := client_arguments(config):
-                # Only librdkafka can check its properties. Without brokers it connects nowhere.
-                Producer(config | {"bootstrap.servers": ""})
-                self._admin = KafkaPythonAdmin(arguments, _SECONDS)
-            else:
-                self._admin = LibrdkafkaAdmin(config, _SECONDS)
-        except KafkaException as error:
-            raise InputError(f"the Kafka settings can't be used: {error.args[0].str()}") from None
+        check_properties(kafka)
+        arguments = client_arguments(config)
+        self._admin: Admin = (
+            KafkaPythonAdmin(arguments, _SECONDS)
+            if arguments
+            else LibrdkafkaAdmin(config, _SECONDS)
+        )
 
     def partitions(self) -> tuple[int, dict[str, list[int]]]:
         """How many brokers there are, and the partitions of those of our topics that exist."""

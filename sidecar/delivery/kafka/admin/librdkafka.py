@@ -11,6 +11,7 @@ from confluent_kafka import (
     Consumer,
     KafkaError,
     KafkaException,
+    Producer,
     TopicPartition,
 )
 from confluent_kafka.admin import (  # type: ignore[attr-defined]
@@ -27,6 +28,8 @@ from sidecar.delivery.kafka.admin.base import (
     Partition,
     TopicRefusedError,
 )
+from sidecar.delivery.kafka.settings import CLIENT_LOG, KafkaSettings
+from sidecar.errors import InputError
 
 _REFUSALS = (
     KafkaError.TOPIC_AUTHORIZATION_FAILED,
@@ -120,6 +123,14 @@ class LibrdkafkaAdmin:
             self._cause = None
         finally:
             self._causes.clear()
+
+
+def check_properties(kafka: KafkaSettings) -> None:
+    """Only librdkafka can check its properties. Without brokers it connects to none."""
+    try:
+        Producer(kafka.client_config() | {"bootstrap.servers": "", "logger": CLIENT_LOG})
+    except KafkaException as error:
+        raise InputError(f"the Kafka settings can't be used: {error.args[0].str()}") from None
 
 
 def cause_of(error: KafkaError) -> str | None:
