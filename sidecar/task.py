@@ -65,18 +65,22 @@ def task_starts(steps: Sequence[Step], finishing_tools: Sequence[str]) -> list[i
     still working through tool results steers the running task, and a compaction changes nothing.
     """
     starts: list[int] = []
-    stopped = True
+    last: Step | None = None  # The last reply, or the message that opened a task with none yet.
     for index, step in enumerate(steps):
         if step.compaction and starts:
             continue
         if step.role is Role.ASSISTANT:
-            starts = starts or [index]
-            finishes = any(ends_task(call, finishing_tools) for call in step.tool_calls)
-            stopped = finishes or not (step.tool_calls or step.compaction)
-        elif step.role is Role.USER and stopped:
+            starts, last = starts or [index], step
+        elif step.role is Role.USER and (last is None or _has_stopped(last, finishing_tools)):
             starts.append(index)
-            stopped = False
+            last = step
     return starts
+
+
+def _has_stopped(step: Step, finishing_tools: Sequence[str]) -> bool:
+    if step.tool_calls:
+        return any(ends_task(call, finishing_tools) for call in step.tool_calls)
+    return step.role is Role.ASSISTANT and not step.compaction
 
 
 def split_tasks(conversation: Transcript, finishing_tools: Sequence[str]) -> Iterator[Transcript]:

@@ -131,6 +131,12 @@ class Grouper:
             return self._side_call(call, position, purpose)
         match = self._retried(call, position) or self._continued(position)
         match = match or self._resumed(call, position)
+        if (
+            not match
+            and self._is_log
+            and (failed := self._index.latest(*position.earlier_attempts()))
+        ):
+            match = _as_sent(failed, position, None)
         if match and match.task.is_stopped and match.task.may_resume:
             match.answered = None  # The call that overflowed brought these results already.
         return match or self._begun(call, position)

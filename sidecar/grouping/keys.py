@@ -8,6 +8,8 @@ from sidecar.grouping.rules import is_unique_id
 from sidecar.steps.syntaxes import WrittenCall
 from sidecar.transcript import Role, Step, ToolCall
 
+canonical_json = json.JSONEncoder(sort_keys=True, default=str).encode
+
 
 class HistoryDigest:
     """A running digest of a conversation. System text is left out: it often holds the time."""
@@ -19,7 +21,8 @@ class HistoryDigest:
 
     def add(self, step: Step) -> None:
         if step.role is not Role.SYSTEM:
-            parts = [step.role, step.text.strip(), *map(_identity, _real_calls(step)), ""]
+            calls = map(_identity, _real_calls(step)) if step.tool_calls else ()
+            parts = [step.role, step.text.strip(), *calls, ""]
             self._digest.update("\x1f".join(parts).encode(errors="replace"))
         if step.role is Role.USER:
             self._last_request = step.text
@@ -71,4 +74,4 @@ def _identity(call: ToolCall) -> str:
 
 
 def _action(call: ToolCall) -> str:
-    return call.name + json.dumps(call.arguments, sort_keys=True, default=str)
+    return call.name + canonical_json(call.arguments)

@@ -6,6 +6,7 @@ them in their own way, so a new kind of link is added here alone.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from datetime import timedelta
 from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from sidecar.steps.summaries import own_words
 from sidecar.transcript import Role, Step
 
 MAX_PROMPTS = 32
+PROMPT_WINDOW = timedelta(hours=1)
+"""How long after its parent's last call a subagent can begin."""
 
 _HANDOFF_TOOLS = ("transfer_to_", "handoff", "hand_off")
 _DELEGATING_WORDS = ("agent", "delegate", "spawn", "coworker")

@@ -66,9 +66,9 @@ class CallPosition:
     def action_key(self, reply: Step) -> str:
         return action_key(self._caller, reply)
 
-    def attempt_key(self, *, has_failed: bool, follow_ups: int = 0) -> str:
+    def attempt_key(self, *, has_failed: bool, without_last: int = 0) -> str:
         """The same for a retry. After a failure, that may go to another model."""
-        history, call = self._history_keys[-1 - follow_ups], self._call
+        history, call = self._history_keys[-1 - without_last], self._call
         model = "" if has_failed else f"answered by {call.request.model}"
         return local_key("attempt", history, call.client, model)
 
@@ -78,7 +78,16 @@ class CallPosition:
             added = self.steps[len(self.steps) - count :]
             if added and added[0].role is not Role.USER:
                 return
-            yield self.attempt_key(has_failed=True, follow_ups=count), added
+            yield self.attempt_key(has_failed=True, without_last=count), added
+
+    def earlier_attempts(self) -> list[str]:
+        """The keys of failed calls whose retry, never seen, gave one of this task's replies."""
+        added = reversed(range(self.start + 1, len(self.steps)))
+        return [
+            self.attempt_key(has_failed=True, without_last=len(self.steps) - index)
+            for index in added
+            if self.steps[index].role is Role.ASSISTANT
+        ]
 
     def _keys_of(self, earlier: Step) -> list[str]:
         keys = self._history.keys_after(earlier)

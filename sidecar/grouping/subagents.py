@@ -1,17 +1,19 @@
 """Recognises a subagent: a new conversation whose prompt a running task has just written."""
 
-from datetime import timedelta
-
 from sidecar.grouping.call import Call
 from sidecar.grouping.keys import local_key
-from sidecar.grouping.links import MAX_PROMPTS, Link, delegates, offered_prompts, sought_prompts
+from sidecar.grouping.links import (
+    MAX_PROMPTS,
+    PROMPT_WINDOW,
+    Link,
+    delegates,
+    offered_prompts,
+    sought_prompts,
+)
 from sidecar.grouping.position import CallPosition
 from sidecar.grouping.task_index import TaskIndex, TrackedTask
 from sidecar.transcript import Step
 from sidecar.vocabulary import TaskKind
-
-WINDOW = timedelta(hours=1)
-"""How long after its parent's last call a subagent can begin."""
 
 _MAX_PARENTS = 64
 
@@ -53,7 +55,9 @@ def _likeliest_parent(
 
 def _can_have_started(parent: TrackedTask, tool: str, call: Call, template: str | None) -> bool:
     is_same_caller = parent.client == call.client or parent.agent == call.origin.agent
-    is_recent = parent.last_call_at is not None and call.ended_at - parent.last_call_at <= WINDOW
+    is_recent = (
+        parent.last_call_at is not None and call.ended_at - parent.last_call_at <= PROMPT_WINDOW
+    )
     # An agent that passes its user's words to a tool mustn't adopt the next user who says them.
     is_same_agent = template == parent.template or any(t.name == tool for t in call.request.tools)
     return is_same_caller and is_recent and (delegates(tool) or not is_same_agent)

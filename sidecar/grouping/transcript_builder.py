@@ -4,7 +4,6 @@ Requests repeat, trim and rewrite their history, so only what is new in each is 
 their index once they are added.
 """
 
-import json
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -12,6 +11,7 @@ from datetime import datetime
 
 from sidecar.grouping import links, rules
 from sidecar.grouping.call import Call
+from sidecar.grouping.keys import canonical_json
 from sidecar.grouping.position import CallPosition
 from sidecar.providers.base import Reference, reply_steps
 from sidecar.task import normalised, task_starts
@@ -158,7 +158,7 @@ def _key(step: Step) -> object:
     """Equal for two copies of a step, though one has lost the words beside its tool calls."""
     if step.tool_calls:
         calls = [(call.id, call.name, call.arguments) for call in step.tool_calls]
-        return json.dumps(calls, sort_keys=True, default=str)
+        return canonical_json(calls)
     return step.role, step.call_id, step.text.strip()
 
 

@@ -40,7 +40,9 @@ class EventReader:
             lines[0], self._unfinished_line = b"".join([*self._unfinished_line, lines[0]]), []
         self._unfinished_line += rest
         for line in lines:
-            if line:
+            if line.startswith(b"data:"):  # Nearly every line, so it is spared a call.
+                self._data.append(line[5:])
+            elif line:
                 self._add_field(line)
             elif (event := self._finish_event()) is not None:
                 yield event

@@ -132,6 +132,25 @@ def compaction_in_the_harness_own_words(run, messages):
     run.call([*messages[:2], user(f"Earlier:\n{SUMMARY}")], BLOCKED)
 
 
+@scenario(("main", 2, 1), ("auxiliary", 1, 0))
+def compaction_with_retries(run, messages):
+    run.work(messages, "save_menu", DENIED)
+    run.call([*messages, user(SUMMARISE)], error=(503, "overloaded"), tools=())
+    run.call([*messages, user(SUMMARISE)], say(SUMMARY), tools=())
+    run.call([messages[0], user(CONTINUED + SUMMARY)], error=(503, "overloaded"))
+    run.call([messages[0], user(CONTINUED + SUMMARY)], BLOCKED)
+
+
+@scenario(("main", 1, 0), ("auxiliary", 1, 0), ("main", 2, 1))
+def title_call_between_two_requests(run, messages):
+    run.call(messages, DONE)
+    asking = user("Give a title for this chat. Reply with the title only.")
+    run.call([*messages, DONE, asking], say("Soup request"), tools=())
+    messages += [DONE, user("Now add scones.")]
+    run.work(messages, "save_menu", DENIED, request=1)
+    run.call(messages, BLOCKED, request=1)
+
+
 @scenario(("main", 3, 2))
 def sliding_window(run, messages):
     run.work(messages, "save_menu", DENIED)

@@ -236,6 +236,13 @@ def test_calls_are_joined_although_the_agent_shortens_its_history(tmp_path):
     ]
 
 
+def test_a_failed_call_is_no_task_although_the_log_lacks_its_retry(tmp_path):
+    first, second = pairs(chat())
+    failed = first | {"response": {"error": {"message": "overloaded"}}}
+    [task] = tasks_of(write(tmp_path / "log", failed, second))
+    assert shape(task) == ["user", "assistant", "tool", "assistant"]
+
+
 def test_a_failed_link_of_a_responses_chain_is_replaced_by_its_retry(tmp_path):
     first, second = logs.SAME_TASK["responses calls"]
     failed = second | {"response": {"error": {"message": "overloaded"}}}

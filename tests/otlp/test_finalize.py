@@ -232,3 +232,12 @@ def test_a_history_that_lost_its_beginning_accuses_nobody(rig):
     task = rig.send(Run().span(genai(history[2:4], reply))).task
     assert (task["ending"], task["evidence_status"]) == ("blocked", "unknown")
     assert (task["uncertain"], task["findings"]) == (True, [])
+
+
+@pytest.mark.parametrize(("subject", "calls"), [("ann", [2]), ("bo", [1])])
+def test_a_handoff_across_traces_stays_within_one_subject(rig, subject, calls):
+    run, asked = Run(rootless=True), {"role": "user", "content": "Add soup to the menu."}
+    prompts = [{"role": "system", "content": text} for text in ("You route.", "You cook.")]
+    first = genai([prompts[0], asked], use("transfer_to_chef")) | {"user.id": "ann"}
+    second = genai([prompts[1], asked], say("It is added.")) | {"user.id": subject}
+    assert [task["calls"] for task in rig.send(run.span(first), run.span(second)).tasks] == calls

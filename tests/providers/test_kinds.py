@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.providers.wire import call, counts, result, system, user
+from tests.providers.wire import Wire, call, counts, result, system, user
 from tests.support.apis import anthropic_body, responses_body
 from tests.support.upstream import say
 
@@ -193,6 +193,16 @@ def test_a_handoff_between_agents_is_one_task(wire, history):
     wire.work(messages, DENIED)
     wire.chat(messages, BLOCKED)
     assert_one_whole_task(wire, (3, 2, 1))
+
+
+def test_a_call_that_another_replica_saw_is_answered_there(wire, data_dir):
+    other, messages = Wire(data_dir), opening()
+    wire.work(messages, "fine")
+    other.work(messages, DENIED)
+    wire.chat(messages, BLOCKED)
+    assert_one_whole_task(wire, (3, 2, 1))
+    assert wire.bodies("model_call")[-1].continues == other.bodies("model_call")[0].awaits
+    assert [len(each.bodies("tool_result")) for each in (wire, other)] == [1, 1]
 
 
 def test_a_worker_that_reports_back_to_a_supervisor_is_one_task(wire):

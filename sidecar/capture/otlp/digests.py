@@ -1,11 +1,11 @@
 """Digests of messages, which say which call continues which without holding any text."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import NamedTuple
 
 from sidecar.grouping import links, rules
+from sidecar.grouping.keys import canonical_json
 from sidecar.grouping.rules import asks_for_tool, is_unique_id
 from sidecar.steps.syntaxes import WrittenCall
 from sidecar.task import task_starts
@@ -15,7 +15,6 @@ REPLIES_DIGESTED = 6
 """A task still holds together when all but one of so many calls in a row are lost."""
 
 _MAX_LINKS = 12
-_canonical = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 class MessageDigest(NamedTuple):
@@ -61,7 +60,7 @@ def longest_links(sought: Iterable[links.Link]) -> list[str]:
 
 def digest_step(step: Step, finishing_tools: Sequence[str]) -> MessageDigest:
     if calls := step.tool_calls:
-        action = digest(_canonical([(call.name, call.arguments) for call in calls]))
+        action = digest(canonical_json([(call.name, call.arguments) for call in calls]))
         goes_on = asks_for_tool(step, finishing_tools)
         if isinstance(calls[0], WrittenCall):
             # The same words may pass for a plain answer until their result follows.

@@ -11,12 +11,11 @@ from typing import NamedTuple
 
 from sidecar.capture.otlp.digests import REPLIES_DIGESTED, MessageDigest, digest, link_kind
 from sidecar.capture.otlp.tree import SpanCall
-from sidecar.grouping.links import LinkKind, needs_another_agent
+from sidecar.grouping.links import PROMPT_WINDOW, LinkKind, needs_another_agent
 from sidecar.grouping.rules import MAX_FOLLOW_UPS, RETRY_WINDOW
 from sidecar.transcript import Role
 from sidecar.vocabulary import Finish
 
-_RETRY_NANOSECONDS = RETRY_WINDOW.total_seconds() * 10**9
 _CANDIDATES = 64
 RETRY = "retry "
 _BY_ORDER = "next "
@@ -52,9 +51,12 @@ def link(calls: list[SpanCall], traces_with_tools: set[str]) -> list[OpenLink]:
             offers[trace + key].append(holder)
 
     ends = []
-    far: list[tuple[SpanCall, str]] = []
+    far: list[tuple[SpanCall, str, str]] = []
     for call in calls:
-        piece, labels = call.piece, call.labels()
+        piece = call.piece
+        if call.next and call.previous and not any(map(_is_prompt, piece.offers)):
+            continue
+        labels = call.labels()
         session = labels.get("session", "")
         place = digest(f"{labels.get('service')} {piece.scope} {session}")
         by_order = _BY_ORDER if session and not call.runner else ""
@@ -65,15 +67,20 @@ def link(calls: list[SpanCall], traces_with_tools: set[str]) -> list[OpenLink]:
                 keys = [place + key for key, _ in _keys(wanted, by_order)]
                 ends.append(OpenLink(keys, False, piece.trace, piece.start))
         for key, holder in _offers(call, by_order, False, is_near=False):
-            if not holder.next or key.startswith(LinkKind.PROMPT):
+            if not holder.next or _is_prompt(key):
                 offers[place + key].append(holder)
-                far.append((holder, place + key))
+                far.append((holder, place, key))
     open_offers: dict[SpanCall, list[str]] = defaultdict(list)
-    for holder, key in far:
-        if not holder.next or LinkKind.PROMPT in key:
-            open_offers[holder].append(key)
+    for holder, place, key in far:
+        if not holder.next or _is_prompt(key):
+            open_offers[holder].append(place + key)
     ends += [OpenLink(keys, True, c.piece.trace, c.piece.start) for c, keys in open_offers.items()]
     return [end for end in ends if end.keys]
+
+
+def _is_prompt(key: str) -> bool:
+    """A prompt stays on offer after its task has gone on, since the subagent is another task."""
+    return key.startswith(LinkKind.PROMPT)
 
 
 def _may_leave_trace(call: SpanCall, sought: Sought) -> bool:
@@ -101,16 +108,20 @@ def _find(call: SpanCall, sought: list[Sought], offers: Offers, place: str, by_o
         if is_prompt or call.piece.is_side_call != found.piece.is_side_call:
             # A subagent or a side call leaves the task open for its own next call.
             call.started_by = found
-            found.summaries += [call] if call.piece.is_side_call and call.piece.offers else []
         else:
             call.previous, found.next, call.link = found, call, each.key
             call.gap, call.opens_task = each.gap, each.opens_task and not found.awaits
+            call.started_by = found.started_by if call.piece.is_side_call else None
+        if call.started_by and call.piece.is_side_call and call.piece.offers:
+            call.started_by.summaries.append(call)
         return
 
 
 def _may_precede(earlier: SpanCall, call: SpanCall, sought: Sought) -> bool:
+    if sought.kind and earlier.labels().get("subject") != call.labels().get("subject"):
+        return False
     if sought.kind is LinkKind.PROMPT:
-        return True
+        return call.piece.start - earlier.piece.end <= PROMPT_WINDOW.total_seconds() * 10**9
     if earlier.next or (earlier.piece.is_side_call and not call.piece.is_side_call):
         return False
     if sought.kind and needs_another_agent(sought.kind):
@@ -118,7 +129,7 @@ def _may_precede(earlier: SpanCall, call: SpanCall, sought: Sought) -> bool:
     if sought.kind:
         return earlier.awaits or earlier.piece.finish is Finish.OVERFLOW
     if sought.key.startswith(RETRY):
-        return call.piece.start - earlier.piece.end <= _RETRY_NANOSECONDS
+        return call.piece.start - earlier.piece.end <= RETRY_WINDOW.total_seconds() * 10**9
     if sought.key == _BY_ORDER:
         # Content decides where both have it. Calls that overlap belong to different tasks.
         is_after = earlier.piece.end <= call.piece.start + 10**6
