@@ -31,7 +31,7 @@ from sidecar.redaction import Redactor
 from sidecar.release import fingerprint
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings, assess, assess_running, failed_steps
-from sidecar.task import Task, task_starts
+from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
 from sidecar.vocabulary import Outcome, Via
@@ -47,7 +47,7 @@ Item = Event[Any] | Content
 
 
 @dataclass(slots=True)
-class Stop:
+class RecordedStop:
     record: TaskRecord
     items: list[Item]
 
@@ -75,11 +75,11 @@ class Recorder:
         signals, guard = SignalSettings.load(), guard or GuardSettings.load()
         return cls(settings, signals, hash_key(settings), has_judge=has_judge, guard=guard)
 
-    def assess(self, task: Task) -> TaskRecord:
+    def assess(self, task: CapturedTask) -> TaskRecord:
         """The task record, with nothing kept."""
         return TaskRecord(**self._fields(task, self.labels(task)))
 
-    def _fields(self, task: Task, labels: dict[str, Any]) -> dict[str, Any]:
+    def _fields(self, task: CapturedTask, labels: dict[str, Any]) -> dict[str, Any]:
         transcript, origin = task.transcript, task.origin
         is_guarded = self._enforces and origin.via in (Via.PROXY, Via.SDK)
         if is_guarded:
@@ -104,7 +104,7 @@ class Recorder:
             "span_id": origin.span_id,
         }
 
-    def whole_task(self, task: Task, *, keep_all: bool = False) -> Stop:
+    def whole_task(self, task: CapturedTask, *, keep_all: bool = False) -> RecordedStop:
         """Every event of a task that was seen only after it stopped."""
         labels = self.labels(task)
         stop = self.stop(task, labels, keep_all=keep_all)
@@ -115,11 +115,11 @@ class Recorder:
             if steps[index].role is Role.ASSISTANT
         ]
         results = self.tool_results(task, task.transcript.start, stopped_at, labels)
-        return Stop(stop.record, [*calls, *results, *stop.items])
+        return RecordedStop(stop.record, [*calls, *results, *stop.items])
 
     def stop(
-        self, task: Task, labels: dict[str, Any] | None = None, *, keep_all: bool = False
-    ) -> Stop:
+        self, task: CapturedTask, labels: dict[str, Any] | None = None, *, keep_all: bool = False
+    ) -> RecordedStop:
         """The `task_stop` event, after the transcript where that is kept."""
         fields = self._fields(task, labels or self.labels(task))
         probability = self._keep_probability(fields, task.transcript, keep_all)
@@ -128,10 +128,10 @@ class Recorder:
         record = TaskRecord(**fields, content_kept=kept, keep_probability=probability)
         items: list[Item] = [self.content(task, record.stopped_at, record.subject)] if kept else []
         items.append(new_event(record, record.stopped_at, task.id, task.revision))
-        return Stop(record, items)
+        return RecordedStop(record, items)
 
     def progress(
-        self, task: Task, labels: dict[str, Any], *, is_escalated: bool
+        self, task: CapturedTask, labels: dict[str, Any], *, is_escalated: bool
     ) -> tuple[Progress, list[Item]]:
         """A running task's counts, and its escalation where that is due and not yet recorded."""
         progress, rules = assess_running(task.transcript, self.signals)
@@ -149,7 +149,7 @@ class Recorder:
         """For a conversation that the agent named."""
         return stable_id("conversation", self.redactor.subject(name))
 
-    def content(self, task: Task, time: datetime, subject: str | None) -> Content:
+    def content(self, task: CapturedTask, time: datetime, subject: str | None) -> Content:
         redacted = self.redactor.transcript(task.transcript)
         return Content(
             id=stable_id("transcript", task.id, task.revision),
@@ -161,7 +161,7 @@ class Recorder:
         )
 
     def model_call(
-        self, task: Task, index: int, time: datetime, labels: dict[str, Any], **live: Any
+        self, task: CapturedTask, index: int, time: datetime, labels: dict[str, Any], **live: Any
     ) -> Event[Any]:
         """`live` takes the fields of `ModelCall` that only a call seen live has."""
         step = task.transcript.steps[index]
@@ -176,7 +176,7 @@ class Recorder:
         return new_event(body, time, task.id, index, time.timestamp())
 
     def tool_results(
-        self, task: Task, since_step: int, time: datetime, labels: dict[str, Any]
+        self, task: CapturedTask, since_step: int, time: datetime, labels: dict[str, Any]
     ) -> list[Event[Any]]:
         """An event for the result of each tool call made at or after `since_step`."""
         answered = [each for each in exchanges(task.transcript.steps, since_step) if each.result]
@@ -200,7 +200,7 @@ class Recorder:
             if exchange.result and exchange.result_step is not None
         ]
 
-    def labels(self, task: Task) -> dict[str, Any]:
+    def labels(self, task: CapturedTask) -> dict[str, Any]:
         """The fields of `TaskLabels`, redacted."""
         origin = task.origin
         reported = (step.model for step in reversed(task.transcript.task_steps) if step.model)
@@ -220,7 +220,9 @@ class Recorder:
             "via": origin.via,
         }
 
-    def _under_policy(self, task: Task, assessed: Assessment, is_guarded: bool) -> dict[str, Any]:
+    def _under_policy(
+        self, task: CapturedTask, assessed: Assessment, is_guarded: bool
+    ) -> dict[str, Any]:
         """The fields of the record that a policy gives or changes."""
         if self._policy is None:
             return {}

@@ -34,7 +34,7 @@ class Origin:
 
 
 @dataclass(slots=True)
-class Task:
+class CapturedTask:
     id: str
     conversation_id: str
     transcript: Transcript

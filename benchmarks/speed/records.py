@@ -5,7 +5,7 @@ from random import Random
 
 from governance.interfaces.demo.scripts import SCRIPTS, tools_of
 from sidecar.providers.chat import read_request
-from sidecar.task import Origin, Task
+from sidecar.task import CapturedTask, Origin
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
 
@@ -19,4 +19,4 @@ def simulated_records(recorder, tasks, end):
         transcript = Transcript(request.steps, 1, request.tools)
         time = end - timedelta(milliseconds=10 * (tasks - number))
         ids = random.randbytes(12).hex(), random.randbytes(12).hex()
-        yield from recorder.whole_task(Task(*ids, transcript, origin, time)).items
+        yield from recorder.whole_task(CapturedTask(*ids, transcript, origin, time)).items

@@ -14,7 +14,7 @@ from governance.ingestion.kafka import KafkaConsumer
 from governance.ingestion.lag import ConsumerLag
 from governance.ingestion.spool import sweep_through
 from sidecar.delivery.kafka.cluster import Cluster
-from sidecar.process.monitoring import Monitor, Reading
+from sidecar.process.monitoring import MetricValue, Monitor
 from sidecar.process.serving import on_a_thread
 
 _LAG_SECONDS = 2
@@ -52,15 +52,19 @@ def _sweep_job(consumer: KafkaConsumer, progress: ConsumerLag) -> Job:
     return Job(SWEEP.name, SWEEP.every_seconds, sweep, decides=False)
 
 
-def _kafka_readings(progress: ConsumerLag) -> list[Reading]:
+def _kafka_readings(progress: ConsumerLag) -> list[MetricValue]:
     is_up = progress.reachable_since is not None
     lag = progress.lag if is_up else {}
     return [
-        Reading("kafka_up", "gauge", "Whether Kafka answers.", is_up),
-        Reading("consumer_lag_records", "gauge", "Records in Kafka, not yet stored.", lag, "topic"),
+        MetricValue("kafka_up", "gauge", "Whether Kafka answers.", is_up),
+        MetricValue(
+            "consumer_lag_records", "gauge", "Records in Kafka, not yet stored.", lag, "topic"
+        ),
     ]
 
 
-def _consumer_readings(outcomes: Counter[str]) -> list[Reading]:
+def _consumer_readings(outcomes: Counter[str]) -> list[MetricValue]:
     counts = {"stored": 0, "dead_letter": 0} | outcomes
-    return [Reading("consumed_records", "counter", "Records read from Kafka.", counts, "outcome")]
+    return [
+        MetricValue("consumed_records", "counter", "Records read from Kafka.", counts, "outcome")
+    ]

@@ -8,13 +8,13 @@ from sidecar.events import TaskRecord
 from sidecar.grouping import Call, GroupedCall, Grouper
 from sidecar.grouping.rules import last_reply
 from sidecar.recording import Item, Recorder, retraction
-from sidecar.task import Task
+from sidecar.task import CapturedTask
 from sidecar.times import to_milliseconds
 
 
 @dataclass(slots=True)
 class RecordedCall:
-    task: Task
+    task: CapturedTask
     items: list[Item]
     record: TaskRecord | None
     """Set when this call stopped the task."""
@@ -61,7 +61,7 @@ class LiveRecorder:
         return RecordedCall(task, [model_call, *items, *closing], record)
 
 
-def _as_task(call: Call, grouped: GroupedCall, time: datetime) -> Task:
+def _as_task(call: Call, grouped: GroupedCall, time: datetime) -> CapturedTask:
     tracked, transcript = grouped.task, grouped.transcript
     # A history carries no usage, so the largest prompt so far is noted on its last reply.
     earlier = last_reply(transcript.steps[: tracked.reply_at])
@@ -79,4 +79,6 @@ def _as_task(call: Call, grouped: GroupedCall, time: datetime) -> Task:
         release=tracked.release,
         requested_model=call.origin.requested_model or call.request.model,
     )
-    return Task(tracked.id, tracked.conversation_id, transcript, origin, time, tracked.revision)
+    return CapturedTask(
+        tracked.id, tracked.conversation_id, transcript, origin, time, tracked.revision
+    )

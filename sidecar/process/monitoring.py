@@ -18,7 +18,7 @@ PATHS = ("/healthz", "/readyz", "/metrics")
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class MetricValue:
     name: str
     kind: Literal["counter", "gauge"]
     description: str
@@ -32,7 +32,7 @@ class Monitor:
     """Checks and sources run on a thread, so they may wait."""
 
     checks: dict[str, Callable[[], bool]] = field(default_factory=dict)
-    sources: list[Callable[[], list[Reading]]] = field(default_factory=list)
+    sources: list[Callable[[], list[MetricValue]]] = field(default_factory=list)
 
     def add_routes(self, app: web.Application) -> None:
         for path, handler in zip(PATHS, (healthy, self._ready, self._metrics), strict=True):
@@ -72,7 +72,7 @@ class Monitor:
         return web.Response(body=await asyncio.to_thread(render), headers=headers)
 
 
-def spool_readings(spool: Spool, unsaved: Mapping[str, int] | None = None) -> list[Reading]:
+def spool_readings(spool: Spool, unsaved: Mapping[str, int] | None = None) -> list[MetricValue]:
     """The counters live in the spool, so they cover every process on it and outlast restarts."""
     counters = Counter(spool.counters()) + Counter(unsaved)
     # Present from the start, so that an alert on their increase sees the first one.
@@ -88,13 +88,17 @@ def spool_readings(spool: Spool, unsaved: Mapping[str, int] | None = None) -> li
         else:
             others[name] = value
     return [
-        Reading("accepted_records", "counter", "Records that the spool took.", spool.accepted()),
-        Reading("dropped_records", "counter", "Records given up.", losses["dropped"], "reason"),
-        Reading(
+        MetricValue(
+            "accepted_records", "counter", "Records that the spool took.", spool.accepted()
+        ),
+        MetricValue("dropped_records", "counter", "Records given up.", losses["dropped"], "reason"),
+        MetricValue(
             "unassessed_calls", "counter", "Calls only relayed.", losses["unassessed"], "reason"
         ),
-        Reading("activity", "counter", "The other counts that `status` shows.", others, "what"),
-        Reading("spool_backlog_records", "gauge", "Records that wait.", spool.backlog()),
-        Reading("spool_bytes", "gauge", "The room that they take.", spool.used_bytes()),
-        Reading("spool_limit_bytes", "gauge", "The room that they may take.", spool.limit_bytes()),
+        MetricValue("activity", "counter", "The other counts that `status` shows.", others, "what"),
+        MetricValue("spool_backlog_records", "gauge", "Records that wait.", spool.backlog()),
+        MetricValue("spool_bytes", "gauge", "The room that they take.", spool.used_bytes()),
+        MetricValue(
+            "spool_limit_bytes", "gauge", "The room that they may take.", spool.limit_bytes()
+        ),
     ]

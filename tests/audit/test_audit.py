@@ -15,7 +15,7 @@ from governance.features.tasks.operations import TaskRequest, show_task
 from governance.features.tasks.transcript_access import TranscriptViewed
 from governance.interfaces.cli.commands import audit
 from sidecar.recording import Recorder
-from sidecar.task import Origin, Task
+from sidecar.task import CapturedTask, Origin
 from sidecar.transcript import Role, Step, Transcript
 from tests.cases.fleet import Reviewer, excuse, record
 from tests.support.store import NOON, local_client, stop_event
@@ -57,7 +57,7 @@ def test_every_kind_of_tampering_is_found_and_placed(data_dir):
 def test_views_erasures_and_settings_enter_the_chain_which_survives_erasure(data_dir, monkeypatch):
     with local_client(data_dir) as client:
         steps = [Step(Role.USER, "Hello"), Step(Role.ASSISTANT, "Hi.")]
-        task = Task("t", "c", Transcript(steps), Origin("proxy", subject="ada"), NOON)
+        task = CapturedTask("t", "c", Transcript(steps), Origin("proxy", subject="ada"), NOON)
         recorder = Recorder.load(client.service.settings)
         client.service.spool.append(recorder.stop(task, keep_all=True).items)
         record_settings(client.service)

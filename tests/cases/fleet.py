@@ -11,7 +11,7 @@ from governance.features.cases.queue import CasesRequest
 from governance.interfaces.client import LocalClient
 from sidecar.providers.chat import read_request
 from sidecar.recording import Recorder
-from sidecar.task import Origin, Task
+from sidecar.task import CapturedTask, Origin
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
 from tests.experiments.helpers import conversation, result
@@ -35,7 +35,7 @@ def record(service, messages, agent="support", stopped_at=None, **origin):
     task_id = secrets.token_hex(12)
     transcript = Transcript(read_request({"messages": messages}).steps, 1)
     origin = Origin(Via.SDK, agent, **({"model": "model-one"} | origin))
-    task = Task(task_id, task_id, transcript, origin, stopped_at or datetime.now(UTC))
+    task = CapturedTask(task_id, task_id, transcript, origin, stopped_at or datetime.now(UTC))
     service.spool.append(Recorder.load(service.settings).stop(task, keep_all=True).items)
     return task_id
 

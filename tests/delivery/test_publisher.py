@@ -4,7 +4,7 @@ from contextlib import closing
 from sidecar.delivery.publisher import Publisher
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
-from sidecar.task import Origin, Task
+from sidecar.task import CapturedTask, Origin
 from sidecar.transcript import Role, Step, Transcript
 from tests.support.upstream import say
 
@@ -21,7 +21,7 @@ def test_an_uncertain_task_reaches_the_judge_redacted_and_its_verdict_the_spool(
         Step(Role.USER, "Write to ada@example.org"),
         Step(Role.ASSISTANT, "Письмо отправлено."),
     ]
-    stop = Recorder.load(settings).stop(Task("t", "c", Transcript(steps), Origin("proxy")))
+    stop = Recorder.load(settings).stop(CapturedTask("t", "c", Transcript(steps), Origin("proxy")))
     assert stop.record.uncertain
     with closing(Publisher(settings, is_live=False)) as publisher:
         publisher.emit(stop.items)

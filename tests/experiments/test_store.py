@@ -15,7 +15,7 @@ from offline_eval.folder import Folder
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
-from sidecar.task import Origin, Task
+from sidecar.task import CapturedTask, Origin
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Via
 from tests.experiments.helpers import LABELS, REFUSAL, folder_text, run
@@ -30,7 +30,7 @@ def store_tasks(client, names, agent="support"):
     for name in names:
         steps = [Step(Role.USER, f"Water the {name}."), Step(Role.ASSISTANT, "Done.")]
         origin = Origin(Via.PROXY, agent=agent, subject=name)
-        task = Task(f"task-{name}", name, Transcript(steps), origin, datetime.now(UTC))
+        task = CapturedTask(f"task-{name}", name, Transcript(steps), origin, datetime.now(UTC))
         client.service.spool.append(recorder.whole_task(task, keep_all=True).items)
     return recorder
 

@@ -67,12 +67,12 @@ def edited_request(choices):
 def check(data, rig):
     """Any request is taken or refused, and any file read or reported, with no fault on the way."""
     from sidecar.capture.otlp.files import read_otlp
-    from sidecar.capture.otlp.wire import Signal
+    from sidecar.capture.otlp.wire import OtlpSignal
 
     if len(data) < 2:
         return
     body = edited_request(data[1:]) if data[0] % 2 else data[1:]
-    signal = Signal.LOGS if data[0] & 2 else Signal.TRACES
+    signal = OtlpSignal.LOGS if data[0] & 2 else OtlpSignal.TRACES
     if sum(data) % 8 == 0:  # Staging and assessment are slow, and the decoders are the same.
         assert rig.post(body, signal, body.startswith(b"{")).status in (200, 400)
         rig.wait(1801).wait(4000)

@@ -7,7 +7,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogRecord
 
 from sidecar.capture.otlp.engine import Engine, Export
 from sidecar.capture.otlp.settings import OtlpSettings
-from sidecar.capture.otlp.wire import Signal
+from sidecar.capture.otlp.wire import OtlpSignal
 from sidecar.delivery.spool import Spool
 from sidecar.settings import Settings
 from tests.otlp.spans import request
@@ -48,10 +48,10 @@ class Rig:
         self.engine = Engine(self.settings, OtlpSettings())
 
     def stage(self, *records, **options):
-        signal = Signal.LOGS if isinstance(records[0], LogRecord) else Signal.TRACES
+        signal = OtlpSignal.LOGS if isinstance(records[0], LogRecord) else OtlpSignal.TRACES
         assert self.post(request(records, **options), signal).status == 200
 
-    def post(self, body, signal=Signal.TRACES, is_json=False, encoding=""):
+    def post(self, body, signal=OtlpSignal.TRACES, is_json=False, encoding=""):
         return self.engine.stage([Export(signal, body, is_json, encoding)], self.now)[0]
 
     def send(self, *records, **options):

@@ -8,7 +8,7 @@ from aiohttp import web
 from opentelemetry import logs, metrics
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 
-from sidecar.capture.otlp.wire import Signal, decode_protobuf
+from sidecar.capture.otlp.wire import OtlpSignal, decode_protobuf
 from sidecar.delivery.otel import SCOPE, OtelExport
 from sidecar.events import TaskRecord
 from tests.otlp.spans import Run, blocked_messages
@@ -44,7 +44,7 @@ def test_a_verdict_is_an_event_on_the_callers_span_and_counts_once(record, backe
 
     assert all(seen.headers["x-team"] == "cafe" for seen in backend.seen)
     bodies = {seen.path: seen.body for seen in backend.seen}
-    event = next(iter(decode_protobuf(bodies["/v1/logs"], Signal.LOGS)))
+    event = next(iter(decode_protobuf(bodies["/v1/logs"], OtlpSignal.LOGS)))
     assert event.name == "gen_ai.evaluation.result"
     assert (event.trace_id, event.span_id) == (record.trace_id, record.span_id)
     assert event.attributes["gen_ai.evaluation.name"] == "task_ending"
@@ -59,7 +59,7 @@ def test_what_comes_back_to_the_receiver_is_ignored(record, backend, rig):
     exported(record.model_copy(update={"trace_id": None}))
     taken = rig.engine.counters["otlp_records"]
     body = next(seen.body for seen in backend.seen if seen.path == "/v1/logs")
-    assert rig.post(body, Signal.LOGS).status == 200
+    assert rig.post(body, OtlpSignal.LOGS).status == 200
     rig.send(*Run().calls(blocked_messages()), scope=SCOPE)
     assert (rig.engine.counters["otlp_records"], len(rig.tasks)) == (taken, 1)
 
@@ -76,7 +76,7 @@ def test_grpc_and_one_signal_alone(record, monkeypatch):
     monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
     exported(record)
     server.stop(None).wait()
-    (event,) = decode_protobuf(received[0], Signal.LOGS)
+    (event,) = decode_protobuf(received[0], OtlpSignal.LOGS)
     assert event.attributes["sidecar.task_id"] == record.task_id
 
 

@@ -9,7 +9,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
 from sidecar.capture.files.otlp_signs import is_otlp
 from sidecar.capture.otlp.files import read_otlp
-from sidecar.capture.otlp.wire import Signal
+from sidecar.capture.otlp.wire import OtlpSignal
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
@@ -109,7 +109,7 @@ def test_all_captures_read_alike_as_files_and_live(rig):
     paths = sorted((SHARED / "otlp").glob("*/*.pb"))
     from_files = {t["task_id"]: t for t in records([(str(p), p.read_bytes()) for p in paths])}
     for path in paths[::-1]:
-        rig.post(path.read_bytes(), Signal(path.suffixes[0][1:]))
+        rig.post(path.read_bytes(), OtlpSignal(path.suffixes[0][1:]))
         rig.wait(1)
     live = rig.wait(1800).tasks
     assert len(from_files) == len(live) == 36

@@ -22,7 +22,7 @@ from governance.ingestion.spool import drain
 from governance.interfaces.cli.commands import export, restore
 from sidecar.events import Content, TaskRetracted, new_event
 from sidecar.recording import Recorder
-from sidecar.task import Origin, Task
+from sidecar.task import CapturedTask, Origin
 from sidecar.transcript import Role, Step, Transcript
 from tests.support.store import NOON, local_client, stop_event
 
@@ -36,7 +36,7 @@ ZSTD_FRAME = bytes.fromhex("28b52ffd")
 
 def items_of(client, subject, text, time=NOON):
     steps = [Step(Role.USER, text), Step(Role.ASSISTANT, "Done.")]
-    task = Task(text, text, Transcript(steps), Origin("proxy", subject=subject), time)
+    task = CapturedTask(text, text, Transcript(steps), Origin("proxy", subject=subject), time)
     return Recorder.load(client.service.settings).whole_task(task, keep_all=True).items
 
 

@@ -8,10 +8,10 @@ from governance.core.store import StoreError
 from governance.features.alerts.evaluation import Evaluator
 from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.notify import Notifier
-from sidecar.process.monitoring import Reading
+from sidecar.process.monitoring import MetricValue
 
 
-def incident_readings(service: Service) -> list[Reading]:
+def incident_readings(service: Service) -> list[MetricValue]:
     try:
         records = service.part(Incidents).all()
     except StoreError:
@@ -25,14 +25,20 @@ def incident_readings(service: Service) -> list[Reading]:
             paging.update((moved or {facts.kind}) & paging.keys() or {"other"})
     by_severity = {name: sum(f.severity == name for f in firing) for name in ("page", "info")}
     readings = [
-        Reading("incidents", "gauge", "Open or acknowledged incidents.", by_severity, "severity"),
-        Reading("paging_incidents", "gauge", "Those that page, by what moved.", paging, "metric"),
+        MetricValue(
+            "incidents", "gauge", "Open or acknowledged incidents.", by_severity, "severity"
+        ),
+        MetricValue(
+            "paging_incidents", "gauge", "Those that page, by what moved.", paging, "metric"
+        ),
     ]
     if service.writer.is_active:
         judged, failing = evaluator.evaluated_until, service.part(Notifier).failing()
         readings += [
-            Reading("drift_evaluated_until_seconds", "gauge", "The last bucket judged.", judged),
-            Reading(
+            MetricValue(
+                "drift_evaluated_until_seconds", "gauge", "The last bucket judged.", judged
+            ),
+            MetricValue(
                 "undelivered_alerts", "gauge", "Alerts that await a retry.", failing, "channel"
             ),
         ]

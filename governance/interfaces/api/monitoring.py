@@ -5,7 +5,7 @@ from functools import partial
 from governance.core.service import Service
 from governance.core.store import StoreError
 from governance.features.alerts.metrics import incident_readings
-from sidecar.process.monitoring import Monitor, Reading, spool_readings
+from sidecar.process.monitoring import MetricValue, Monitor, spool_readings
 
 
 def service_monitor(service: Service) -> Monitor:
@@ -19,14 +19,16 @@ def service_monitor(service: Service) -> Monitor:
     )
 
 
-def _store_readings(service: Service) -> list[Reading]:
+def _store_readings(service: Service) -> list[MetricValue]:
     count, is_writer = _dead_letters(service), service.writer.is_active
     readings = [
-        Reading("store_up", "gauge", "Whether the store answers.", count is not None),
-        Reading("active_writer", "gauge", "Whether this instance writes decisions.", is_writer),
+        MetricValue("store_up", "gauge", "Whether the store answers.", count is not None),
+        MetricValue("active_writer", "gauge", "Whether this instance writes decisions.", is_writer),
     ]
     if count is not None:
-        readings.append(Reading("dead_letters", "gauge", "Records that weren't accepted.", count))
+        readings.append(
+            MetricValue("dead_letters", "gauge", "Records that weren't accepted.", count)
+        )
     return readings
 
 

@@ -12,7 +12,7 @@ import typer
 from governance.interfaces.rendering.output import plain, terminal
 from sidecar.capture.files import LeftOut, read_tasks, total_bytes
 from sidecar.errors import InputError
-from sidecar.task import Task
+from sidecar.task import CapturedTask
 from sidecar.text import counted
 
 LogPaths = Annotated[
@@ -48,7 +48,7 @@ class LogRun:
     def __post_init__(self) -> None:
         self._console = terminal(stderr=True)
 
-    def tasks(self, finishing_tools: Sequence[str], doing: str) -> Iterator[Task]:
+    def tasks(self, finishing_tools: Sequence[str], doing: str) -> Iterator[CapturedTask]:
         """Reports each broken record as it comes."""
         with self._progress_bar(doing) as advance:
             for task in read_tasks(self.paths, finishing_tools, advance, self._left_out):

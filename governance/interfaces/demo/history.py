@@ -22,8 +22,8 @@ from governance.interfaces.demo.scripts import (
 )
 from sidecar.events import Content, new_event, stable_id
 from sidecar.providers.chat import read_request
-from sidecar.recording import Item, Recorder, Stop
-from sidecar.task import Origin, Task
+from sidecar.recording import Item, RecordedStop, Recorder
+from sidecar.task import CapturedTask, Origin
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
@@ -59,14 +59,16 @@ def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Itera
             )
 
 
-def _assessed(recorder: Recorder, script: Script) -> Stop:
+def _assessed(recorder: Recorder, script: Script) -> RecordedStop:
     request = read_request({"messages": script.whole, "tools": tools_of(script.agent)})
     origin = Origin(Via.PROXY, script.agent, script.category, source="simulated history")
-    return recorder.stop(Task("id", "id", Transcript(request.steps, 1, request.tools), origin))
+    return recorder.stop(
+        CapturedTask("id", "id", Transcript(request.steps, 1, request.tools), origin)
+    )
 
 
 def _repeat(
-    stop: Stop, task_id: str, time: datetime, model: str, tokens: int, draw: float
+    stop: RecordedStop, task_id: str, time: datetime, model: str, tokens: int, draw: float
 ) -> Iterator[Item]:
     content = next((item for item in stop.items if isinstance(item, Content)), None)
     probability = 1.0 if stop.record.review_triggered or stop.record.findings else 0.02

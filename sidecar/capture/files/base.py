@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from sidecar.parsing import as_count, as_dict, as_name
-from sidecar.task import FINISHING_TOOLS, Origin, Task, split_tasks
+from sidecar.task import FINISHING_TOOLS, CapturedTask, Origin, split_tasks
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, Via
 
@@ -35,14 +35,14 @@ class LoggedConversation:
     def id_of_task(self, index: int) -> str:
         return digest([self.id, index])
 
-    def tasks(self, finishing_tools: Sequence[str]) -> Iterator[Task]:
+    def tasks(self, finishing_tools: Sequence[str]) -> Iterator[CapturedTask]:
         whole = self.transcript
         parts = [whole] if self.is_one_task else split_tasks(whole, finishing_tools)
         for index, part in enumerate(parts):
             if len(part.steps) > self.transcript.start:
                 task_id = self.task_id(part) if self.task_id else self.id_of_task(index)
                 time = max((step.time for step in part.task_steps if step.time), default=self.time)
-                yield Task(task_id, self.id, part, replace(self.origin), time)
+                yield CapturedTask(task_id, self.id, part, replace(self.origin), time)
 
 
 @dataclass(slots=True)

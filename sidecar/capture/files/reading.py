@@ -27,7 +27,7 @@ from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
 from sidecar.inputs.text import decode_chunks, decode_text
 from sidecar.parsing import as_dict
-from sidecar.task import FINISHING_TOOLS, Task, ends_task
+from sidecar.task import FINISHING_TOOLS, CapturedTask, ends_task
 from sidecar.transcript import Role
 
 RUNNING_FOR = timedelta(minutes=30)
@@ -74,7 +74,7 @@ def read_tasks(
     finishing_tools: Sequence[str],
     on_bytes: OnBytes | None = None,
     left_out: LeftOut | None = None,
-) -> Iterator[Task | InputError]:
+) -> Iterator[CapturedTask | InputError]:
     """Each task once, and an error for each broken record."""
     left_out = left_out or LeftOut()
     seen: set[str] = set()
@@ -94,7 +94,9 @@ def read_tasks(
                 yield task
 
 
-def _is_running(task: Task, log: LoggedConversation, finishing_tools: Sequence[str]) -> bool:
+def _is_running(
+    task: CapturedTask, log: LoggedConversation, finishing_tools: Sequence[str]
+) -> bool:
     steps = task.transcript.steps
     if len(steps) < len(log.transcript.steps) or task.stopped_at is None:
         return False

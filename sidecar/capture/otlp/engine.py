@@ -14,7 +14,7 @@ from sidecar.capture.otlp.redaction import PieceRedactor, RedactedPiece
 from sidecar.capture.otlp.responses import OtlpResponse, too_large, unavailable
 from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.staging import Staging
-from sidecar.capture.otlp.wire import Record, Signal, decode_protobuf
+from sidecar.capture.otlp.wire import OtlpSignal, Record, decode_protobuf
 from sidecar.capture.otlp.wire_json import decode_request
 from sidecar.delivery.publisher import Publisher
 from sidecar.parsing import parse_json
@@ -37,7 +37,7 @@ log = logging.getLogger("sidecar.otlp")
 class Export:
     """One request, as it came."""
 
-    signal: Signal
+    signal: OtlpSignal
     body: bytes
     is_json: bool = False
     encoding: str = ""

@@ -10,7 +10,7 @@ from sidecar.capture.otlp.assembly import as_time, assemble
 from sidecar.capture.otlp.conventions import Text
 from sidecar.capture.otlp.pieces import Piece, read_pieces
 from sidecar.capture.otlp.transcripts import build_transcript
-from sidecar.capture.otlp.wire import Record, Signal, Span, decode_protobuf
+from sidecar.capture.otlp.wire import OtlpSignal, Record, Span, decode_protobuf
 from sidecar.capture.otlp.wire_json import decode_saved
 from sidecar.errors import InputError
 from sidecar.events import stable_id
@@ -93,12 +93,12 @@ def _messages(data: bytes) -> Iterator[bytes]:
 def _protobuf_records(message: bytes) -> list[Record]:
     """Nothing in a request says which signal it holds, but only spans parse with their ids."""
     try:
-        spans = list(decode_protobuf(message, Signal.TRACES))
+        spans = list(decode_protobuf(message, OtlpSignal.TRACES))
     except ValueError:
         spans = []
     if any(isinstance(span, Span) and span.trace_id and span.span_id for span in spans):
         return spans
     try:
-        return list(decode_protobuf(message, Signal.LOGS))
+        return list(decode_protobuf(message, OtlpSignal.LOGS))
     except ValueError:
         raise ValueError("not OTLP traces or logs in protobuf, or cut short") from None

@@ -13,7 +13,7 @@ from sidecar.capture.otlp.staging import Recorded, Staging
 from sidecar.capture.otlp.transcripts import TaskSteps, build_transcript, without_content
 from sidecar.events import TaskRecord, new_event, stable_id
 from sidecar.recording import Item, Recorder, retraction
-from sidecar.task import Task
+from sidecar.task import CapturedTask
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Via
 
@@ -25,7 +25,7 @@ _MAX_SEEKERS = 4
 class StagedRecorder(Recorder):
     """Staged subjects are hashed already."""
 
-    def labels(self, task: Task) -> dict[str, Any]:
+    def labels(self, task: CapturedTask) -> dict[str, Any]:
         return super().labels(task) | {"subject": task.origin.subject}
 
 
@@ -115,7 +115,7 @@ class Finalizer:
         if before and before.basis and before.record.stopped_at != stopped_at:
             items.append(self._retract(before))
         revision = before.record.revision + 1 if before else 1
-        task = Task(
+        task = CapturedTask(
             span_task.id, span_task.conversation_id, Transcript([]), origin, stopped_at, revision
         )
 
@@ -142,7 +142,7 @@ class Finalizer:
 
     def _step_events(
         self,
-        task: Task,
+        task: CapturedTask,
         labels: dict[str, Any],
         record: TaskRecord,
         built: TaskSteps,
@@ -164,7 +164,9 @@ class Finalizer:
                 since = max(since, index)
         return [*items, *self._recorder.tool_results(task, since, record.stopped_at, labels)]
 
-    def _relabelled(self, record: TaskRecord, task: Task, span_task: SpanTask) -> TaskRecord:
+    def _relabelled(
+        self, record: TaskRecord, task: CapturedTask, span_task: SpanTask
+    ) -> TaskRecord:
         """What late spans can still change once the text is gone."""
         labels = self._recorder.labels(task)
         prompts = [record.context_tokens, *(call.piece.context_tokens for call in span_task.calls)]

@@ -8,12 +8,12 @@ from typing import Any
 
 from sidecar.capture.otlp.responses import OtlpResponse
 from sidecar.capture.otlp.supervisor import OtlpSupervisor
-from sidecar.capture.otlp.wire import Signal
+from sidecar.capture.otlp.wire import OtlpSignal
 from sidecar.errors import InputError
 
 _SERVICES = {
-    "trace.v1.TraceService": Signal.TRACES,
-    "logs.v1.LogsService": Signal.LOGS,
+    "trace.v1.TraceService": OtlpSignal.TRACES,
+    "logs.v1.LogsService": OtlpSignal.LOGS,
     "metrics.v1.MetricsService": None,
 }
 _SHUTDOWN_SECONDS = 10
@@ -30,7 +30,7 @@ async def serving_grpc(
 
     codes = {code.value[0]: code for code in grpc.StatusCode}
 
-    def service(name: str, signal: Signal | None) -> Any:
+    def service(name: str, signal: OtlpSignal | None) -> Any:
         async def export(body: bytes, context: Any) -> bytes:
             if token and not _has_token(dict(context.invocation_metadata()), token):
                 answer = OtlpResponse(401, "send the sidecar's token as the header x-sidecar-token")

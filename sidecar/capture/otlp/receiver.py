@@ -11,12 +11,12 @@ from sidecar.capture.otlp.grpc_server import serving_grpc
 from sidecar.capture.otlp.responses import OtlpResponse, too_large
 from sidecar.capture.otlp.settings import STAGING_FILE, OtlpSettings
 from sidecar.capture.otlp.supervisor import OtlpSupervisor
-from sidecar.capture.otlp.wire import Signal
+from sidecar.capture.otlp.wire import OtlpSignal
 from sidecar.settings import Settings
 
 __all__ = ["OtlpSettings", "otlp_receiver"]
 
-_SIGNALS = {"/v1/traces": Signal.TRACES, "/v1/logs": Signal.LOGS, "/v1/metrics": None}
+_SIGNALS = {"/v1/traces": OtlpSignal.TRACES, "/v1/logs": OtlpSignal.LOGS, "/v1/metrics": None}
 _JSON = "application/json"
 _PROTOBUF = ("application/x-protobuf", "application/protobuf")
 
@@ -49,7 +49,7 @@ async def otlp_receiver(
 
 
 async def _handle(
-    supervisor: OtlpSupervisor, signal: Signal | None, request: web.Request
+    supervisor: OtlpSupervisor, signal: OtlpSignal | None, request: web.Request
 ) -> web.Response:
     answer = await _receive(supervisor, signal, request)
     is_protobuf = request.content_type in _PROTOBUF
@@ -62,7 +62,7 @@ async def _handle(
 
 
 async def _receive(
-    supervisor: OtlpSupervisor, signal: Signal | None, request: web.Request
+    supervisor: OtlpSupervisor, signal: OtlpSignal | None, request: web.Request
 ) -> OtlpResponse:
     if request.method != "POST":
         return OtlpResponse(405, "OTLP is sent with POST")

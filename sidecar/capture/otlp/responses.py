@@ -6,7 +6,7 @@ The two tiny messages are written out here, so that the relay's process needn't 
 import json
 from dataclasses import dataclass
 
-from sidecar.capture.otlp.wire import Signal
+from sidecar.capture.otlp.wire import OtlpSignal
 
 _RPC_CODES = {200: 0, 400: 3, 401: 16, 405: 12, 413: 8, 415: 3, 503: 14}
 
@@ -30,12 +30,12 @@ class OtlpResponse:
         partial_success = _number_and_text(self.rejected, self.message)
         return b"\x0a" + _varint(len(partial_success)) + partial_success
 
-    def as_json(self, signal: Signal | None) -> bytes:
+    def as_json(self, signal: OtlpSignal | None) -> bytes:
         if self.status != 200:
             return json.dumps({"code": self.rpc_code, "message": self.message}).encode()
         if not self.rejected:
             return b"{}"
-        name = "rejectedLogRecords" if signal is Signal.LOGS else "rejectedSpans"
+        name = "rejectedLogRecords" if signal is OtlpSignal.LOGS else "rejectedSpans"
         partial_success = {name: str(self.rejected), "errorMessage": self.message}
         return json.dumps({"partialSuccess": partial_success}).encode()
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from sidecar.capture.otlp.responses import OtlpResponse, unavailable
 from sidecar.capture.otlp.settings import OtlpSettings
-from sidecar.capture.otlp.wire import FRAME, Signal
+from sidecar.capture.otlp.wire import FRAME, OtlpSignal
 from sidecar.process.supervisor import Supervisor, settings_for_worker
 from sidecar.settings import Settings
 
@@ -41,7 +41,7 @@ class OtlpSupervisor(Supervisor[Waiting]):
         return unavailable("the sidecar is busy")
 
     async def submit(
-        self, signal: Signal, body: bytes, is_json: bool, encoding: str
+        self, signal: OtlpSignal, body: bytes, is_json: bool, encoding: str
     ) -> OtlpResponse:
         if not body:
             return OtlpResponse()
@@ -50,7 +50,7 @@ class OtlpSupervisor(Supervisor[Waiting]):
         self.start()
         answer: asyncio.Future[OtlpResponse] = asyncio.get_running_loop().create_future()
         name = encoding.encode(errors="replace")
-        header = FRAME.pack(signal is Signal.LOGS, is_json, name, len(body))
+        header = FRAME.pack(signal is OtlpSignal.LOGS, is_json, name, len(body))
         self.send([header, body], (len(body), answer))
         return await asyncio.shield(answer)
 

@@ -13,7 +13,7 @@ FRAME = struct.Struct("!??32sI")
 """Heads a request on its way to the worker: is it logs, is it JSON, its encoding, its length."""
 
 
-class Signal(StrEnum):
+class OtlpSignal(StrEnum):
     TRACES = "traces"
     LOGS = "logs"
 
@@ -51,14 +51,14 @@ class LogRecord:
 Record = Span | LogRecord
 
 
-def decode_protobuf(data: bytes, signal: Signal) -> Iterable[Record]:
+def decode_protobuf(data: bytes, signal: OtlpSignal) -> Iterable[Record]:
     """Raises ValueError. Messages are walked directly: `MessageToDict` takes thrice as long."""
     from google.protobuf.message import DecodeError
     from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
     try:
-        if signal is Signal.TRACES:
+        if signal is OtlpSignal.TRACES:
             return _spans(TracesData.FromString(data))
         return _log_records(LogsData.FromString(data))
     except DecodeError:

@@ -8,7 +8,7 @@ from typing import Any
 from sidecar.capture.otlp.engine import Engine, Export
 from sidecar.capture.otlp.responses import OtlpResponse, unavailable
 from sidecar.capture.otlp.settings import OtlpSettings
-from sidecar.capture.otlp.wire import FRAME, Signal
+from sidecar.capture.otlp.wire import FRAME, OtlpSignal
 from sidecar.process.worker import Pipes, collect_garbage_rarely, run_worker
 from sidecar.settings import Settings
 
@@ -60,7 +60,7 @@ class OtlpWorker:
         try:
             while size < _BATCH_BYTES and self._pipes.is_readable(0 if batch else _TICK_SECONDS):
                 is_logs, is_json, name, length = FRAME.unpack(self._pipes.read(FRAME.size))
-                kind = Signal.LOGS if is_logs else Signal.TRACES
+                kind = OtlpSignal.LOGS if is_logs else OtlpSignal.TRACES
                 encoding = name.rstrip(b"\0").decode(errors="replace")
                 batch.append(Export(kind, self._pipes.read(length), is_json, encoding))
                 # What a compressed request unpacks to isn't known yet.

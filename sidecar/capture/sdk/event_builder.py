@@ -24,7 +24,7 @@ from sidecar.events import TaskReport, new_event, stable_id
 from sidecar.grouping.rules import goes_on
 from sidecar.grouping.side_calls import side_call_of
 from sidecar.recording import Item, Recorder
-from sidecar.task import Origin, Task
+from sidecar.task import CapturedTask, Origin
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role
 from sidecar.vocabulary import TaskKind, Via
@@ -109,9 +109,9 @@ class EventBuilder:
         counters["sdk_calls"] += len(replies)
         return items + closing
 
-    def _as_task(self, update: TaskUpdate) -> Task:
+    def _as_task(self, update: TaskUpdate) -> CapturedTask:
         named = update.labels.conversation
-        return Task(
+        return CapturedTask(
             id=update.task_id,
             conversation_id=self._recorder.conversation_id(named)
             if named

@@ -16,7 +16,7 @@ from sidecar.keys import private_folder
 from sidecar.policy import GuardSettings
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
-from sidecar.task import Task
+from sidecar.task import CapturedTask
 from sidecar.text import counted
 
 app = typer.Typer()
@@ -75,11 +75,11 @@ def import_logs(
     run.finish()
 
 
-def _known_ids(client: Client, tasks: list[Task]) -> set[str]:
+def _known_ids(client: Client, tasks: list[CapturedTask]) -> set[str]:
     return set(client.call(known_tasks, TaskIds(task_ids=[task.id for task in tasks])).task_ids)
 
 
-def _batches(tasks: Iterable[Task]) -> Iterator[list[Task]]:
+def _batches(tasks: Iterable[CapturedTask]) -> Iterator[list[CapturedTask]]:
     batch, characters = [], 0
     for task in tasks:
         batch.append(task)
