@@ -36,7 +36,8 @@ def wait_for(condition, seconds=60):
 
 def sidecar(*arguments, expect=0, **variables):
     """Run a command in this process, which saves a second of imports each time."""
-    if open_stores:  # The engine allows a process one store.
+    # The engine allows a process one store, and Python reads its own variables only at the start.
+    if open_stores or any(name.startswith("PYTHON") for name in variables):
         return sidecar_process(*arguments, expect=expect, **variables)
     words = [str(each) for each in arguments]
     with (
