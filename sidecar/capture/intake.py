@@ -32,6 +32,7 @@ from sidecar.capture.sdk.observations import (
 from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError, describe_invalid
 from sidecar.inputs.text import decode_text
+from sidecar.process.serving import error_response
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 
@@ -109,7 +110,7 @@ class _Intake:
                 )
         except _HttpError as refusal:
             self._counters["sdk_requests_refused"] += 1
-            return _error(refusal.status, str(refusal))
+            return error_response(refusal.status, str(refusal))
         self._counters.update(+receipt.counters)
         return web.json_response({"accepted": receipt.accepted, "rejected": receipt.rejected})
 
@@ -221,12 +222,4 @@ def _unavailable(error: Exception) -> _HttpError:
 
 
 async def _no_such_route(request: web.Request) -> web.Response:
-    return _error(404, f"POST to {PATH} or /sidecar/v1/tasks/TASK_ID/report")
-
-
-def _error(status: int, message: str) -> web.Response:
-    return web.json_response(
-        {"error": {"type": "sidecar_error", "message": message}},
-        status=status,
-        headers={"Retry-After": "1"} if status == 503 else None,
-    )
+    return error_response(404, f"POST to {PATH} or /sidecar/v1/tasks/TASK_ID/report")

@@ -20,7 +20,7 @@ from sidecar.delivery.kafka.process import ShipperSupervisor
 from sidecar.delivery.spool import Spool
 from sidecar.policy.approval_client import ApprovalClient
 from sidecar.process.monitoring import PATHS, Monitor, spool_readings
-from sidecar.process.serving import bearer_token, listening
+from sidecar.process.serving import bearer_token, error_response, listening
 from sidecar.settings import Settings
 
 _SAVE_COUNTERS_SECONDS = 0.5
@@ -77,9 +77,7 @@ def _demanding(token: str) -> Middleware:
             "" if is_relayed else bearer_token(request)
         )
         if not hmac.compare_digest(offered.encode(errors="replace"), token.encode()):
-            message = f"send the sidecar's token as the header {_TOKEN_HEADER}"
-            error = {"type": "sidecar_error", "message": message}
-            return web.json_response({"error": error}, status=401)
+            return error_response(401, f"send the sidecar's token as the header {_TOKEN_HEADER}")
         if is_relayed:  # The relay would take it for a label.
             headers = request.headers.copy()
             del headers[_TOKEN_HEADER]

@@ -20,6 +20,15 @@ async def healthy(request: web.Request) -> web.Response:
     return web.json_response({"status": "ok"})
 
 
+def error_response(status: int, message: str) -> web.Response:
+    """In the shape that the providers' clients show."""
+    return web.json_response(
+        {"error": {"type": "sidecar_error", "message": message}},
+        status=status,
+        headers={"Retry-After": "1"} if status == 503 else None,
+    )
+
+
 def bearer_token(request: web.Request) -> str:
     scheme, _, token = request.headers.get("Authorization", "").partition(" ")
     return token.strip() if scheme.lower() == "bearer" else ""

@@ -32,6 +32,7 @@ def build_transcript(
     span_task: SpanTask, text_of: TextOf, finishing_tools: Sequence[str]
 ) -> TaskSteps | None:
     """None where the text of the task's last call is gone."""
+    # A failed call after which the task went on leaves no step, as in the next one's history.
     calls = [call for call in span_task.calls if call is span_task.last or not call.has_failed]
     if not span_task.last.has_content:
         return without_content(calls)
@@ -99,10 +100,9 @@ def _after_link(
 
 def _results_before(call: SpanCall, text_of: TextOf, finishing_tools: Sequence[str]) -> list[Step]:
     """The last tool results, which only an overflowing call or a request for a summary had."""
-    previous = _first_attempt(call).previous
-    holders = (
-        [previous] if previous and previous.has_failed else previous.summaries if previous else []
-    )
+    if (previous := _first_attempt(call).previous) is None:
+        return []
+    holders = [previous] if previous.has_failed else previous.summaries
     text = _whole_text(holders[0], text_of) if holders else None
     return rules.last_results(text.normalised(finishing_tools).history) if text else []
 

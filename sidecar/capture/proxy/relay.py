@@ -20,6 +20,7 @@ from sidecar.capture.proxy.supervisor import ProxySupervisor
 from sidecar.capture.proxy.websocket import relay_websocket, wants_websocket
 from sidecar.policy import GuardSettings
 from sidecar.policy.approval_client import ApprovalClient
+from sidecar.process.serving import error_response
 from sidecar.providers import provider_for
 
 _CREDENTIALS = ("Authorization", "x-api-key", "api-key", "x-goog-api-key")
@@ -103,7 +104,7 @@ class Relay:
         try:
             route = routing.route(request.raw_path, self._settings)
         except routing.NoRouteError as error:
-            return _own_error(404, str(error))
+            return error_response(404, str(error))
         is_model_call = request.method == "POST" and provider_for(route.path) is not None
         capture = self._describe(request, route)
         is_left = self._trusts_sdk and capture.labels.get("recorded") == "1"
@@ -202,7 +203,7 @@ class Relay:
 
     def _refuse(self, status: int, cause: str) -> web.Response:
         self._supervisor.counters["guard_refused_requests"] += 1
-        return _own_error(status, f"the sidecar's guard is enforcing a policy, and {cause}")
+        return error_response(status, f"the sidecar's guard is enforcing a policy, and {cause}")
 
     async def _body(self, request: web.Request, sent: _Copy) -> bytes | AsyncIterator[bytes] | None:
         """The whole body where it is small enough to assess, and otherwise a stream."""
@@ -272,7 +273,7 @@ def _note_reply(capture: Capture, response: Relayed) -> None:
 def _no_answer(capture: Capture, url: URL, error: Exception) -> web.Response:
     capture.status = 502
     # Only the error's class: its text can quote a URL with a key in it.
-    return _own_error(502, f"the sidecar got no answer from {url.host}: {type(error).__name__}")
+    return error_response(502, f"the sidecar got no answer from {url.host}: {type(error).__name__}")
 
 
 async def _every_chunk(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
@@ -284,10 +285,3 @@ async def _every_chunk(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:
         for chunk in list(getattr(content, "_buffer", ())):
             yield chunk
         raise
-
-
-def _own_error(status: int, message: str) -> web.Response:
-    """In the shape that the providers' clients show."""
-    return web.json_response(
-        {"error": {"type": "sidecar_error", "message": message}}, status=status
-    )
