@@ -76,7 +76,9 @@ def test_a_python_name_stays(line):
 def test_whatever_the_docs_and_examples_import_is_listed():
     # No deeper, since the quick start makes an environment there.
     examples = [*ROOT.glob("examples/*.py"), *ROOT.glob("examples/*/*.py")]
-    files = [*ROOT.glob("docs/*.md"), *examples, ROOT / "README.md"]
+    # The architecture page's recipes are for code inside the package, which may use any name.
+    pages = [page for page in ROOT.glob("docs/*.md") if page.name != "architecture.md"]
+    files = [*pages, *examples, ROOT / "README.md"]
     imports = r"(?m)^from ((?:sidecar|offline_eval|governance)[\w.]*) import (.+)"
     imported = {
         f"{module}.{name}"
