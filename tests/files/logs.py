@@ -7,6 +7,7 @@ import zipfile
 from sidecar.capture.files import read_tasks
 from sidecar.errors import InputError
 from sidecar.task import FINISHING_TOOLS
+from tests.files.tool_logs import TOOL_LOGS
 
 
 def read(*paths, **options):
@@ -219,5 +220,6 @@ SAME_TASK = {
     "atif": [ATIF],
     "inspect": [INSPECT_HEADER | {"samples": [inspect_sample()], "reductions": []}],
     "claude code": CLAUDE_CODE,
+    **TOOL_LOGS,
 }
 """The records of one task, as each format holds them."""

@@ -11,6 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+from sidecar.errors import InputError
 from sidecar.parsing import as_count, as_dict, as_name
 from sidecar.task import FINISHING_TOOLS, CapturedTask, Origin, split_tasks
 from sidecar.transcript import Role, Step, Transcript
@@ -31,6 +32,8 @@ class LoggedConversation:
     """Names a task in a log that grows, where the conversation's content can't."""
     is_one_task: bool = False
     """Its calls were grouped already, and the task begins at the transcript's `start`."""
+    is_open: bool = False
+    """The log says that its last task hasn't ended, so the task may still be running."""
 
     def id_of_task(self, index: int) -> str:
         return digest([self.id, index])
@@ -43,6 +46,9 @@ class LoggedConversation:
                 task_id = self.task_id(part) if self.task_id else self.id_of_task(index)
                 time = max((step.time for step in part.task_steps if step.time), default=self.time)
                 yield CapturedTask(task_id, self.id, part, replace(self.origin), time)
+
+
+Found = Iterator[LoggedConversation | InputError]
 
 
 @dataclass(slots=True)
@@ -59,6 +65,13 @@ class Record:
     """The other fields of the object that holds the file's list of records."""
     finishing_tools: Sequence[str] = FINISHING_TOOLS
     """The run's setting, for formats whose records are grouped into tasks as they are read."""
+    line: int | None = None
+    in_array: bool = False
+
+    def error(self, cause: str) -> InputError:
+        if self.in_array and self.line:  # A whole array may stand on one line.
+            cause += f" (record {self.number})"
+        return InputError(cause, self.path, self.line)
 
     def origin(self, *, whole_file: bool = False, **known: Any) -> Origin:
         path = str(self.path).encode(errors="replace").decode()
@@ -69,14 +82,14 @@ class Record:
 class Reader:
     """Turns the records of one format into conversations. It sees all files of a run in turn."""
 
-    def add(self, record: Record) -> Iterable[LoggedConversation]:
+    def add(self, record: Record) -> Iterable[LoggedConversation | InputError]:
         """Raises ValueError on a broken record."""
         raise NotImplementedError
 
-    def end_file(self) -> Iterable[LoggedConversation]:
+    def end_file(self) -> Iterable[LoggedConversation | InputError]:
         return ()
 
-    def end(self) -> Iterable[LoggedConversation]:
+    def end(self) -> Iterable[LoggedConversation | InputError]:
         return ()
 
 
@@ -85,6 +98,11 @@ class Format:
     matches: Callable[[Any], bool]
     """Whether a JSON value is a record of this format."""
     reader: Callable[[], Reader]
+    continues: Callable[[Any], bool] = lambda value: False
+    """Whether a value that follows this format's records in a file is one too, such as a line that
+    only the file's header tells from another format's."""
+    sign: str | None = None
+    """For records that resemble saved OTLP: a pattern that the start of this format's files has."""
 
 
 def whole_records(read: Callable[[Record], LoggedConversation]) -> Callable[[], Reader]:
@@ -117,14 +135,14 @@ def with_plain_keys(value: Any) -> Any:
         return [with_plain_keys(item) for item in value]
     if not isinstance(value, dict) or "".join(map(str, value)).islower():
         return value
-    plain = {_snake_case(str(key)): item for key, item in value.items()}
+    plain = {snake_case(str(key)): item for key, item in value.items()}
     plain |= pick(value, *plain)
     inner = [*_STRUCTURE_KEYS, *(["content"] if word(plain.get("role")) in _SPEAKERS else [])]
     return plain | {key: with_plain_keys(plain[key]) for key in inner if key in plain}
 
 
 @lru_cache(maxsize=1024)
-def _snake_case(key: str) -> str:
+def snake_case(key: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "_", key).lower()
 
 

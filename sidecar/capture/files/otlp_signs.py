@@ -2,6 +2,7 @@
 
 import re2
 
+from sidecar.capture.files.formats import FORMATS
 from sidecar.inputs.text import decode_text
 from sidecar.parsing import well_formed
 
@@ -14,6 +15,7 @@ _REQUEST = re2.compile(
 )
 _SPAN_ID = re2.compile(r'"span_?(?i:id)"\s*:')
 _SPAN_FIELD = re2.compile(r'"(?:attributes|parent_?(?i:span_?id)|startTimeUnixNano)"\s*:')
+_EXPORT = re2.compile("|".join(each.sign for each in FORMATS if each.sign))
 _MESSAGES = re2.compile(r'"(?:messages|role)"\s*:')
 
 
@@ -22,9 +24,9 @@ def is_otlp(head: bytes, name: str) -> bool:
     if (text := json_opening(head)) is None:
         return name.lower().removesuffix(".gz").endswith(_PROTOBUF_ENDINGS)
     field = _SPAN_ID.search(text) and _SPAN_FIELD.search(text)
-    sign = _REQUEST.search(text) or field
+    sign = _REQUEST.search(text) or (None if _EXPORT.search(text) else field)
     # A log of messages may name the span that it was written in.
-    return bool(sign) and not _MESSAGES.search(text[: sign.start()])
+    return sign is not None and not _MESSAGES.search(text[: sign.start()])
 
 
 def json_opening(data: bytes) -> str | None:

@@ -9,8 +9,8 @@ from itertools import chain, pairwise
 from pathlib import Path
 
 from sidecar.capture.files.archives import archived_samples
-from sidecar.capture.files.base import LoggedConversation, Reader, Record, digest
-from sidecar.capture.files.formats import FORMATS
+from sidecar.capture.files.base import Format, Found, LoggedConversation, Record, digest
+from sidecar.capture.files.formats import FORMATS, GENERAL_FORMATS
 from sidecar.capture.files.opening import (
     READ_FAULTS,
     CountedFile,
@@ -38,7 +38,7 @@ _LOG_SUFFIXES = (".json", ".traj", ".eval", *_LINE_SUFFIXES)
 _MAX_LEADING_FAULTS = 1000
 _UNKNOWN_RECORD = "not a conversation in a known format (docs/logs.md lists them)"
 
-Found = Iterator[LoggedConversation | InputError]
+_Matched = tuple[Scanned, Format | None]
 
 
 @dataclass(slots=True)
@@ -87,7 +87,7 @@ def read_tasks(
         for task in item.tasks(finishing_tools):
             if task.id in seen:
                 left_out.repeated_tasks += 1
-            elif item.task_id and _is_running(task, item, finishing_tools):
+            elif (item.task_id or item.is_open) and _is_running(task, item, finishing_tools):
                 left_out.running_tasks += 1
             else:
                 seen.add(task.id)
@@ -102,6 +102,8 @@ def _is_running(
         return False
     if abs(datetime.now(UTC) - task.stopped_at) > RUNNING_FOR:
         return False
+    if log.is_open:
+        return True
     calls = next(step for step in reversed(steps) if step.role is Role.ASSISTANT).tool_calls
     return bool(calls) and not any(ends_task(c, finishing_tools) for c in calls)
 
@@ -116,7 +118,7 @@ class _Run:
         self._finishing_tools = finishing_tools
         self._on_bytes = on_bytes
         self._left_out = left_out
-        self._readers = [(log_format.matches, log_format.reader()) for log_format in FORMATS]
+        self._readers = {log_format: log_format.reader() for log_format in FORMATS}
         self._otlp_files: list[tuple[str, bytes]] = []
         """Read together at the end, since a task's spans and log records may be in any of them."""
 
@@ -132,9 +134,9 @@ class _Run:
                 yield error
             except READ_FAULTS as error:
                 yield InputError(describe_fault(error), file.path)
-            for _, reader in self._readers:
+            for reader in self._readers.values():
                 yield from reader.end_file()
-        for _, reader in self._readers:
+        for reader in self._readers.values():
             yield from reader.end()
         if self._otlp_files:
             from sidecar.capture.otlp.files import read_otlp
@@ -159,26 +161,21 @@ class _Run:
         waiting: list[InputError] = []
         is_log = False
         occurrences: Counter[str] = Counter()
-        for number, scanned in _numbered(file, self._unwrapped(records)):
-            if reader := self._reader_for(scanned):
+        for number, (scanned, log_format) in _numbered(file, _with_formats(records)):
+            record = Record(scanned.value, "", file.path, number, scanned.header)
+            record.finishing_tools = self._finishing_tools
+            record.line, record.in_array = scanned.line, scanned.in_array
+            if log_format:
                 is_log = self._left_out.has_seen_log = True
                 content = digest(scanned.value)
                 occurrences[content] += 1
-                record_id = digest([content, occurrences[content]])
-                record = Record(
-                    scanned.value,
-                    record_id,
-                    file.path,
-                    number,
-                    scanned.header,
-                    self._finishing_tools,
-                )
+                record.id = digest([content, occurrences[content]])
                 try:
-                    yield from reader.add(record)
+                    yield from self._readers[log_format].add(record)
                 except ValueError as error:
-                    waiting.append(_error(str(error), file, number, scanned))
+                    waiting.append(record.error(str(error)))
             else:
-                waiting.append(_error(scanned.fault or _UNKNOWN_RECORD, file, number, scanned))
+                waiting.append(record.error(scanned.fault or _UNKNOWN_RECORD))
             if is_log:
                 yield from waiting
                 waiting.clear()
@@ -198,37 +195,39 @@ class _Run:
         else:
             yield InputError("holds no records", file.path)
 
-    def _reader_for(self, scanned: Scanned) -> Reader | None:
-        return next((reader for matches, reader in self._readers if matches(scanned.value)), None)
 
-    def _unwrapped(self, records: Iterable[Scanned]) -> Iterator[Scanned]:
-        """Exports often put their records in a list under some key, such as `data` or `runs`."""
-        for scanned in records:
-            fields = {} if self._reader_for(scanned) else as_dict(scanned.value)
-            for items in fields.values():
-                if not isinstance(items, list):
-                    continue
-                inner = [replace(scanned, value=v, in_array=True, header=fields) for v in items]
-                if any(map(self._reader_for, inner[:10])):
-                    yield from inner
-                    break
-            else:
-                yield scanned
+def _with_formats(records: Iterable[Scanned], *, is_unwrapped: bool = False) -> Iterator[_Matched]:
+    last: Format | None = None
+    for scanned in records:
+        found = _format_of(scanned.value)
+        if last and found in (None, *GENERAL_FORMATS) and last.continues(scanned.value):
+            found = last
+        for matched in [(scanned, found)] if found or is_unwrapped else _unwrapped(scanned):
+            last = matched[1] or last
+            yield matched
+
+
+def _format_of(value: object) -> Format | None:
+    return next((log_format for log_format in FORMATS if log_format.matches(value)), None)
+
+
+def _unwrapped(scanned: Scanned) -> Iterable[_Matched]:
+    """Exports often put their records in a list under some key, such as `data` or `runs`."""
+    fields = as_dict(scanned.value)
+    for items in fields.values():
+        if isinstance(items, list) and any(map(_format_of, items[:10])):
+            inner = (replace(scanned, value=item, in_array=True, header=fields) for item in items)
+            return _with_formats(inner, is_unwrapped=True)
+    return [(scanned, None)]
 
 
 def _starts_like_json(head: bytes) -> bool:
     return decode_text(head[:4096]).lstrip().startswith(("{", "["))
 
 
-def _numbered(file: LogFile, records: Iterable[Scanned]) -> Iterator[tuple[int | None, Scanned]]:
+def _numbered(file: LogFile, records: Iterable[_Matched]) -> Iterator[tuple[int | None, _Matched]]:
     """Count records from 1, unless the file is one document."""
-    for number, (scanned, following) in enumerate(pairwise(chain(records, [None])), 1):
-        assert scanned is not None
-        listed = scanned.in_array or file.suffix in _LINE_SUFFIXES
-        yield (number if listed or number > 1 or following else None), scanned
-
-
-def _error(cause: str, file: LogFile, number: int | None, scanned: Scanned) -> InputError:
-    if scanned.in_array and scanned.line:  # A whole array may stand on one line.
-        cause += f" (record {number})"
-    return InputError(cause, file.path, scanned.line)
+    for number, (matched, following) in enumerate(pairwise(chain(records, [None])), 1):
+        assert matched is not None
+        listed = matched[0].in_array or file.suffix in _LINE_SUFFIXES
+        yield (number if listed or number > 1 or following else None), matched

@@ -1,12 +1,12 @@
 """Reads saved OTLP: protobuf, JSON, Tempo's batches and flat lists of spans."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
-from sidecar.capture.files.base import LoggedConversation
+from sidecar.capture.files.base import Found, LoggedConversation
 from sidecar.capture.files.otlp_signs import json_opening
 from sidecar.capture.files.scanning import Scanner
-from sidecar.capture.otlp.assembly import as_time, assemble
+from sidecar.capture.otlp.assembly import SpanTask, as_time, assemble
 from sidecar.capture.otlp.conventions import Text
 from sidecar.capture.otlp.pieces import Piece, read_pieces
 from sidecar.capture.otlp.transcripts import build_transcript
@@ -20,37 +20,55 @@ from sidecar.transcript import Transcript
 from sidecar.vocabulary import TaskKind, Via
 
 
-def read_otlp(files: Sequence[tuple[str, bytes]]) -> Iterator[LoggedConversation | InputError]:
+def read_otlp(files: Sequence[tuple[str, bytes]]) -> Found:
     """Takes each file's name and decompressed bytes. One task can span several files."""
+    return _read(((name, *batch) for name, data in files for batch in _batches(data)), {})
+
+
+def read_spans(spans: Iterable[tuple[str, Span]], task_ids: Mapping[str, str]) -> Found:
+    """Takes spans made from another format, each with its file's name.
+
+    `task_ids` overrides the ids of the tasks that begin with these spans.
+    """
+    return _read(((name, None, [span]) for name, span in spans), task_ids)
+
+
+def _read(
+    batches: Iterable[tuple[str, int | None, list[Record] | str]], task_ids: Mapping[str, str]
+) -> Found:
+    def id_of(span_task: SpanTask) -> str:
+        return task_ids.get(span_task.calls[0].piece.id, span_task.id)
+
     pieces: dict[tuple[str, str], Piece] = {}
     texts: dict[tuple[str, str], Text | None] = {}
     sources: dict[str, str] = {}
-    for name, data in files:
-        for line, records in _batches(data):
-            if isinstance(records, str):
-                yield InputError(records, name, line)
-                continue
-            readings = list(read_pieces(records, FINISHING_TOOLS))
-            if invalid := readings.count(None):
-                yield InputError(f"spans without a valid trace and span id: {invalid}", name, line)
-            for piece, text in filter(None, readings):
-                key = piece.trace, piece.id
-                pieces[key], texts[key] = piece, text
-                if piece.trace not in sources or piece.context_tokens:
-                    sources[piece.trace] = name.encode(errors="replace").decode()
+    for name, line, records in batches:
+        if isinstance(records, str):
+            yield InputError(records, name, line)
+            continue
+        readings = list(read_pieces(records, FINISHING_TOOLS))
+        if invalid := readings.count(None):
+            yield InputError(f"spans without a valid trace and span id: {invalid}", name, line)
+        for piece, text in filter(None, readings):
+            key = piece.trace, piece.id
+            pieces[key], texts[key] = piece, text
+            if piece.trace not in sources or piece.context_tokens:
+                sources[piece.trace] = name.encode(errors="replace").decode()
 
     for span_task in assemble(pieces.values()).span_tasks:
         if built := build_transcript(
             span_task, lambda piece: texts[piece.trace, piece.id], FINISHING_TOOLS
         ):
-            origin = span_task.origin(Via.FILE, span_task.parent.id if span_task.parent else None)
+            origin = span_task.origin(
+                Via.FILE, id_of(span_task.parent) if span_task.parent else None
+            )
             origin.source = sources[span_task.last.piece.trace]
             yield LoggedConversation(
                 span_task.conversation_id,
                 built.transcript,
                 origin,
                 time=as_time(span_task.last.piece.end),
-                task_id=partial(_task_id, span_task.id, len(built.transcript.steps)),
+                task_id=partial(_task_id, id_of(span_task), len(built.transcript.steps)),
                 is_one_task=span_task.kind is TaskKind.AUXILIARY,
             )
 

@@ -27,8 +27,11 @@ def analyze(
 ) -> None:
     """Assess logs and store nothing: rates by model, and the worst stops beside their evidence.
 
-    Reads OpenAI and Anthropic message logs, Claude Code, SWE-agent, ATIF, Inspect, OTLP,
-    AgentDojo and tau-bench. Exits with 2, after doing the rest, if a record is broken.
+    Reads logs of messages or model calls, ATIF and OTLP; the sessions of Claude Code, Codex CLI,
+    Copilot CLI, Gemini CLI, OpenCode, pi, OpenHands, SWE-agent and mini-swe-agent; exports from
+    LangSmith, Langfuse and Phoenix; and results of Inspect, AgentDojo, tau-bench and tau2.
+
+    Exits with 2, after doing the rest, if a record is broken.
     """
     settings = Settings.load()
     # The stored key would have to be written first, so placeholders get one that lasts this run.

@@ -19,6 +19,7 @@ from sidecar.capture.files.base import (
     has_keys,
     word,
 )
+from sidecar.capture.files.sessions import join_reply
 from sidecar.parsing import as_name
 from sidecar.providers import anthropic
 from sidecar.providers.base import content_text
@@ -69,8 +70,8 @@ class _Thread:
             return []  # Filler that no model wrote.
         reply_id = as_name(message.get("id"))
         if self.reply and reply_id and reply_id == self.reply_id and len(steps) == 1:
-            _join(self.reply, fragment)
-            self.reply.time = as_time(line.get("timestamp"))
+            fragment.time = as_time(line.get("timestamp"))
+            join_reply(self.reply, fragment)
             return []
         self.reply_id, self.reply = reply_id, fragment
         return steps
@@ -124,15 +125,6 @@ def _is_caveat(line: dict[str, Any], step: Step) -> bool:
     return bool(line.get("isMeta")) and step.text.startswith("Caveat:")
 
 
-def _join(reply: Step, fragment: Step) -> None:
-    reply.text = "\n".join(text for text in (reply.text, fragment.text) if text)
-    reply.reasoning += fragment.reasoning
-    reply.tool_calls += fragment.tool_calls
-    reply.finish = fragment.finish or reply.finish
-    reply.context_tokens = fragment.context_tokens or reply.context_tokens
-    reply.output_tokens = fragment.output_tokens or reply.output_tokens
-
-
 class _Sessions(Reader):
     def __init__(self) -> None:
         self._threads: dict[tuple[str, str | None], _Thread] = {}
@@ -150,6 +142,8 @@ class _Sessions(Reader):
         if line["type"] in ("user", "assistant"):
             if not isinstance(line.get("message"), dict):
                 raise ValueError("the line has no message")
+            if "content" not in line["message"]:
+                raise ValueError("the line resembles Claude Code's, but its message has no content")
             key = (str(line.get("sessionId")), chain)
             if key not in self._threads:
                 origin = record.origin(

@@ -13,7 +13,12 @@ from sidecar.capture.files.base import (
     has_keys,
     with_plain_keys,
 )
-from sidecar.capture.files.formats.messages import read_logged_message, read_origin
+from sidecar.capture.files.formats.messages import (
+    UnreadCallsError,
+    names_call,
+    read_logged_message,
+    read_origin,
+)
 from sidecar.parsing import as_dict
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step, Transcript
@@ -41,24 +46,39 @@ class _Lines:
 class _MessageLines(Reader):
     def __init__(self) -> None:
         self._open: dict[str | None, _Lines] = {}
+        self._refused: set[str | None] = set()
+        """Conversations that have tool calls which weren't read."""
 
     def add(self, record: Record) -> Iterable[LoggedConversation]:
         fields = with_plain_keys(record.value)
         fields = fields | with_plain_keys(as_dict(fields.get("message")))
-        steps = read_logged_message(fields)
+        key = first_name(fields, *_CONVERSATION_KEYS)
+        try:
+            if _is_call_line(record.value):
+                raise UnreadCallsError("a tool call on a line of its own is in no known format")
+            steps = read_logged_message(fields)
+        except UnreadCallsError as error:
+            self._refused.add(key)
+            raise ValueError(f"{error}, so its conversation is left out") from None
         if not steps:
             return
-        key = first_name(fields, *_CONVERSATION_KEYS)
         lines = self._open.get(key)
         if key is None and lines and _repeats_opening(lines.steps, steps[0]):
-            yield self._open.pop(key).conversation()
+            del self._open[key]
+            yield from [] if key in self._refused else [lines.conversation()]
+            self._refused.discard(key)
         lines = self._open.setdefault(key, _Lines(read_origin(record, fields), [], []))
         lines.steps += steps
         lines.hashes += [digest([lines.hashes[-1:], record.id])] * len(steps)
 
     def end_file(self) -> Iterable[LoggedConversation]:
         ended, self._open = self._open, {}
-        return [lines.conversation() for lines in ended.values()]
+        refused, self._refused = self._refused, set()
+        return [lines.conversation() for key, lines in ended.items() if key not in refused]
+
+
+def _is_call_line(value: object) -> bool:
+    return not _matches(value) and any(map(names_call, map(as_dict(value).get, ("type", "event"))))
 
 
 def _repeats_opening(steps: list[Step], step: Step) -> bool:
@@ -72,4 +92,4 @@ def _matches(value: object) -> bool:
     return any(has_keys(message, "role", key) for key in ("content", "tool_calls", "function_call"))
 
 
-FORMAT = Format(_matches, _MessageLines)
+FORMAT = Format(_matches, _MessageLines, _is_call_line)

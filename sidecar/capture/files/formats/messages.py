@@ -1,5 +1,6 @@
 """A conversation as a list of OpenAI or Anthropic messages, bare or under `messages`."""
 
+import re
 from typing import Any
 
 from sidecar.capture.files.base import (
@@ -23,7 +24,13 @@ from sidecar.transcript import Role, Step, ToolSpec, Transcript
 
 _ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "ipython": "tool"}
 _LIST_KEYS = ("messages", "conversation", "history", "chat", "items")
+_CALL_WORDS = re.compile(r"(?i)(tool|function)[ _.-]?(call|use|invocation|request)s?")
+_NO_CALLS: tuple[object, ...] = ([], {}, "", "[]", "null", "None")
 _SHAPE_KEYS = {*_LIST_KEYS, "tools", "functions", "system"}
+
+
+class UnreadCallsError(ValueError):
+    """A message only resembles a known format: reading it would lose its tool calls."""
 
 
 def read_steps(messages: object) -> list[Step]:
@@ -71,6 +78,7 @@ def read_logged_message(message: object) -> list[Step]:
         steps = anthropic.read_message(message)
     else:
         steps = [chat.read_message(message)]
+    _refuse_unread_parts(message, steps)
     for step in steps:
         step.time = logged_time(message)
         if step.role is Role.ASSISTANT and step is steps[-1]:
@@ -78,6 +86,32 @@ def read_logged_message(message: object) -> list[Step]:
         elif step.role is Role.TOOL and isinstance(message.get("is_error"), bool):
             step.is_error = bool(message["is_error"])
     return steps
+
+
+def _refuse_unread_parts(message: dict[str, Any], steps: list[Step]) -> None:
+    """Without its tool calls, an agent that worked would seem to have made its results up."""
+    calls = [call for step in steps for call in step.tool_calls]
+    if message["role"] == "assistant" and (place := None if calls else _unread_calls(message)):
+        raise UnreadCallsError(f"its tool calls, under `{place}`, are in no known format")
+    if not all(call.name for call in calls):
+        raise UnreadCallsError("a tool call has no name under `function.name` or `name`")
+    if message.get("parts") and not message.get("content") and not calls:
+        raise UnreadCallsError("it has `parts` instead of `content`, which is no known format")
+
+
+def _unread_calls(message: dict[str, Any]) -> str | None:
+    for key, value in (message | as_dict(message.get("additional_kwargs"))).items():
+        if isinstance(value, list | dict | str) and value not in _NO_CALLS and names_call(key):
+            return key
+        for block in as_dicts(value) if key in ("content", "parts") else ():
+            if any(map(names_call, [block["type"]] if "type" in block else block)):
+                return key
+    return None
+
+
+def names_call(name: object) -> bool:
+    """Whether a key or a type is some log's word for a tool call, such as `tool-invocation`."""
+    return isinstance(name, str) and bool(_CALL_WORDS.fullmatch(name))
 
 
 def note_reply(step: Step, fields: dict[str, Any]) -> None:
