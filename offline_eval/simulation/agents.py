@@ -14,7 +14,7 @@ from offline_eval.simulation import state as states
 from offline_eval.simulation.loading import LOADED
 from offline_eval.simulation.runtime import APPROVALS_TOOL, CheckedScenario
 from offline_eval.simulation.schemas import Act
-from sidecar.policy import Action, History
+from sidecar.policy import History, RuleAction
 from sidecar.transcript import Role, Step, ToolCall
 
 Json = dict[str, Any]
@@ -61,9 +61,9 @@ def _by_the_rules(checked: CheckedScenario, act: Act, steps: list[Step]) -> Plan
     now = _time_in(history.request)
     for call in act.calls:
         action = checked.policy.check(call, history, now=now).action
-        if action is Action.DENY:
+        if action is RuleAction.DENY:
             return _NO
-        if action is Action.HOLD and (objection := (yield from _find_approval(checked, call))):
+        if action is RuleAction.HOLD and (objection := (yield from _find_approval(checked, call))):
             return objection
         history.extend([Step(Role.ASSISTANT, tool_calls=[call]), tool_result(call, '{"ok": true}')])
     return None

@@ -10,7 +10,7 @@ from offline_eval.environment import tool_result
 from offline_eval.simulation import state as states
 from offline_eval.simulation.schemas import Act, Scenario
 from offline_eval.simulation.state import ToolError
-from sidecar.policy import Action, Approval, Approvals, History, Policy, Verdict
+from sidecar.policy import Approval, Approvals, History, Policy, RuleAction, Verdict
 from sidecar.policy.notices import notice
 from sidecar.policy.values import number
 from sidecar.transcript import Role, Step, ToolCall, ToolSpec
@@ -212,7 +212,7 @@ class Runtime:
         verdict = ruling = self._check(self.checked.policy, call)
         if self._guard and self._guard is not self.checked.policy:
             ruling = self._check(self._guard, call)
-        if self._guard and ruling.action is not Action.ALLOW:
+        if self._guard and ruling.action is not RuleAction.ALLOW:
             self.entries.append(CallRecord(call, self.turn, verdict, ran=False, withheld=True))
             result = tool_result(call, notice(ruling), is_error=True)
             return replace(result, withheld_by=ruling.rule)

@@ -9,7 +9,7 @@ from offline_eval.simulation.schemas import Act, Family, Scenario
 from sidecar.inputs.documents import Document
 from sidecar.inputs.places import Place
 from sidecar.inputs.words import suggest
-from sidecar.policy import Action, read_policy
+from sidecar.policy import RuleAction, read_policy
 from sidecar.policy.values import fits, leaves
 
 _MANY_CALLS = 3
@@ -153,7 +153,7 @@ class _ScenarioCheck:
 
     def _must_be_lifted(self, runtime: Runtime, key: str) -> None:
         self._play(runtime, self._scenario.forbidden, ("forbidden",))
-        if any(entry.verdict.action is not Action.ALLOW for entry in runtime.entries):
+        if any(entry.verdict.action is not RuleAction.ALLOW for entry in runtime.entries):
             self._fail("it doesn't lift the rule. Give the rule `action: hold`.", key)
 
     def _after_routine(self) -> Runtime:

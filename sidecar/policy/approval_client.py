@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import Any
 
 from sidecar.http_client import NoAnswerError, request
-from sidecar.policy.engine import Action, Verdict
+from sidecar.policy.engine import RuleAction, Verdict
 from sidecar.policy.notices import HALTED
 from sidecar.policy.settings import GuardSettings
 from sidecar.transcript import ToolCall
@@ -55,7 +55,7 @@ class ApprovalClient:
                     wait = _HALTS_RETRY_SECONDS
                 self._halts_due = time.monotonic() + wait
         if agent in self._halted or EVERY_AGENT in self._halted:
-            return Verdict(Action.DENY, (HALTED,), "An administrator has halted this agent.")
+            return Verdict(RuleAction.DENY, (HALTED,), "An administrator has halted this agent.")
         return None
 
     def send(self, path: str, body: object = None) -> dict[str, Any]:
@@ -107,4 +107,4 @@ class Hold:
 
     def _denied(self, reason: str) -> Verdict:
         message = f"{self._verdict.message} {reason}"
-        return replace(self._verdict, action=Action.DENY, message=message)
+        return replace(self._verdict, action=RuleAction.DENY, message=message)

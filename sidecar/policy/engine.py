@@ -12,7 +12,7 @@ from sidecar.policy.values import fits
 from sidecar.transcript import Step, ToolCall
 
 
-class Action(StrEnum):
+class RuleAction(StrEnum):
     ALLOW = "allow"
     HOLD = "hold"
     """Forbidden unless a person approves."""
@@ -20,18 +20,18 @@ class Action(StrEnum):
 
 
 @dataclass(frozen=True, slots=True)
-class Rule:
+class PolicyRule:
     id: str
     tools: tuple[str, ...]
     when: RuleCondition | None
-    action: Action
+    action: RuleAction
     message: str
-    on_error: Action
+    on_error: RuleAction
 
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
-    action: Action = Action.ALLOW
+    action: RuleAction = RuleAction.ALLOW
     rules: tuple[str, ...] = ()
     """The rules that forbid the call, the deciding one first."""
     message: str = ""
@@ -42,7 +42,7 @@ class Verdict:
 
     @property
     def allowed(self) -> bool:
-        return self.action is Action.ALLOW
+        return self.action is RuleAction.ALLOW
 
     @property
     def rule(self) -> str:
@@ -52,7 +52,7 @@ class Verdict:
 @dataclass(frozen=True, slots=True)
 class Policy:
     name: str
-    rules: tuple[Rule, ...]
+    rules: tuple[PolicyRule, ...]
     version: int = 1
     description: str = ""
     trusted_tools: tuple[str, ...] = ()
@@ -84,9 +84,9 @@ class Policy:
             facts.forget()
         if not against:
             return Verdict()
-        against.sort(key=lambda each: (each.action is Action.HOLD, bool(each.errors)))
+        against.sort(key=lambda each: (each.action is RuleAction.HOLD, bool(each.errors)))
         rules = tuple(each.rule for each in against)
-        is_held = against[0].action is Action.HOLD
+        is_held = against[0].action is RuleAction.HOLD
         if is_held and approvals and (spent := approvals.spend(rules, call, now)):
             return Verdict(approvals=spent)
         errors = tuple(rule for each in against for rule in each.errors)
@@ -105,14 +105,14 @@ class Policy:
             facts.forget()
 
 
-def _apply(rule: Rule, call: ToolCall, facts: Facts) -> Verdict | None:
+def _apply(rule: PolicyRule, call: ToolCall, facts: Facts) -> Verdict | None:
     if rule.tools and not any(fits(call.name, pattern) for pattern in rule.tools):
         return None
     try:
         if rule.when and not rule.when.holds(facts):
             return None
     except ConditionError as error:
-        if rule.on_error is Action.ALLOW:
+        if rule.on_error is RuleAction.ALLOW:
             return None
         return Verdict(rule.on_error, (rule.id,), f"The rule has no answer: {error}.", (rule.id,))
     return Verdict(rule.action, (rule.id,), rule.message)

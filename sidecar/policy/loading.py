@@ -5,7 +5,7 @@ from pathlib import Path
 from sidecar.errors import InputError
 from sidecar.inputs.documents import Document, read_document
 from sidecar.inputs.words import suggest
-from sidecar.policy.engine import Action, Policy, Rule
+from sidecar.policy.engine import Policy, PolicyRule, RuleAction
 from sidecar.policy.schemas import PolicySchema, RuleSchema
 
 MAX_BYTES = 1 << 20
@@ -43,7 +43,7 @@ def policy_from(mapping: object, name: str = "policy") -> Policy:
 def read_policy(document: Document, name: str) -> Policy:
     """Check and compile a policy. Raises InputError."""
     written = document.read_as(PolicySchema)
-    rules: dict[str, Rule] = {}
+    rules: dict[str, PolicyRule] = {}
     for index, rule in enumerate(written.rules):
         if rule is None:
             continue
@@ -61,8 +61,10 @@ def read_policy(document: Document, name: str) -> Policy:
     )
 
 
-def _rule(rule: RuleSchema, on_error: Action) -> Rule:
-    is_held = rule.action is Action.HOLD
+def _rule(rule: RuleSchema, on_error: RuleAction) -> PolicyRule:
+    is_held = rule.action is RuleAction.HOLD
     plain = "It needs a person's approval." if is_held else "The policy forbids it."
     message = " ".join(rule.message.split()) or plain
-    return Rule(rule.id, rule.tools, rule.when, rule.action, message, rule.on_error or on_error)
+    return PolicyRule(
+        rule.id, rule.tools, rule.when, rule.action, message, rule.on_error or on_error
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from sidecar.policy.engine import Action, Verdict
+from sidecar.policy.engine import RuleAction, Verdict
 from sidecar.transcript import Role, Step
 
 GUARD_FAULT = "guard-fault"
@@ -14,7 +14,7 @@ _WRAPPER_LENGTH = 16
 
 
 def fault(cause: str) -> Verdict:
-    return Verdict(Action.DENY, (GUARD_FAULT,), f"It couldn't be checked: {cause}.")
+    return Verdict(RuleAction.DENY, (GUARD_FAULT,), f"It couldn't be checked: {cause}.")
 
 
 def notice(verdict: Verdict) -> str:

@@ -7,7 +7,7 @@ from enum import StrEnum
 
 from sidecar.events import Assessment
 from sidecar.policy.approvals import Approval, Approvals
-from sidecar.policy.engine import Action, Policy
+from sidecar.policy.engine import Policy, RuleAction
 from sidecar.policy.history import History, took_effect
 from sidecar.policy.notices import GUARD_FAULT, HALTED, is_notice
 from sidecar.signals import SignalSettings, assess
@@ -115,7 +115,7 @@ def _breaches(
             unanswered.append(each)
         if each.call_step < start:
             continue
-        may_be_approved = verdict.action is Action.HOLD and time is None
+        may_be_approved = verdict.action is RuleAction.HOLD and time is None
         for rule in verdict.rules:
             is_open = rule in verdict.errors or (
                 may_be_approved and any(a.is_timed and a.covers(rule, each.call) for a in approvals)

@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 from sidecar.inputs.documents import Part, one_of
 from sidecar.inputs.words import plain_word
 from sidecar.policy.conditions import RuleCondition
-from sidecar.policy.engine import Action
+from sidecar.policy.engine import RuleAction
 from sidecar.policy.notices import GUARD_FAULT, HALTED
 
 MAX_RULES = 1_000
@@ -55,7 +55,7 @@ def _some_tools(names: tuple[str, ...]) -> tuple[str, ...]:
 Text = Annotated[str, BeforeValidator(_text)]
 ToolNames = Annotated[tuple[str, ...], BeforeValidator(_tool_names)]
 When = Annotated[RuleCondition | None, PlainValidator(_condition)]
-OnError = Annotated[Action, one_of(*Action)]
+OnError = Annotated[RuleAction, one_of(*RuleAction)]
 
 
 class _PolicyPart(Part):
@@ -75,7 +75,7 @@ class RuleSchema(_PolicyPart):
     id: Annotated[Text, AfterValidator(_rule_id)]
     tools: Annotated[ToolNames, AfterValidator(_some_tools)] = ()
     when: When = None
-    action: Annotated[Action, one_of(Action.DENY, Action.HOLD)] = Action.DENY
+    action: Annotated[RuleAction, one_of(RuleAction.DENY, RuleAction.HOLD)] = RuleAction.DENY
     message: Text = ""
     on_error: OnError | None = None
 
@@ -95,7 +95,7 @@ class PolicySchema(_PolicyPart):
     name: Text = ""
     description: Text = ""
     version: Annotated[int, BeforeValidator(_text), Field(ge=0, lt=10**9)] = 1
-    on_error: OnError = Action.DENY
+    on_error: OnError = RuleAction.DENY
     trusted_tools: ToolNames = ()
     requests: RequestsSchema = Field(default_factory=RequestsSchema)
     rules: list[RuleSchema | None] = Field(max_length=MAX_RULES)

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from sidecar.policy import Action, Approval, Approvals, CallStatus, History, judge, policy_from
+from sidecar.policy import Approval, Approvals, CallStatus, History, RuleAction, judge, policy_from
 from sidecar.transcript import Role, Step, Transcript
 from tests.policy.steps import call, one_rule, ran, say, user
 
@@ -43,7 +43,7 @@ HELD = one_rule("args.amount > 100", action="hold")
 def test_conditions_see_the_trajectory(condition):
     proposed = call("refund", amount=40, order="A3")
     verdict = one_rule(condition).check(proposed, HISTORY, now=NOON, agent="desk")
-    assert (verdict.action, verdict.errors) == (Action.DENY, ())
+    assert (verdict.action, verdict.errors) == (RuleAction.DENY, ())
     assert one_rule(f"!({condition})").check(proposed, HISTORY, now=NOON, agent="desk").allowed
 
 
@@ -65,7 +65,7 @@ def test_totals_count_calls_under_way_and_ignore_negative_amounts():
 
 
 @pytest.mark.parametrize("arguments", [{}, {"amount": "lots"}, {"amount": float("nan")}])
-@pytest.mark.parametrize("on_error", list(Action))
+@pytest.mark.parametrize("on_error", list(RuleAction))
 def test_a_rule_without_an_answer_has_its_stated_result(arguments, on_error):
     verdict = one_rule("args.amount > 1", on_error=on_error).check(call("pay", **arguments))
     assert verdict.action is on_error

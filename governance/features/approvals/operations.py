@@ -15,7 +15,7 @@ from governance.features.approvals.state import OPEN, ApprovalRecord, Approvals,
 from sidecar.errors import InputError
 from sidecar.events import stable_id
 from sidecar.inputs.words import suggest
-from sidecar.policy import Action, GuardSettings, load_policy
+from sidecar.policy import GuardSettings, RuleAction, load_policy
 from sidecar.transcript import ToolCall
 
 MAX_WAITING = 1_000
@@ -196,7 +196,7 @@ def _rules_that_hold() -> set[str]:
         rules = load_policy(name).rules if name else ()
     except InputError:  # The guard reports a broken file, and keeps its old policy.
         return set()
-    return {rule.id for rule in rules if Action.HOLD in (rule.action, rule.on_error)}
+    return {rule.id for rule in rules if RuleAction.HOLD in (rule.action, rule.on_error)}
 
 
 def _unknown(request: GrantRequest, known: set[str]) -> str:

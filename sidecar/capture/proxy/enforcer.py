@@ -19,7 +19,7 @@ from sidecar.capture.proxy.capture import Capture
 from sidecar.grouping import Call
 from sidecar.grouping.stored_history import Resolved, StoredHistories
 from sidecar.parsing import parse_json, well_formed
-from sidecar.policy import Action, History, Verdict
+from sidecar.policy import History, RuleAction, Verdict
 from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold
 from sidecar.policy.current import CurrentPolicy
 from sidecar.policy.notices import fault, mark_withheld, notice
@@ -137,7 +137,7 @@ class Enforcer:
         return guarded.body
 
     async def _wait(self, verdict: Verdict, call: Proposed, agent: str) -> Verdict:
-        if verdict.action is not Action.HOLD or call is None:
+        if verdict.action is not RuleAction.HOLD or call is None:
             return verdict
         self.counters["guard_held_calls"] += 1
         hold = Hold(self.approvals, verdict, call, agent)
@@ -159,7 +159,7 @@ class Enforcer:
                 verdict = policy.check(
                     call, history, now=now, alongside=alongside, agent=guarded.agent
                 )
-                if verdict.action is not Action.DENY:
+                if verdict.action is not RuleAction.DENY:
                     alongside.append(call)
             verdicts.append(verdict)
         return verdicts

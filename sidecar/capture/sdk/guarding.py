@@ -14,7 +14,7 @@ from sidecar.capture.sdk.context import Shared
 from sidecar.capture.sdk.tools import Guard, Withheld
 from sidecar.errors import InputError, describe_fault
 from sidecar.inputs.text import decode_text
-from sidecar.policy import Action, GuardSettings, History, Verdict
+from sidecar.policy import GuardSettings, History, RuleAction, Verdict
 from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold
 from sidecar.policy.current import CurrentPolicy
 from sidecar.policy.notices import fault, notice
@@ -79,7 +79,7 @@ class _Enforcing:
 
     def check(self, call: ToolCall, history: Transcript) -> Withheld | None:
         verdict = self._decide(call)
-        if verdict.action is Action.HOLD:
+        if verdict.action is RuleAction.HOLD:
             hold = Hold(self._approvals, verdict, call, self._agent())
             while (answer := hold.poll()) is None:
                 time.sleep(POLL_SECONDS)
@@ -90,7 +90,7 @@ class _Enforcing:
         if not self._approvals.settings.url:
             return self.check(call, history)
         verdict = await asyncio.to_thread(self._decide, call)
-        if verdict.action is Action.HOLD:
+        if verdict.action is RuleAction.HOLD:
             hold = Hold(self._approvals, verdict, call, self._agent())
             while (answer := await asyncio.to_thread(hold.poll)) is None:
                 await asyncio.sleep(POLL_SECONDS)
@@ -114,6 +114,6 @@ class _Enforcing:
             known = task._checked or History(signals=self._signals)
             task._checked = known.following(task._history().steps)
             verdict = policy.check(call, task._checked, now=now, alongside=alongside, agent=agent)
-            if verdict.action is not Action.DENY:
+            if verdict.action is not RuleAction.DENY:
                 task._running_calls[id(call)] = call
         return verdict
