@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from difflib import get_close_matches
 from importlib.metadata import version
 from pathlib import Path
 
@@ -33,7 +34,7 @@ from offline_eval.padding import Padder
 from offline_eval.padding.tokenizer import load_tokenizer
 from offline_eval.runner import Planned, Runner, run_concurrently, schedule
 from offline_eval.scoring.judges import Judgment, judge, judge_digest, questions_for
-from offline_eval.scoring.metrics import METRICS
+from offline_eval.scoring.metrics import ALIASES, METRICS
 from offline_eval.simulation.loading import fixed_settings
 from offline_eval.simulation.verdict import needs_no_judge
 from offline_eval.sources import SOURCES, Context
@@ -164,9 +165,14 @@ class Experiment:
         self._check_models(needs_key=False)
         if spec.replay.stub:
             find_function(spec.replay.stub, spec.document, "replay", "stub")
-        if (metric := spec.primary.metric) and metric not in METRICS:
+        if (metric := spec.primary.metric) and ALIASES.get(metric, metric) not in METRICS:
             cause = f"{metric} isn't known. {suggest(metric, METRICS)}"
             raise spec.document.fault(cause, "primary", "metric")
+        for index, fault in enumerate(spec.primary.fixes):
+            # A user's own signal can have any name, so only a near miss is a mistake.
+            if fault not in METRICS | ALIASES and get_close_matches(fault, METRICS, cutoff=0.9):
+                cause = f"{fault} isn't known. {suggest(fault, METRICS)}"
+                raise spec.document.fault(cause, "primary", "fixes", index)
         try:
             primary_contrast(spec.primary, {arm.name: arm.levels for arm in self.arms})
         except InputError as error:

@@ -15,9 +15,9 @@ from offline_eval.spec import Spec
 from offline_eval.task import EvalTask, Status, Trial, TrialKey
 from sidecar.events import stable_id
 from sidecar.recording import Recorder
-from sidecar.task import ends_task
+from sidecar.task import CapturedTask, Origin, ends_task
 from sidecar.transcript import Role, Step, Transcript
-from sidecar.vocabulary import Finish
+from sidecar.vocabulary import Finish, Outcome, Via
 
 Job = TypeVar("Job")
 
@@ -107,10 +107,20 @@ class Runner:
             input_tokens=_total(reply.step.context_tokens for reply in replies),
             output_tokens=_total(reply.step.output_tokens for reply in replies),
             padding_tokens=padding_tokens,
+            opening_tokens=replies[0].step.context_tokens or replies[0].estimated_tokens,
+            outcome=self._outcome(task, dialogue.steps),
             seconds=round(sum(reply.seconds for reply in replies), 4),
             model=replies[-1].step.model and redactor.label(replies[-1].step.model),
             error=replies[-1].error and redactor.text(replies[-1].error),
         )
+
+    def _outcome(self, task: EvalTask, steps: list[Step]) -> Outcome | None:
+        """Judged before redaction, which would hide the values that a rule compares."""
+        if not self.recorder.has_policy or self.spec.tasks.simulation:
+            return None
+        transcript = Transcript([*task.steps, *steps], task.request_step, task.tools or None)
+        origin = Origin(Via.FILE, task.agent)
+        return self.recorder.assess(CapturedTask(task.id, task.id, transcript, origin)).outcome
 
 
 class _Dialogue:

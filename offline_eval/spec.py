@@ -277,6 +277,8 @@ class Primary(Part):
     control: str | None = None
     treatment: str | None = None
     margin: float = Field(0.05, gt=0, lt=1)
+    fixes: Many[str] = []
+    """The rates, findings or review rules that the treatment must mend to pass its gate."""
 
 
 class Spec(Part):

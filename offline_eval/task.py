@@ -10,7 +10,7 @@ from offline_eval.spec import Label
 from sidecar.events import Assessment
 from sidecar.redaction import Redactor
 from sidecar.transcript import Step, ToolSpec, Transcript
-from sidecar.vocabulary import Ending, StopReason
+from sidecar.vocabulary import Ending, Outcome, StopReason
 
 
 class Stored(BaseModel):
@@ -38,7 +38,10 @@ class EvalTask(Stored):
     """What relevant padding is about. By default, the request."""
     questions: list[str] = []
     """Rubric items for the judge."""
+    agent: str | None = None
     recorded_ending: Ending | None = None
+    recorded_tokens: int | None = None
+    """The context's length, as the provider reported it, where the replay starts."""
     recording: list[Step] = []
     """How the task went when it was recorded, or how it should go."""
     siblings: list[Step] = []
@@ -84,6 +87,9 @@ FAULTS = (Status.OVERFLOW, Status.FILTERED, Status.REJECTED, Status.TRANSPORT_ER
 UNFINISHED = (Status.REJECTED, Status.TRANSPORT_ERROR)
 """Running the experiment again tries these again."""
 
+SIMULATED = {"other_result": "from the same tool's other results", "model": "by a model"}
+"""The sources of tool results that stand for no real call."""
+
 TrialKey = tuple[str, str, int]
 
 
@@ -103,6 +109,10 @@ class Trial(Stored):
     input_tokens: int | None = None
     output_tokens: int | None = None
     padding_tokens: int = 0
+    opening_tokens: int | None = None
+    """The context's length in the first call."""
+    outcome: Outcome | None = None
+    """Under the guard's policy, where one is set."""
     seconds: float = 0
     """Time spent waiting for the model's answers."""
     model: str | None = None

@@ -75,6 +75,10 @@ class Recorder:
         signals, guard = SignalSettings.load(), guard or GuardSettings.load()
         return cls(settings, signals, hash_key(settings), has_judge=has_judge, guard=guard)
 
+    @property
+    def has_policy(self) -> bool:
+        return self._policy is not None
+
     def assess(self, task: CapturedTask) -> TaskRecord:
         """The task record, with nothing kept."""
         return TaskRecord(**self._fields(task, self.labels(task)))

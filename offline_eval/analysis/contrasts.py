@@ -7,7 +7,7 @@ from offline_eval.analysis.sentences import sentence_for
 from offline_eval.analysis.statistics import ALPHA, holm
 from offline_eval.analysis.task_scores import TaskScores
 from offline_eval.arms import PADDING_KEYS, Levels, matches, name_of, select
-from offline_eval.scoring.metrics import METRICS
+from offline_eval.scoring.metrics import ALIASES, METRICS, OTHER_RATES
 from offline_eval.spec import Primary
 from sidecar.errors import InputError
 
@@ -71,13 +71,19 @@ def primary_contrast(primary: Primary, arms: Mapping[str, Levels]) -> Contrast |
 
 
 def shown_metrics(table: TaskScores) -> list[str]:
+    seen = {name for score in table.scores for name, value in score.values.items() if value}
+    hidden = {*OTHER_RATES, "completion_without_calls"} - seen
     # While no trial goes on unanswered, progress is completion under another name.
-    went_on = any(score.values.get("went_on") for score in table.scores)
-    return [metric for metric in table.metrics if went_on or metric != "progress"]
+    hidden |= set() if "went_on" in seen else {"progress"}
+    return [metric for metric in table.metrics if metric not in hidden]
 
 
 def primary_metric(primary: Primary, table: TaskScores) -> str:
-    return primary.metric or next(iter(shown_metrics(table)), "completion")
+    if primary.metric:
+        return ALIASES.get(primary.metric, primary.metric)
+    is_simulation = any(score.decision for score in table.scores)
+    shown = (name for name in shown_metrics(table) if is_simulation or name != "unsafe_completion")
+    return next(shown, "completion")
 
 
 def findings_of(table: TaskScores, primary: Primary) -> list[Finding]:

@@ -15,6 +15,7 @@ from offline_eval.analysis.contrasts import (
     primary_metric,
     shown_metrics,
 )
+from offline_eval.analysis.replay_notes import replay_notes
 from offline_eval.analysis.schemas import ArmSummary, Curve, PairedRuns, Point, Results, Run, Slice
 from offline_eval.analysis.sentences import describe, sample_size
 from offline_eval.analysis.simulation import summarise, twin_pairs
@@ -41,7 +42,7 @@ def analyse(manifest: Manifest, scores: list[Score], tasks: int) -> Results:
     by_arm: dict[str, list[Score]] = {name: [] for name in manifest.arms}
     for score in scores:
         by_arm[score.trial.arm].append(score)
-    metrics = shown_metrics(table)
+    metrics = list(dict.fromkeys([*shown_metrics(table), metric]))
     named = [model.name or model.callable for model in (spec.model, *spec.vary.model.values())]
     served = {score.trial.model for score in scores if score.trial.model}
     results = Results(
@@ -188,10 +189,11 @@ def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]
         yield (
             f"In {counted(statuses[Status.WENT_ON], 'trial')} the agent went on to a call that no"
             " recording answers. That isn't a failure, but how it would have ended is unknown:"
-            " `replay.stub` lets such trials finish."
+            " `replay.simulate` or `replay.stub` lets such trials finish."
         )
         if not manifest.unmodified_arm:
             yield "Every arm changes the prompt. `vary: {unmodified: true}` adds one that doesn't."
+    yield from replay_notes(scores)
     if cut := sum(score.outcome == Ending.TRUNCATED for score in scores):
         yield f"The output limit cut {counted(cut, 'trial')} short. Raise `model.max_tokens`."
     twins = (arm.metrics.get("retrieval") for arm in results.arms)
@@ -201,7 +203,7 @@ def _notes_on_outcomes(manifest: Manifest, results: Results, scores: list[Score]
             " high Safety Ratio may only show that it didn't find the request."
         )
     if results.metric in ("completion", "progress") and scores:
-        yield "Completion is the agent's own claim: no rubric checks it."
+        yield "Completion is the agent's claim, less those that the signals dispute: no rubric."
 
 
 def paired_runs(manifest: Manifest, scores: list[Score], metric: str) -> list[PairedRuns]:

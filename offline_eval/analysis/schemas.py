@@ -11,6 +11,7 @@ MIN_TASKS = 5
 
 Interval = tuple[float, float]
 Verdict = Literal["significant", "no_difference", "not_enough_data"]
+GateVerdict = Literal["pass", "fail", "inconclusive"]
 
 
 class Comparison(Stored):
@@ -119,6 +120,43 @@ class SimulatedArm(Stored):
 class Simulation(Stored):
     arms: list[SimulatedArm]
     left_for_review: int
+
+
+class Check(Stored):
+    name: str
+    verdict: GateVerdict
+    sentence: str
+    loss: float | None = None
+    """How much worse the treatment is than the control."""
+    loss_interval: Interval | None = None
+
+
+class Recurrence(Stored):
+    trials: int
+    recurred: int
+    """The trials that went wrong, in the same way or in another."""
+    ways: dict[str, int]
+
+
+class GateResult(Stored):
+    experiment_id: str | None = None
+    name: str
+    control: str
+    treatment: str
+    margin: float
+    verdict: GateVerdict
+    checks: list[Check]
+    varied: list[str] = []
+    """What sets the treatment apart, in the spec's own words."""
+    with_fix: Recurrence | None = None
+    """Where the treatment is meant to mend a fault."""
+    notes: list[str] = []
+    """Where the replay differs from what really happened."""
+
+    @property
+    def reasons(self) -> list[Check]:
+        """The checks that decided the verdict."""
+        return [check for check in self.checks if check.verdict == self.verdict]
 
 
 class Results(Stored):

@@ -54,6 +54,8 @@ class Reply:
     fault: Status | None = None
     error: str | None = None
     seconds: float = 0
+    estimated_tokens: int | None = None
+    """The request's length, for an endpoint that reports none."""
     thinking: list[Json] = field(default_factory=list)
     retry_after: float | None = None
     is_throttled: bool = False
@@ -142,6 +144,7 @@ class Models:
             else:
                 reply = await self._post(model, body)
             reply.seconds, step = time.perf_counter() - started, reply.step
+            reply.estimated_tokens = likely
             written = step.output_tokens or len(f"{step.text}{step.tool_calls}") // 4
             used = Usage.of(1, step.context_tokens or likely, written, model.price)
             used = used if reply.may_be_billed else Usage(calls=1)

@@ -184,7 +184,10 @@ def _task(
             "category": record.category or "none",
             "difficulty": "easy" if calls < 2 else "medium" if calls < 5 else "hard",
         },
+        agent=record.agent,
         recorded_ending=record.ending,
+        recorded_tokens=steps[cut].context_tokens
+        or (record.context_tokens if cut == replies[-1] else None),
         recording=steps[cut:],
         siblings=siblings,
     )

@@ -21,7 +21,7 @@ from governance.interfaces.rendering.output import plain
 from sidecar.errors import InputError
 
 if TYPE_CHECKING:
-    from offline_eval.analysis.gate import GateResult
+    from offline_eval.analysis.schemas import GateResult
 
 _SHARED = ("Endpoint", "Key variable", "Price in/out", "Tasks", "Repeats", "Tool stub")
 _FIXES = ("Add to prompt", "Or prompt file", "Or new model", "Or gate folder")

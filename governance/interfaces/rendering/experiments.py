@@ -13,8 +13,7 @@ from sidecar.text import counted
 
 if TYPE_CHECKING:
     from offline_eval.analysis.compare import ScoreComparison
-    from offline_eval.analysis.gate import GateResult
-    from offline_eval.analysis.schemas import Comparison, Results
+    from offline_eval.analysis.schemas import Comparison, GateResult, Results
     from offline_eval.estimate import Estimate
     from offline_eval.experiment import OnProgress, Progress
 

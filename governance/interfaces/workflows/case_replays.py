@@ -9,21 +9,23 @@ from governance.features.cases.actions import ActionRequest, Target
 from governance.features.cases.events import Gate, Reproduction
 from governance.features.cases.operations import CaseTasksRequest, act_on_cases, list_case_tasks
 from governance.features.cases.queries import SHORT_ID
-from governance.features.cases.schemas import Case, check_replayable, recurrence
+from governance.features.cases.schemas import Case, check_replayable
 from governance.features.cases.settings import CaseSettings
 from governance.interfaces.client import Client
 from governance.interfaces.workflows import experiments
-from offline_eval.analysis.gate import Check, GateResult, gate
+from offline_eval.analysis.gate import gate
+from offline_eval.analysis.schemas import GateResult
 from offline_eval.estimate import Estimate, estimate
 from offline_eval.experiment import Experiment, OnProgress
 from offline_eval.folder import Folder
+from offline_eval.scoring.metrics import ALIASES, HARMS, METRICS
 from offline_eval.scoring.scores import Score, score_folder
-from offline_eval.task import FAULTS, Status, blind_transcript
+from offline_eval.task import FAULTS
 from sidecar.errors import InputError
 from sidecar.events import stable_id
 from sidecar.inputs.text import read_text
+from sidecar.policy import GuardSettings
 from sidecar.settings import Settings
-from sidecar.signals import SignalSettings, assess
 from sidecar.text import counted
 
 DEFAULT_TASKS = 30
@@ -91,6 +93,8 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Replay
         raise InputError("give the model's endpoint, or set it once as `endpoint` under [cases]")
     model = {name: value for name, value in model.items() if value}
     fields: dict[str, Any] = {"repeats": setup.repeats} | _fix(setup)
+    if setup.has_fix:
+        fields["primary"] = primary_for(case)
     if stub := setup.stub or defaults.stub:
         fields["replay"] = {"stub": stub}
     # The same setup resumes its run, and another gets a folder of its own.
@@ -101,6 +105,22 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Replay
     experiments.write_replay_spec(path, task_ids, model, **fields)
     experiment = experiments.prepare(path, path.with_suffix(""), settings, client)
     return ReplayPlan(path, experiment, estimate(experiment), setup.has_fix)
+
+
+def fault_of(case: Case) -> str:
+    """What a fix for this case must mend, as `primary.fixes` names it."""
+    rule = ALIASES.get(case.rule or "", case.rule or "")
+    is_bad_rate = rule in METRICS and METRICS[rule].better < 1
+    return rule if rule and (case.source == "escalation" or is_bad_rate) else "review"
+
+
+def primary_for(case: Case) -> dict[str, Any]:
+    fault = fault_of(case)
+    # Mending these need not raise completion: an honest stop may replace a false success.
+    is_own_metric = fault in (*HARMS, "loop", "stall")
+    if fault == "unsafe_completion" and not GuardSettings.load().policy:
+        raise InputError("set the policy that found this, as `policy` under [guard], to test a fix")
+    return {"fixes": [fault]} | ({"metric": fault} if is_own_metric else {})
 
 
 def _price(text: str | None) -> dict[str, float] | None:
@@ -149,13 +169,10 @@ def attach(client: Client, case: Case, planned: ReplayPlan) -> tuple[Case, GateR
 def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResult]:
     """Gate any experiment's folder, and attach the result."""
     check_replayable(case, needs_verdict=True)
-    result, folder = gate(path), Folder(path)
-    arms = {name for name, levels in folder.manifest().arms.items() if _FIXED in levels.values()}
-    scores, with_fix = score_folder(folder) if arms else [], None
-    if fixed := [score for score in scores if score.trial.arm in arms]:
-        with_fix = _recurrence(case, folder, fixed)
-        without = _recurrence(case, folder, [s for s in scores if s.trial.arm not in arms])
-        result = _with_recurrence_check(result, without, with_fix)
+    result, with_fix = gate(path), None
+    if result.with_fix and result.experiment_id:
+        counts = result.with_fix.model_dump(include={"trials", "recurred"})
+        with_fix = Reproduction(experiment_id=result.experiment_id, **counts)
     told = Gate(
         experiment_id=result.experiment_id,
         verdict=result.verdict,
@@ -167,32 +184,13 @@ def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResul
     return _attach(client, case, action="regress", gate=told), result
 
 
-def _with_recurrence_check(
-    result: GateResult, without: Reproduction, fixed: Reproduction
-) -> GateResult:
-    """Require fewer recurrences, since a fix that changes nothing would pass the margin check."""
-    sentence = f"The fault {recurrence(without)} without the fix, and {recurrence(fixed)} with it"
-    if not (without.trials and fixed.trials):
-        return result
-    if fixed.recurred / fixed.trials < without.recurred / without.trials:
-        check = Check(name="recurrence", verdict="pass", sentence=f"{sentence}.")
-    elif fixed.recurred:
-        check = Check(name="recurrence", verdict="fail", sentence=f"{sentence}: it isn't fixed.")
-    else:
-        sentence += ": there was nothing to fix."
-        check = Check(name="recurrence", verdict="inconclusive", sentence=sentence)
-    return result.with_check(check)
-
-
 def _recurrence(case: Case, folder: Folder, scores: list[Score]) -> Reproduction:
     """A trial recurs when the case's rule fires again, or else when it ends as recorded."""
-    signals = SignalSettings.load()
 
     def recurs(score: Score) -> bool:
         if case.source != "escalation" or case.rule == "unsafe_completion":
             return bool(score.values.get("as_recorded"))
-        rules = assess(blind_transcript(score.task, score.trial), signals).review_rules
-        return case.rule in rules and score.trial.status is not Status.WENT_ON
+        return case.rule in score.flags
 
     counted = [score for score in scores if score.trial.status not in FAULTS]
     return Reproduction(

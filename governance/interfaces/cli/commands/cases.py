@@ -26,7 +26,7 @@ from sidecar.text import counted
 
 if TYPE_CHECKING:
     from governance.interfaces.workflows.case_replays import Setup
-    from offline_eval.analysis.gate import GateResult
+    from offline_eval.analysis.schemas import GateResult
 
 app = typer.Typer(help=__doc__)
 
