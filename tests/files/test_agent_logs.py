@@ -317,6 +317,20 @@ def test_what_the_last_release_read_keeps_its_id(tasks_in, task_id):
 
 
 BROKEN = [
+    (
+        [logs.LANGFUSE, logs.LANGFUSE | {"observations": [logs.observation(4, "ERRAND")]}],
+        "line 2: observation 1: `type` must be one of GENERATION",
+    ),
+    ([*PI, PI[2] | {"type": "note"}], "line 7: the type of a message's entry must be message"),
+    ([*CODEX, CODEX[4] | {"type": "note"}], "line 13: the type of a message's line must be"),
+    (
+        [*CODEX, codex("response_item", type="errand", call_id="c")],
+        "line 13: the item is a message",
+    ),
+    (
+        [*logs.OBSERVATIONS, logs.generation(4, 1) | {"output": CHAT[1] | {"tool_calls": [{}]}}],
+        "line 4: reply 1: a tool call has no name",
+    ),
     ([*CODEX, codex("response_item", type="function_call")], "line 13: `name` is missing"),
     ([*CODEX, CODEX[4] | {"payload": "?"}], "line 13: `payload` must be an object"),
     ([*logs.OLD_CODEX, {"type": "message"}], "line 8: a message's role must be one of"),

@@ -29,7 +29,7 @@ class SpanReader(Reader):
 def span_id(exported: object) -> str:
     """A tool's own id may be any text, where a span's is at most 32 hex digits."""
     text = as_name(exported) or ""
-    plain = text.replace("-", "").lower()
+    plain = text.replace("-", "").lower().removeprefix("0x")
     is_hex = len(plain) <= 32 and plain.strip("0") and not plain.strip("0123456789abcdef")
     return plain if is_hex or not text else digest(text)
 

@@ -86,6 +86,10 @@ def plain_message(message: Fields) -> Fields:
         raise ValueError("a message must have a role and content")
     extra = as_dict(message.get("additional_kwargs"))
     calls = as_dicts(message.get("tool_calls") or extra.get("tool_calls"))
+    if not all(
+        as_dict(call.get("function") or call.get("custom") or call).get("name") for call in calls
+    ):
+        raise ValueError("a tool call has no name")
     content = message.get("content")
     if calls and isinstance(content, list):  # Its blocks would repeat the calls.
         content = [block for block in as_dicts(content) if block.get("type") == "text"]

@@ -64,7 +64,10 @@ class _Rollout:
         if kind == "agent_message":  # From another agent.
             said = [part for part in as_dicts(item.get("content")) if "text" in part]
             item, kind = {"role": "user", "content": said}, "message"
-        for step in responses.read_items([item | {"type": kind}]):
+        steps = responses.read_items([item | {"type": kind}])
+        if not steps and ("call_id" in item or "role" in item):
+            raise ValueError("the item is a message or a tool call of an unknown type")
+        for step in steps:
             step.time = time
             if step.role is Role.ASSISTANT:
                 self._add_reply(step)
@@ -183,6 +186,8 @@ class _Rollouts(SessionReader):
             rollout.session.add_summary(summary, time)
         elif "type" in line and "payload" not in line:
             rollout.add_item(line, time)
+        elif has_keys(line.get("payload"), "role", "content"):
+            raise ValueError("the type of a message's line must be response_item")
         return ()
 
     def _current(self, record: Record) -> _Rollout:

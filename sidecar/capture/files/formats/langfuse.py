@@ -49,6 +49,8 @@ class _Observations(SpanReader):
     def _add(self, record: Record, trace: Fields, exported: Fields) -> Iterable[None]:
         observation = _plain(exported)
         kind = word(observation.get("type"))
+        if kind not in _KINDS:
+            raise ValueError(f"`type` must be one of {', '.join(_KINDS).upper()}")
         if kind == "generation" and not (observation.get("end_time") or observation.get("output")):
             return ()  # It hadn't answered when it was exported.
         metadata = as_dict(_parsed(observation.get("metadata")))

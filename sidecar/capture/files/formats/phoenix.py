@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.capture.files.base import Format, LoggedConversation, Record, has_keys
 from sidecar.capture.files.fields import Fields
-from sidecar.capture.files.spans import SpanReader, nanoseconds, stated
+from sidecar.capture.files.spans import SpanReader, nanoseconds, span_id, stated
 from sidecar.capture.files.traced_calls import graph_agent, tool_attributes
 from sidecar.capture.otlp.wire import Span
 from sidecar.parsing import as_dict, as_dicts
@@ -25,10 +25,14 @@ class _Spans(SpanReader):
         if row["span_kind"] != "UNKNOWN":
             attributes.setdefault("openinference.span.kind", row["span_kind"])
         attributes = stated(_langchain_attributes(attributes)) | attributes
-        if not (ids.get("trace_id") and ids.get("span_id")):
+        ids = {key: span_id(ids.get(key)) for key in ("trace_id", "span_id")}
+        if not all(ids.values()):
             raise ValueError("the span must have a `context.trace_id` and a `context.span_id`")
+        parent = span_id(row.get("parent_id") or row.get("parent_span_id"))
         nanoseconds(row, "start_time")
-        for span in decode_saved(row | {"context": ids, "attributes": attributes}):
+        for span in decode_saved(
+            row | {"context": ids, "parent_span_id": parent, "attributes": attributes}
+        ):
             if isinstance(span, Span):
                 self.keep(record, span)
         return ()

@@ -79,6 +79,8 @@ class _Sessions(SessionReader):
             _add_message(self._session, entry, time)
         elif kind == "compaction":
             self._session.add_summary(content_text(entry.get("summary")), time)
+        elif has_keys(entry.get("message"), "role"):
+            raise ValueError("the type of a message's entry must be message")
         return ()
 
 
