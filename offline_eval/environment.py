@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from offline_eval.arms import Arm
-from offline_eval.spec import Spec
+from offline_eval.spec import ModelSpec, Spec
 from offline_eval.task import EvalTask
 from sidecar.transcript import Role, Step, ToolCall
 
@@ -21,6 +21,12 @@ class TrialContext:
     """The same for every arm of one task and repeat."""
     models: "Models"
     """For an environment that asks a model itself, within the run's limits and budget."""
+
+    @property
+    def first_model(self) -> ModelSpec:
+        """The control's model, whichever arm this is."""
+        first = next(iter(self.spec.vary.model.values()), None)
+        return first.over(self.spec.model) if first else self.spec.model
 
 
 class Environment:

@@ -184,6 +184,9 @@ class Experiment:
             check_model(self.spec, arm.model, *place, needs_key=needs_key)
         if user_model := self.spec.simulation.user_model:
             check_model(self.spec, user_model, "simulation", "user_model", needs_key=needs_key)
+        if simulator := self.spec.replay.simulator:
+            model = simulator.over(self.spec.model)
+            check_model(self.spec, model, "replay", "simulator", needs_key=needs_key)
         if self.spec.judges:
             check_model(self.spec, self.spec.judges.model, "judges", "model", needs_key=needs_key)
 

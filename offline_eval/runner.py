@@ -20,6 +20,7 @@ from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Finish, Outcome, Via
 
 Job = TypeVar("Job")
+_LONGEST_ID = 40
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,7 +101,7 @@ class Runner:
             repeat=planned.repeat,
             subject=task.subject,
             status=status,
-            steps=kept[len(task.steps) :],
+            steps=[_with_short_ids(step) for step in kept[len(task.steps) :]],
             checks=environment.score(dialogue.steps),
             notes=environment.notes,
             calls=len(replies),
@@ -134,6 +135,7 @@ class _Dialogue:
             self._labelling.opening(environment.opening(padding), trial_context.arm.system_prompt),
             [self._labelling.on.tool(tool) for tool in trial_context.task.tools],
             seed,
+            trial_context.task.recorded_api,
         )
         self.steps: list[Step] = []
         self.replies: list[Reply] = []
@@ -161,7 +163,8 @@ class _Dialogue:
 
     def _add_reply(self, reply: Reply) -> Step:
         self.replies.append(reply)
-        self._prompt.thinking[len(self._prompt.steps)] = reply.thinking
+        if reply.own:
+            self._prompt.own[len(self._prompt.steps)] = reply.own
         self._prompt.steps.append(reply.step)
         self.steps.append(self._labelling.unlabelled(reply.step))
         return self.steps[-1]
@@ -169,6 +172,16 @@ class _Dialogue:
     def _add_step(self, step: Step) -> None:
         self._prompt.steps.append(self._labelling.on.step(step))
         self.steps.append(step)
+
+
+def _with_short_ids(step: Step) -> Step:
+    """Some gateways put reasoning state into a call's id, and that is never kept."""
+
+    def short(call_id: str | None) -> str | None:
+        return stable_id(call_id) if call_id and len(call_id) > _LONGEST_ID else call_id
+
+    calls = [replace(call, id=short(call.id)) for call in step.tool_calls]
+    return replace(step, tool_calls=calls, call_id=short(step.call_id))
 
 
 def _seed(*parts: object) -> int:

@@ -246,6 +246,16 @@ class Replay(Part):
     stub: str | None = None
     answers: dict[str, str] = {}
     """A fixed result for each named tool, or for `*`."""
+    simulate: Many[Annotated[str, one_of("other_results", "model")]] = []
+    """What answers a call that nothing else does, in this order."""
+    simulator: ModelSpec | None = None
+    """The model for that. By default, the control's."""
+
+    @field_validator("simulate", mode="before")
+    @classmethod
+    def _both_or_none(cls, value: object) -> object:
+        switches = {"true": ["other_results", "model"], "false": []}
+        return switches.get(str(value).lower(), value)
 
 
 class Limits(Part):

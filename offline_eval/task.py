@@ -39,12 +39,15 @@ class EvalTask(Stored):
     questions: list[str] = []
     """Rubric items for the judge."""
     agent: str | None = None
+    recorded_api: str | None = None
     recorded_ending: Ending | None = None
     recorded_tokens: int | None = None
     """The context's length, as the provider reported it, where the replay starts."""
     recording: list[Step] = []
     """How the task went when it was recorded, or how it should go."""
     siblings: list[Step] = []
+    other_results: list[Step] = []
+    """Other tasks' calls of this task's tools, for simulating the calls that nobody recorded."""
     wordings: dict[str, Label] = Field({}, exclude=True)
     setup: Any = Field(None, exclude=True)
     """For the task's environment. It is neither shown to the model nor stored."""
@@ -63,6 +66,7 @@ class EvalTask(Stored):
                 "topic": "",
                 "recording": [],
                 "siblings": [],
+                "other_results": [],
             }
         )
 
@@ -87,7 +91,7 @@ FAULTS = (Status.OVERFLOW, Status.FILTERED, Status.REJECTED, Status.TRANSPORT_ER
 UNFINISHED = (Status.REJECTED, Status.TRANSPORT_ERROR)
 """Running the experiment again tries these again."""
 
-SIMULATED = {"other_result": "from the same tool's other results", "model": "by a model"}
+SIMULATED = {"other_results": "from the same tool's other results", "model": "by a model"}
 """The sources of tool results that stand for no real call."""
 
 TrialKey = tuple[str, str, int]
@@ -125,7 +129,7 @@ class Trial(Stored):
 
 def blind_transcript(task: EvalTask, trial: Trial) -> Transcript:
     """All that a scorer sees. It holds no padding, label, arm, model name or prompt size."""
-    steps = [replace(step, model=None, context_tokens=None) for step in trial.steps]
+    steps = [replace(step, model=None, context_tokens=None, api=None) for step in trial.steps]
     return Transcript([*task.steps, *steps], task.request_step, task.tools or None)
 
 

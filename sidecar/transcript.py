@@ -54,6 +54,8 @@ class Step:
     model: str | None = None
     context_tokens: int | None = None
     output_tokens: int | None = None
+    api: str | None = field(default=None, compare=False)
+    """The API that gave this reply, where it is known and isn't Chat Completions."""
 
     # Tool steps.
     call_id: str | None = None

@@ -18,12 +18,13 @@ from tenacity import AsyncRetrying, RetryCallState, retry_if_result
 from offline_eval.models import endpoints
 from offline_eval.models.budget import Budget, RateLimiter, StopRunError, Usage
 from offline_eval.spec import ModelSpec, Spec
-from offline_eval.task import Status
+from offline_eval.task import UNFINISHED, Status
 from offline_eval.user_code import call_function, find_function
 from sidecar.capture.files.base import as_time
 from sidecar.http_client import is_transient_status
-from sidecar.parsing import as_count, as_dict, as_dicts, parse_json, well_formed
+from sidecar.parsing import as_count, as_dict, parse_json, well_formed
 from sidecar.providers import chat
+from sidecar.providers.base import Provider
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import Json
 from sidecar.providers.writing import DEFAULT_MAX_TOKENS, Prompt
@@ -34,6 +35,9 @@ from sidecar.vocabulary import Finish
 
 MAX_RETRY_AFTER_SECONDS = 900
 _MAX_THROTTLES = 20
+_MAX_ROUTE_CHANGES = 3
+_REQUEST_FAULTS = (200, 400, 401, 403, 404, 405, 422, 500, 501)
+"""What a server may answer to an API or a field that it doesn't know."""
 _BACKOFF = backoff(0.25, 30)
 _FAULTS = {
     Finish.OVERFLOW: Status.OVERFLOW,
@@ -56,7 +60,12 @@ class Reply:
     seconds: float = 0
     estimated_tokens: int | None = None
     """The request's length, for an endpoint that reports none."""
-    thinking: list[Json] = field(default_factory=list)
+    own: tuple[str, list[Json]] | None = None
+    """For `Prompt.own`."""
+    status: int | None = None
+    """Where the endpoint answered, but with no usable reply."""
+    stops_run: str | None = None
+    """Why no call can succeed."""
     retry_after: float | None = None
     is_throttled: bool = False
     may_be_billed: bool = True
@@ -86,6 +95,7 @@ class Models:
         self._limiters: dict[str | None, RateLimiter] = defaultdict(
             lambda: RateLimiter(spec.limits)
         )
+        self._routes: dict[tuple[str, str | None], endpoints.Route] = {}
         self._function = cache(lambda name: find_function(name, spec.document, "model"))
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0),
@@ -100,13 +110,31 @@ class Models:
         """Raises StopRunError where the budget is spent or no call can succeed."""
         if self._budget.counts_tokens and not _output_limit(model):
             model = model.model_copy(update={"max_tokens": DEFAULT_MAX_TOKENS})
-        request = endpoints.request_for(model, prompt)
+        key = (model.model_dump_json(), prompt.recorded_api)
+        route = self._routes.setdefault(key, endpoints.Route.to(model, prompt.recorded_api))
+        for _ in range(_MAX_ROUTE_CHANGES + 1):
+            model, request = route.model, endpoints.request_for(route.model, prompt)
+            reply = await self._with_retries(model, request, prompt.seed, route.is_tentative)
+            if reply.fault is None and route.model is model:
+                route.is_tentative = False
+            if reply.fault not in UNFINISHED or reply.status not in _REQUEST_FAULTS:
+                break
+            # Another trial may have changed the route in the meantime.
+            if route.model is model and not route.follow(reply.error or "", request):
+                break
+        if reply.stops_run:
+            raise StopRunError(reply.stops_run)
+        return reply
+
+    async def _with_retries(
+        self, model: ModelSpec, request: Json, seed: int, is_tentative: bool
+    ) -> Reply:
         limiter = self._limiters[model.endpoint]
         throttles = 0
 
         async def attempt() -> Reply:
             nonlocal throttles
-            reply = await self._attempt(model, request, prompt.seed, limiter)
+            reply = await self._attempt(model, request, seed, limiter)
             throttles += reply.is_throttled
             return reply
 
@@ -119,8 +147,12 @@ class Models:
                 raise StopRunError(f"The endpoint asks for a wait of {seconds:,.0f} s.")
             limiter.hold(seconds)
 
+        def is_transient(reply: Reply) -> bool:
+            is_other_api = is_tentative and reply.status in _REQUEST_FAULTS
+            return reply.fault is Status.TRANSPORT_ERROR and not (is_other_api or reply.stops_run)
+
         return await AsyncRetrying(
-            retry=retry_if_result(lambda reply: reply.fault is Status.TRANSPORT_ERROR),
+            retry=retry_if_result(is_transient),
             stop=is_exhausted,
             wait=lambda state: _BACKOFF(state) if _last_reply(state).retry_after is None else 0,
             before_sleep=honour_retry_after,
@@ -164,7 +196,7 @@ class Models:
                 raise TypeError("return text, a chat message or a chat completion")
             if not answer.keys() & {"choices", "error"}:
                 answer = {"choices": [{"message": answer, "finish_reason": "stop"}]}
-            return _read(chat.read_reply(answer), answer)
+            return _read(chat.CHAT, answer)
         except Exception as error:
             message = one_line(f"{reference} raised {type(error).__name__}: {error}", 300)
             return _failure(error_finish({"message": str(error)}), Status.REJECTED, message)
@@ -190,10 +222,11 @@ class Models:
         if response.status != 200:
             return _http_failure(url, response.status, response.headers, data)
         try:
-            answer = parse_json(data)
-            return _read(endpoints.provider_of(model).read_reply(answer), answer)
+            return _read(endpoints.provider_of(model), parse_json(data))
         except ValueError as error:
-            return _failure(Finish.ERROR, Status.TRANSPORT_ERROR, f"unreadable reply: {error}")
+            reply = _failure(Finish.ERROR, Status.TRANSPORT_ERROR, f"unreadable reply: {error}")
+            reply.status = response.status
+            return reply
 
 
 def _last_reply(state: RetryCallState) -> Reply:
@@ -205,7 +238,8 @@ def _last_reply(state: RetryCallState) -> Reply:
 def _output_limit(model: ModelSpec) -> int:
     """The most that a call can write. `parameters` overrides the other fields."""
     fields = {"max_tokens": model.max_tokens} | model.parameters
-    limits = (as_count(fields.get(name)) or 0 for name in ("max_tokens", "max_completion_tokens"))
+    names = ("max_tokens", "max_completion_tokens", "max_output_tokens")
+    limits = (as_count(fields.get(name)) or 0 for name in names)
     return max(limits) * (as_count(fields.get("n")) or 1)
 
 
@@ -218,11 +252,12 @@ def _proxy_for(url: str) -> str | None:
     return urllib.request.getproxies().get(parts.scheme)
 
 
-def _read(step: Step, answer: Json) -> Reply:
-    blocks = as_dicts(answer.get("content"))
-    thinking = [block for block in blocks if str(block.get("type")).endswith("thinking")]
+def _read(provider: Provider, answer: Any) -> Reply:
+    assert provider.writer
+    step, answer = provider.read_reply(answer), as_dict(answer)
     fault = _FAULTS.get(step.finish or Finish.STOP)
-    return Reply(step, fault, _message(answer) if answer.get("error") else None, thinking=thinking)
+    own = provider.writer.api, provider.writer.own_parts(answer)
+    return Reply(step, fault, _message(answer) if answer.get("error") else None, own=own)
 
 
 def _message(answer: Any) -> str:
@@ -241,15 +276,15 @@ def _http_failure(url: str, status: int, headers: Mapping[str, str], data: bytes
     except ValueError:
         answer = {"message": data[:1000].decode(errors="replace")}
     message = f"HTTP {status}: {_message(answer)}"
-    if status in _SETUP_FAULTS or b"insufficient_quota" in data:
-        raise StopRunError(f"{url} answers {message}. {_SETUP_FAULTS.get(status, '')}".strip())
     finish = Finish.OVERFLOW if status == 413 else error_finish(answer)
     reply = _failure(
         Finish.ERROR if status == 429 else finish,
         Status.TRANSPORT_ERROR if is_transient_status(status) else Status.REJECTED,
         message,
     )
-    reply.retry_after = _retry_after(headers)
+    reply.status, reply.retry_after = status, _retry_after(headers)
+    if status in _SETUP_FAULTS or b"insufficient_quota" in data:
+        reply.stops_run = f"{url} answers {message}. {_SETUP_FAULTS.get(status, '')}".strip()
     reply.is_throttled = status == 429 and reply.retry_after is not None
     return reply
 

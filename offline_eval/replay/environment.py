@@ -1,10 +1,12 @@
-"""Answers tool calls from the recording, then from its siblings, then from the user's stub."""
+"""Answers tool calls from the recording, its siblings, the user's stub, or a simulation."""
 
+import asyncio
 import json
 from collections.abc import Iterator
 
 from offline_eval.environment import Environment, TrialContext, tool_result
 from offline_eval.replay.matching import is_near, signature
+from offline_eval.replay.simulated import from_model, from_other_result
 from offline_eval.user_code import call_function, find_function
 from sidecar.transcript import Exchange, Step, ToolCall, exchanges
 
@@ -28,10 +30,30 @@ class ReplayEnvironment(Environment):
                 assert chosen.result
                 self._count(source)
                 return tool_result(call, chosen.result.text, chosen.result.is_error)
-        if (text := await self._stubbed(call)) is None:
-            return None
-        self._count("stub")
-        return tool_result(call, text, None)
+        if (text := await self._stubbed(call)) is not None:
+            self._count("stub")
+            return tool_result(call, text, None)
+        for source in self._settings.simulate:
+            if result := await self._simulated(call, source):
+                self._count(source)
+                return result
+        return None
+
+    async def _simulated(self, call: ToolCall, source: str) -> Step | None:
+        others = [each for each in exchanges(self.task.other_results) if each.result]
+        if source == "other_results":
+            # The task's own come first, so that a tool that was failing still fails.
+            found = (from_other_result(call, each) for each in (self._own, self._siblings, others))
+            return next(filter(None, found), None)
+        # One answer for each call of a task, so that every arm meets the same tool.
+        answers = self.task.setup = self.task.setup or {}
+        lock, found_before = answers.setdefault(signature(call), (asyncio.Lock(), []))
+        async with lock:
+            if not found_before:
+                recorded = [*self._own, *self._siblings, *others]
+                found_before.append(await from_model(call, recorded, self.trial_context))
+        answer: Step | None = found_before[0]
+        return answer
 
     def _matches(self, call: ToolCall) -> Iterator[tuple[str, list[Exchange]]]:
         wanted = signature(call)

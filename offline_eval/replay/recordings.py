@@ -17,11 +17,13 @@ from sidecar.errors import InputError
 from sidecar.events import TaskRecord, stable_id
 from sidecar.inputs.words import suggest
 from sidecar.recording import Recorder
+from sidecar.signals import failed_steps
 from sidecar.text import counted
 from sidecar.transcript import Exchange, Role, Step, ToolSpec, Transcript, exchanges
 from sidecar.vocabulary import Ending, Outcome, TaskKind
 
 _FAMILIES_TRIED = 50
+_RESULTS_OF_A_TOOL = 3
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", dict: "object"}
 
 
@@ -95,17 +97,39 @@ def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
     units: dict[str, str] = {}
     for each in sorted(recordings, key=lambda each: each.transcript.start):
         units.setdefault(each.record.conversation_id, families[each.record.task_id].id)
-    return [
-        _task(
-            each,
-            spec,
-            families[each.record.task_id],
-            units[each.record.conversation_id],
-            inferred[each.record.agent, each.record.category],
+    examples = _results_by_tool(recordings) if spec.replay.simulate else {}
+    tasks = []
+    for each in filter(lambda each: each.weight, recordings):
+        record = each.record
+        family, unit = families[record.task_id], units[record.conversation_id]
+        tasks.append(
+            task := _task(each, spec, family, unit, inferred[record.agent, record.category])
         )
-        for each in recordings
-        if each.weight
-    ]
+        for tool in task.tools if examples else ():
+            # One person's results never answer another's task.
+            for exchange in examples.get((record.agent, record.subject, tool.name), ()):
+                task.other_results += _as_steps(exchange)
+    return tasks
+
+
+def _results_by_tool(
+    recordings: list[Recording],
+) -> dict[tuple[str, str | None, str], list[Exchange]]:
+    """A few results of each tool, by agent and subject. Failures only where it never worked."""
+    found: dict[tuple[str, str | None, str], tuple[list[Exchange], list[Exchange]]] = {}
+    for each in recordings:
+        transcript, record = each.transcript, each.record
+        failed = failed_steps(transcript) if record.tool_errors else set()
+        for exchange in exchanges(transcript.steps, transcript.start):
+            if exchange.result:
+                key = (record.agent, record.subject, exchange.call.name)
+                found.setdefault(key, ([], []))[exchange.result_step in failed].append(exchange)
+    return {key: (good or bad)[:_RESULTS_OF_A_TOOL] for key, (good, bad) in found.items()}
+
+
+def _as_steps(exchange: Exchange) -> list[Step]:
+    assert exchange.result
+    return [Step(Role.ASSISTANT, tool_calls=[exchange.call]), exchange.result]
 
 
 def _check_names(recordings: list[Recording], spec: Spec) -> None:
@@ -168,7 +192,7 @@ def _task(
         own = {signature(call) for step in steps[cut:] for call in step.tool_calls}
         for call, exchange in family.results.items():
             if call not in own and exchange.result:
-                siblings += [Step(Role.ASSISTANT, tool_calls=[exchange.call]), exchange.result]
+                siblings += _as_steps(exchange)
     calls = record.tool_calls
     return EvalTask(
         id=record.task_id,
@@ -185,6 +209,7 @@ def _task(
             "difficulty": "easy" if calls < 2 else "medium" if calls < 5 else "hard",
         },
         agent=record.agent,
+        recorded_api=next((step.api for step in reversed(steps) if step.api), None),
         recorded_ending=record.ending,
         recorded_tokens=steps[cut].context_tokens
         or (record.context_tokens if cut == replies[-1] else None),

@@ -15,6 +15,10 @@ SELECTION_WARNING = (
     " a gap that shrinks doesn't show that they caused it."
 )
 _LEADING_METRICS = 5
+_ANSWERS = {source: f"{source} answers" for source in ("exact", "near", "sibling", "stub")} | {
+    "other_results": "simulated from other results",
+    "model": "simulated by a model",
+}
 _LEVELS = {"guard": "guard {}", "user": "{} user", "horizon": "{} turns"}
 
 
@@ -133,7 +137,7 @@ def _outcomes(arms: list[ArmSummary]) -> ReportTable:
 
 
 def _divergence(arms: list[ArmSummary]) -> ReportTable:
-    sources = [s for s in ("exact", "near", "sibling", "stub") if any(s in a.answers for a in arms)]
+    sources = [source for source in _ANSWERS if any(source in arm.answers for arm in arms)]
     rows = [
         [
             _name(arm, arms),
@@ -143,7 +147,7 @@ def _divergence(arms: list[ArmSummary]) -> ReportTable:
         for arm in sorted(arms, key=lambda arm: not arm.unmodified)
         if "as_recorded" in arm.metrics
     ]
-    columns = ["arm", "ended as recorded", "went on to act", *(f"{s} answers" for s in sources)]
+    columns = ["arm", "ended as recorded", "went on to act", *(_ANSWERS[s] for s in sources)]
     note = "Going on to a call that the recording can't answer is never counted as a failure."
     return ReportTable("Divergence from the recording", columns, rows, note)
 

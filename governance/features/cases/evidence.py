@@ -102,10 +102,11 @@ def task_transcript(store: Store, member: Member, *, is_blind: bool) -> TaskTran
 
 
 def anonymized(steps: list[Step]) -> list[Step]:
-    """Without the model's name, or the call ids, whose format reveals the provider."""
+    """Without the model's name and API, or the call ids, whose format reveals the provider."""
     return [
-        replace(s, model=None, call_id=None, tool_calls=[replace(c, id=None) for c in s.tool_calls])
-        for s in steps
+        replace(step, model=None, api=None, call_id=None, tool_calls=calls)
+        for step in steps
+        for calls in [[replace(call, id=None) for call in step.tool_calls]]
     ]
 
 

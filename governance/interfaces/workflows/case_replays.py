@@ -95,8 +95,9 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Replay
     fields: dict[str, Any] = {"repeats": setup.repeats} | _fix(setup)
     if setup.has_fix:
         fields["primary"] = primary_for(case)
+    fields["replay"] = {"simulate": ["other_results", "model"]}
     if stub := setup.stub or defaults.stub:
-        fields["replay"] = {"stub": stub}
+        fields["replay"]["stub"] = stub
     # The same setup resumes its run, and another gets a folder of its own.
     variant = stable_id(json.dumps([task_ids, model, fields]), case.recurrences)[:6]
     # The store's `finding_feed` knows a case's own experiment by this name.

@@ -146,7 +146,7 @@ def note_reply(step: Step, reply: dict[str, Any]) -> None:
     """Fill in the stop reason, model and usage that a reply states."""
     if reason := reply.get("stop_reason"):
         step.finish = _FINISHES.get(str(reason), Finish.OTHER)
-    step.model = step.model or as_name(reply.get("model"))
+    step.model, step.api = step.model or as_name(reply.get("model")), "anthropic"
     usage = as_dict(reply.get("usage"))
     # A loop of the provider's own tools adds up its prompts: only the last one is the context.
     samplings = [

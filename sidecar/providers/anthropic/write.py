@@ -2,6 +2,7 @@
 
 from urllib.parse import urlsplit
 
+from sidecar.parsing import as_dicts
 from sidecar.providers.sse import Json
 from sidecar.providers.writing import (
     DEFAULT_MAX_TOKENS,
@@ -11,8 +12,11 @@ from sidecar.providers.writing import (
     RequestWriter,
     parameter_schema,
     turns,
+    with_call_ids,
 )
 from sidecar.transcript import Role, Step
+
+API = "anthropic"
 
 
 def _write_request(prompt: Prompt, model: ModelOptions) -> Json:
@@ -24,15 +28,16 @@ def _write_request(prompt: Prompt, model: ModelOptions) -> Json:
         elif blocks:
             messages.append({"role": role, "content": blocks})
 
-    for index, step, calls in turns(prompt.steps):
+    own = prompt.own_parts(API)
+    for index, step, calls in turns(prompt.steps, own):
         if step.role is Role.SYSTEM:
             continue
-        said = [{"type": "text", "text": step.text}] if step.text.strip() else []
-        uses = [
+        said: list[Json] = [{"type": "text", "text": step.text}] if step.text.strip() else []
+        uses: list[Json] = [
             {"type": "tool_use", "id": call_id, "name": e.call.name, "input": e.call.arguments}
             for call_id, e in calls.items()
         ]
-        add(step.role.value, [*prompt.thinking.get(index, []), *said, *uses])
+        add(step.role.value, with_call_ids(own.get(index), "tool_use", "id", calls) or said + uses)
         add("user", [_result_block(call_id, each.result) for call_id, each in calls.items()])
     tools = [
         {"name": tool.name, "description": tool.description, "input_schema": parameter_schema(tool)}
@@ -55,15 +60,22 @@ def _result_block(call_id: str, result: Step | None) -> Json:
     return block | ({"is_error": True} if result and result.is_error and text else {})
 
 
+def _own_parts(reply: Json) -> list[Json]:
+    """The API can write an empty text block, but takes none."""
+    blocks = as_dicts(reply.get("content"))
+    return [block for block in blocks if block.get("type") != "text" or block.get("text")]
+
+
 def _is_anthropic(endpoint: str) -> bool:
     parts = urlsplit(endpoint)
     return parts.hostname == "api.anthropic.com" or parts.path.endswith("/messages")
 
 
 WRITER = RequestWriter(
-    api="anthropic",
-    path=lambda base: base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages",
+    api=API,
+    path=lambda base, model: base.removesuffix("/messages").removesuffix("/v1") + "/v1/messages",
     headers=lambda key: {"anthropic-version": "2023-06-01"} | ({"x-api-key": key} if key else {}),
     fields=_write_request,
+    own_parts=_own_parts,
     is_default_for=_is_anthropic,
 )

@@ -3,6 +3,7 @@
 from sidecar.providers.base import Provider
 from sidecar.providers.gemini.read import read_reply, read_request, read_stream
 from sidecar.providers.gemini.rewrite import GeminiRewriter
+from sidecar.providers.gemini.write import WRITER
 
 __all__ = ["GEMINI", "read_reply", "read_request"]
 
@@ -13,4 +14,5 @@ GEMINI = Provider(
     read_reply=read_reply,
     read_stream=read_stream,
     rewriter=GeminiRewriter,
+    writer=WRITER,
 )

@@ -222,7 +222,7 @@ def _join(chunks: Iterable[dict[str, Any]], finish: Finish | None) -> Step:
                 if reason := _get(candidate, "finishReason"):
                     finish = _FINISHES.get(str(reason), Finish.OTHER)
     reply = Reply.of(_model_steps(parts))
-    reply.finish, reply.model = finish, model
+    reply.finish, reply.model, reply.api = finish, model, "gemini"
     reply.context_tokens = as_count(_get(usage, "promptTokenCount"))
     written = [as_count(_get(usage, key)) for key in ("candidatesTokenCount", "thoughtsTokenCount")]
     if written != [None, None]:

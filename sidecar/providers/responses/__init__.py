@@ -3,6 +3,7 @@
 from sidecar.providers.base import Provider
 from sidecar.providers.responses.read import read_items, read_reply, read_request, read_stream
 from sidecar.providers.responses.rewrite import ResponsesRewriter, add_tool_results
+from sidecar.providers.responses.write import WRITER
 
 __all__ = ["RESPONSES", "read_items", "read_reply", "read_request"]
 
@@ -13,5 +14,6 @@ RESPONSES = Provider(
     read_reply=read_reply,
     read_stream=read_stream,
     rewriter=ResponsesRewriter,
+    writer=WRITER,
     add_tool_results=add_tool_results,
 )

@@ -160,6 +160,7 @@ def read_reply(body: Any) -> Step:
         steps.append(Step(Role.ASSISTANT))
     reply, usage = Reply.of(steps), as_dict(body.get("usage"))
     reply.id, reply.model = as_name(body.get("id")), as_name(body.get("model"))
+    reply.api = "responses"
     reply.item_ids = [item_id for item in items if (item_id := as_name(item.get("id")))]
     reply.is_pending = body.get("status") in ("queued", "in_progress") and not items
     reply.context_tokens = as_count(usage.get("input_tokens")) or None
