@@ -1,4 +1,7 @@
-"""Blocking HTTP requests. No redirect is followed, so text and tokens reach only the given URL."""
+"""Blocking HTTP requests, and the choice of a company's proxy for every outgoing client.
+
+No redirect is followed, so text and tokens reach only the given URL.
+"""
 
 import ssl
 import time
@@ -8,6 +11,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from http.client import HTTPException, IncompleteRead
+from ipaddress import ip_address, ip_network
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -42,6 +46,24 @@ def is_transient_status(status: int) -> bool:
     return status in (408, 409, 429) or status >= 500
 
 
+def proxy_for(url: str) -> str | None:
+    """What HTTPS_PROXY, HTTP_PROXY and NO_PROXY say of this URL. Loopback is reached directly."""
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    host = parts.hostname or ""
+    if not (proxy := proxies.get(parts.scheme)) or host == "localhost":
+        return None
+    if urllib.request.proxy_bypass(parts.netloc.rpartition("@")[2]):
+        return None
+    with suppress(ValueError):
+        if (address := ip_address(host)).is_loopback:
+            return None
+        for entry in proxies.get("no", "").split(","):
+            with suppress(ValueError):
+                if address in ip_network(entry.strip(), strict=False):
+                    return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
 def request(
     url: str,
     body: bytes | None = None,
@@ -49,12 +71,13 @@ def request(
     *,
     timeout: float,
     max_bytes: int = 1 << 20,
-    uses_proxy: bool = False,
+    is_ours: bool = False,
     tls: ssl.SSLContext | None = None,
 ) -> Response:
     """POST `body`, or GET without one. Any status is returned, with at most `max_bytes` of body.
 
     `timeout` bounds each wait for the server, and the time after which reading is given up.
+    `is_ours` marks a sidecar's own port, whose token no proxy may see: only HTTPS goes by one.
     """
     deadline, parts, sent = time.monotonic() + timeout, urlsplit(url), dict(headers or {})
     login, _, host = parts.netloc.rpartition("@")
@@ -62,9 +85,9 @@ def request(
         sent.setdefault("Authorization", f"Basic {b64encode(unquote(login).encode()).decode()}")
     opener = urllib.request.OpenerDirector()
     opener.add_handler(urllib.request.HTTPHandler())
-    if uses_proxy:
-        opener.add_handler(urllib.request.ProxyHandler())
-    if uses_proxy or parts.scheme == "https":
+    if proxy := (parts.scheme == "https" or not is_ours) and proxy_for(url):
+        opener.add_handler(urllib.request.ProxyHandler({parts.scheme: proxy}))
+    if proxy or parts.scheme == "https":
         opener.add_handler(urllib.request.HTTPSHandler(context=tls))
     opener.add_handler(urllib.request.UnknownHandler())
     try:

@@ -16,8 +16,18 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("seeded")
 
 for name in list(os.environ):
-    if name.startswith(("SIDECAR_", "OTEL_")) and not name.startswith("SIDECAR_TEST_"):
+    if name.startswith(("SIDECAR_", "OTEL_", "AWS_")) and not name.startswith("SIDECAR_TEST_"):
         del os.environ[name]
+# AWS's libraries get made-up credentials, and look for no others.
+os.environ |= {"AWS_ACCESS_KEY_ID": "SIDECARKEY", "AWS_SECRET_ACCESS_KEY": "sidecar-secret"}
+os.environ |= {"AWS_SESSION_TOKEN": "sidecar-session", "AWS_EC2_METADATA_DISABLED": "true"}
+for name in (
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AWS_CREDENTIAL_FILE",
+    "BOTO_CONFIG",
+):
+    os.environ[name] = os.devnull
 # Otherwise each of the many commands that the tests start compiles the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
@@ -33,6 +43,7 @@ SLOW = (
         "release/test_stored_data.py",
         "release/test_whole_job.py",
     ),
+    "proxy/test_company_proxy.py",
     *("sdk/test_clients.py", "sdk/test_process.py", "simulation/test_reference_agents.py"),
     *("alerts/test_upgrade.py", "cases/test_command.py", "experiments/test_store.py"),
     *("simulation/test_stored.py", "store/test_abandonment.py", "store/test_lifecycle.py"),

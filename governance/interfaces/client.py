@@ -93,6 +93,7 @@ class RemoteClient(Client):
                 self._headers,
                 timeout=timeout,
                 max_bytes=_MAX_ANSWER_BYTES,
+                is_ours=True,
                 tls=self._tls,
             )
         except http_client.NoAnswerError as error:

@@ -4,13 +4,11 @@ import asyncio
 import json
 import math
 import time
-import urllib.request
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
-from urllib.parse import urlsplit
 
 import aiohttp
 from tenacity import AsyncRetrying, RetryCallState, retry_if_result
@@ -21,7 +19,7 @@ from offline_eval.spec import ModelSpec, Spec
 from offline_eval.task import UNFINISHED, Status
 from offline_eval.user_code import call_function, find_function
 from sidecar.capture.files.base import as_time
-from sidecar.http_client import is_transient_status
+from sidecar.http_client import is_transient_status, proxy_for
 from sidecar.parsing import as_count, as_dict, parse_json, well_formed
 from sidecar.providers import chat
 from sidecar.providers.base import Provider
@@ -243,13 +241,7 @@ def _output_limit(model: ModelSpec) -> int:
     return max(limits) * (as_count(fields.get("n")) or 1)
 
 
-@cache
-def _proxy_for(url: str) -> str | None:
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    if host in ("localhost", "::1") or host.startswith("127.") or urllib.request.proxy_bypass(host):
-        return None
-    return urllib.request.getproxies().get(parts.scheme)
+_proxy_for = cache(proxy_for)
 
 
 def _read(provider: Provider, answer: Any) -> Reply:

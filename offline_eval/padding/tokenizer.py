@@ -69,7 +69,6 @@ def _ask_endpoint(spec: Spec, model: ModelSpec, text: str) -> int:
             headers_for(model),
             timeout=spec.limits.timeout_seconds,
             max_bytes=256 << 20,
-            uses_proxy=True,
         )
         if response.status != 200:
             raise ValueError(f"HTTP {response.status}")

@@ -64,7 +64,9 @@ class ApprovalClient:
             raise NoAnswerError("SIDECAR_GUARD_URL isn't set")
         headers = {"Authorization": f"Bearer {token.get_secret_value().strip()}"}
         data = None if body is None else json.dumps(body).encode()
-        response = request(f"{url}/api/v1/guard{path}", data, headers, timeout=_TIMEOUT_SECONDS)
+        response = request(
+            f"{url}/api/v1/guard{path}", data, headers, timeout=_TIMEOUT_SECONDS, is_ours=True
+        )
         if response.status != 200:
             raise NoAnswerError(f"{url} answered with HTTP {response.status}")
         if not (fields := response.fields()):

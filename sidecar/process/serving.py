@@ -21,9 +21,9 @@ async def healthy(request: web.Request) -> web.Response:
 
 
 def error_response(status: int, message: str) -> web.Response:
-    """In the shape that the providers' clients show."""
+    """In the shape that the providers' clients show. AWS's look for the outer `message`."""
     return web.json_response(
-        {"error": {"type": "sidecar_error", "message": message}},
+        {"error": {"type": "sidecar_error", "message": message}, "message": message},
         status=status,
         headers={"Retry-After": "1"} if status == 503 else None,
     )

@@ -5,12 +5,15 @@ from urllib.parse import unquote
 
 from sidecar.providers.anthropic import ANTHROPIC
 from sidecar.providers.base import Provider
+from sidecar.providers.bedrock import CONVERSE, INVOKE, model_of
 from sidecar.providers.chat import CHAT
 from sidecar.providers.gemini import GEMINI
+from sidecar.providers.interactions import INTERACTIONS
 from sidecar.providers.responses import RESPONSES
 from sidecar.providers.sse import Json
 
-PROVIDERS = (CHAT, RESPONSES, ANTHROPIC, GEMINI)
+# Converse comes before Anthropic, which would recognise its `system` too.
+PROVIDERS = (CHAT, RESPONSES, CONVERSE, ANTHROPIC, GEMINI, INTERACTIONS, INVOKE)
 WRITABLE_APIS = [provider.writer.api for provider in PROVIDERS if provider.writer]
 """The values that a model's `api` can take in an experiment."""
 
@@ -30,7 +33,9 @@ def providers_to_try(request: Json, reply: Json) -> list[Provider]:
 
 
 def model_in_path(path: str) -> str | None:
-    """The model or deployment, where the path names it, as on Gemini, Vertex AI and Azure."""
+    """The model or deployment, where the path names it, as on Gemini, Bedrock and Azure."""
+    if model := model_of(unquote(path)):
+        return model
     parts = unquote(path).split("/")
     for index in reversed(range(1, len(parts))):
         if parts[index - 1] in _MODEL_COLLECTIONS:

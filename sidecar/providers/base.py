@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Self
 
 from sidecar.parsing import as_dict, as_name, parse_json
+from sidecar.providers.framing import SSE, Framing
 from sidecar.providers.rewriting import Rewriter
 from sidecar.providers.sse import Json
 from sidecar.providers.writing import RequestWriter
-from sidecar.transcript import Step, ToolSpec
+from sidecar.transcript import Role, Step, ToolSpec
 
 
 @dataclass(slots=True)
@@ -62,6 +63,18 @@ def reply_steps(reply: Step) -> list[Step]:
     return [*reply.earlier, Step(**{name: getattr(reply, name) for name in _STEP_FIELDS})]
 
 
+def add_step(steps: list[Step], step: Step) -> None:
+    """Append it, or join it to the last where the model wrote both."""
+    last = steps[-1] if steps else None
+    if last is None or isinstance(last, Reference) or not last.role is step.role is Role.ASSISTANT:
+        steps.append(step)
+        return
+    last.text = "\n".join(text for text in (last.text, step.text) if text)
+    last.reasoning = "\n".join(text for text in (last.reasoning, step.reasoning) if text)
+    last.tool_calls += step.tool_calls
+    last.declined |= step.declined
+
+
 @dataclass(frozen=True, slots=True)
 class Provider:
     """One API's wire format. Readers take parsed JSON and raise ValueError on another shape."""
@@ -72,15 +85,21 @@ class Provider:
     read_request: Callable[[Any], Request]
     read_reply: Callable[[Any], Step]
     read_stream: Callable[[Iterable[Json]], Step]
-    """Takes each server-sent event. A stream that ends early finishes as `INTERRUPTED`."""
+    """Takes each event. A stream that ends early finishes as `INTERRUPTED`."""
     rewriter: Callable[[], Rewriter]
     """Makes what the guard uses to withhold the tool calls of one reply."""
+    framing: Framing = SSE
+    """How a stream's events are put into bytes."""
+    format_of: Callable[[Json], "Provider"] | None = None
+    """Where one path carries several formats: the one that this request is in."""
     writer: RequestWriter | None = None
     """Lets experiments call this API."""
     recognises: Callable[[Json, Json], bool] = lambda request, reply: False
     """Whether logged bodies, which have no path, show signs that no other API has."""
-    add_tool_results: Callable[[Json, dict[str, str]], Json] | None = None
-    """For an API that stores replies: the request, with a result for each of these call ids."""
+    add_tool_results: Callable[[Json, list[Json]], Json] | None = None
+    """For an API that stores replies: the request, with these of its rewriter's `result_for`."""
+    repair_request: Callable[[Json], Json] | None = None
+    """A request that holds `NOTICE_MARK`, as the provider will accept it."""
 
 
 _MEDIA_PARTS = ("image", "audio", "video", "file", "document", "blob")

@@ -7,12 +7,17 @@ two programs can put the same fragments together differently.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, TypeVar
 
 from sidecar.parsing import parse_json
-from sidecar.providers.sse import Json, write_event
+from sidecar.providers.sse import Json
 from sidecar.transcript import Role, Step, ToolCall
 from sidecar.vocabulary import Finish
+
+Item = TypeVar("Item")
+
+NOTICE_MARK = "sidecarguard"
+"""In the id of a notice, where an API needs one, so that a request which repeats it is known."""
 
 Proposed = ToolCall | None
 """A tool call that a reply asks for, or None where its name or arguments are incomplete."""
@@ -27,8 +32,6 @@ class Rewriter(ABC):
 
     `keep` says for each call whether it stays, and `notice` is the text to show for the others.
     """
-
-    names_events: ClassVar[bool] = True
 
     def __init__(self) -> None:
         self.passed: list[Json] = []
@@ -59,8 +62,9 @@ class Rewriter(ABC):
     def notice_events(self, notice: str) -> list[Json]:
         """Events that end the stream with the notice, and with nothing that was held."""
 
-    def encode(self, event: Json) -> bytes:
-        return write_event(event, is_named=self.names_events)
+    def result_for(self, call: ToolCall, notice: str) -> Json:
+        """For an API with `add_tool_results`: what answers a withheld call of this reply."""
+        raise NotImplementedError
 
 
 class WholeReplyRewriter(Rewriter):
@@ -131,10 +135,10 @@ def objects(value: object) -> list[Json]:
 
 
 def replaced(
-    items: list[Json], is_call: Sequence[bool], keep: Sequence[bool], notice: Json | None
-) -> list[Json]:
+    items: list[Item], is_call: Sequence[bool], keep: Sequence[bool], notice: Item | None
+) -> list[Item]:
     """Without the withheld calls. The notice stands before the first call, as text does."""
-    verdicts, kept = iter(keep), list[Json]()
+    verdicts, kept = iter(keep), list[Item]()
     for item, calls in zip(items, is_call, strict=True):
         if calls and notice:
             kept, notice = [*kept, notice], None

@@ -10,8 +10,6 @@ Json = dict[str, Any]
 
 DONE: Json = {"[DONE]": True}
 """Stands for OpenAI's closing `data: [DONE]`, which isn't JSON."""
-END_OF_STREAM = b"\n\n\n"
-"""Feed this last, so that a final event counts even without its blank line."""
 
 _BOM = b"\xef\xbb\xbf"
 
@@ -47,6 +45,10 @@ class EventReader:
             elif (event := self._finish_event()) is not None:
                 yield event
 
+    def end(self) -> Iterator[Json]:
+        """A final event counts even without its blank line."""
+        return self.read(b"\n\n\n")
+
     def _add_field(self, line: bytes) -> None:
         field, _, value = line.removeprefix(_BOM).partition(b":")
         if field == b"data":
@@ -74,13 +76,13 @@ def read_events(stream: bytes) -> Iterator[Json]:
     """The events of a whole stream."""
     reader = EventReader()
     yield from reader.read(stream)
-    yield from reader.read(END_OF_STREAM)
+    yield from reader.end()
 
 
-def write_event(event: Json, *, is_named: bool) -> bytes:
-    """`is_named` adds an `event:` line with the event's `type`."""
+def write_event(event: Json, *, is_named: bool, name_key: str = "type") -> bytes:
+    """`is_named` adds an `event:` line with the event's `name_key`."""
     if event is DONE:
         return b"data: [DONE]\n\n"
-    kind = event.get("type")
+    kind = event.get(name_key)
     has_name = is_named and isinstance(kind, str) and kind.isprintable()
     return (f"event: {kind}\n" * has_name + f"data: {json.dumps(event)}\n\n").encode()

@@ -8,6 +8,7 @@ from tests.support.upstream import running_upstream
 POLICY = """
 rules:
   - {id: no-wipes, tools: wipe, message: Nothing may be wiped.}
+  - {id: no-shell, tools: shell}
   - {id: daily-total, tools: pay, when: 'total("pay", "amount") > 100'}
   - {id: big-refunds, tools: refund, when: args.amount > 100, action: hold}
 """

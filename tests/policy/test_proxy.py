@@ -20,7 +20,7 @@ from sidecar.providers import PROVIDERS
 from sidecar.providers.sse import read_events
 from sidecar.transcript import Role, Step, ToolCall
 from tests.support import apis
-from tests.support.apis import APIS, client_for, run_agent, serve, stream_bytes
+from tests.support.apis import PROXIED_APIS, client_for, run_agent, serve, stream_bytes
 from tests.support.processes import running_up, wait_for
 from tests.support.upstream import chunk, completion, open_stream, say, use
 
@@ -28,6 +28,7 @@ REQUESTS = {
     "chat": {"messages": [{"role": "user", "content": "Go."}]},
     "anthropic": {"messages": [{"role": "user", "content": "Go."}]},
     "responses": {"input": "Go."},
+    "interactions": {"input": "Go."},
     "gemini": {"contents": [{"role": "user", "parts": [{"text": "Go."}]}]},
 }
 WIPE = use("wipe", "call_ZZ", disk="ZZZZZZZZZZZZZZZZ")
@@ -45,7 +46,7 @@ def work(api, url, stream=False, **options):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", PROXIED_APIS)
 def test_official_clients_go_on_without_the_forbidden_call(up, model, agent, api, stream):
     first = together(WIPE, use("pay", "call_2", amount=60), use("look", "call_3", at="é"))
     serve(model, [first, use("pay", "call_4", amount=60)])
@@ -60,9 +61,10 @@ def test_official_clients_go_on_without_the_forbidden_call(up, model, agent, api
 
 
 @pytest.mark.parametrize("stream", [False, True])
-def test_a_stored_history_is_followed_and_its_withheld_call_answered(up, model, stream):
+@pytest.mark.parametrize("api", ["responses", "interactions"])
+def test_a_stored_history_is_followed_and_its_withheld_call_answered(up, model, api, stream):
     serve(model, [together(WIPE, use("pay", "call_2", amount=60)), use("pay", "call_3", amount=60)])
-    ran, last = work("responses", up.url, stream, chained=True)
+    ran, last = work(api, up.url, stream, chained=True)
     assert ran == [("pay", {"amount": 60})]
     assert "daily-total: The policy forbids it" in last
     assert [item["call_id"] for item in model.seen[-1].json["input"]] == ["call_ZZ", "call_2"]
@@ -95,7 +97,7 @@ def test_text_arrives_before_the_call_is_whole(up, model):
 
 
 @pytest.mark.parametrize("stream", [False, True])
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", PROXIED_APIS)
 def test_clients_accept_the_notice_for_a_reply_that_cant_be_read(up, model, api, stream):
     async def answer(request, seen):
         if not stream:
@@ -149,7 +151,7 @@ def screen(policy_file):
     enforcer.close()
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", PROXIED_APIS)
 async def test_no_byte_of_a_forbidden_call_passes_however_it_is_cut(screen, api):
     rng = random.Random(api)
     for round_number in range(40):
@@ -175,7 +177,7 @@ async def test_no_byte_of_a_forbidden_call_passes_however_it_is_cut(screen, api)
         assert b"ZZ" not in out and b'"wipe"' not in out
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", PROXIED_APIS)
 async def test_compressed_large_and_unreadable_calls(screen, api):
     data = stream_bytes(api, together(WIPE, use("look", "call_2")))
     out, reply = await screen(api, [gzip.compress(data)], encoding="gzip")

@@ -23,8 +23,10 @@ TOOLS = {
     "read_file": lambda path: "colour = blue",
     "write_file": lambda path: f"Error: permission denied: {path}",
 }
-WAYS = [(api, {"stream": stream}) for api in apis.APIS for stream in (False, True)]
-WAYS += [("responses", {"stream": stream, "chained": True}) for stream in (False, True)]
+WAYS = [(api, {"stream": stream}) for api in apis.PROXIED_APIS for stream in (False, True)]
+WAYS += [
+    (api, way | {"chained": True}) for api, way in WAYS if api in ("responses", "interactions")
+]
 
 
 def post(url, body, **headers):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.providers.sse import DONE, END_OF_STREAM, EventReader, read_events
+from sidecar.providers.sse import DONE, EventReader, read_events
 
 STREAM = b'\xef\xbb\xbfevent: a\ndata: {"n":\ndata:1}\n\n: note\n\ndata: {}\n\ndata: [DONE]'
 EVENTS = [{"type": "a", "n": 1}, {}, DONE]
@@ -14,7 +14,7 @@ EVENTS = [{"type": "a", "n": 1}, {}, DONE]
 def test_where_a_stream_is_cut_into_chunks_changes_nothing(line_end, cuts):
     data, reader, edges = STREAM.replace(b"\n", line_end), EventReader(strict=True), sorted(cuts)
     chunks = [data[start:end] for start, end in zip([0, *edges], [*edges, None], strict=True)]
-    assert [event for chunk in [*chunks, END_OF_STREAM] for event in reader.read(chunk)] == EVENTS
+    assert [*(event for chunk in chunks for event in reader.read(chunk)), *reader.end()] == EVENTS
 
 
 @pytest.mark.parametrize("stray", [b'{"a": 1}', b"data: 2", b'data: {"cut'])

@@ -15,6 +15,9 @@ PATHS = {
     "chat": "/v1/chat/completions",
     "responses": "/v1/responses",
     "anthropic": "/v1/messages",
+    "interactions": "/v1beta/interactions",
+    "converse": "/model/asked-model/converse",
+    "invoke": "/model/asked-model/invoke",
     "gemini": "/v1beta/models/asked-model:generateContent",
 }
 _ids = count()

@@ -1,4 +1,4 @@
-"""One scripted agent in all four APIs: the upstream's replies, and each official client's loop.
+"""One scripted agent in each API: the upstream's replies, and each official client's loop.
 
 A script is a list of Chat Completions messages (`say`, `use`), which `serve` translates.
 """
@@ -12,6 +12,8 @@ from sidecar.providers import provider_for
 from tests.support import upstream as chat
 
 APIS = ("chat", "responses", "anthropic", "gemini")
+PROXIED_APIS = (*APIS, "interactions")
+"""With those that only the proxy is tested on. Bedrock is in `bedrock.py`."""
 MODEL = "served-model"
 _ids = count(1)
 
@@ -136,17 +138,61 @@ def gemini_events(body):
     return [body | {"candidates": [chunk]} for chunk in chunks]
 
 
+def interactions_body(message, tokens=100):
+    steps = [{"type": "thought", "signature": "c2lnbmVk"}]
+    if text := message.get("content"):
+        steps.append({"type": "model_output", "content": [{"type": "text", "text": text}]})
+    for call_id, name, arguments in _calls(message):
+        call = {"id": call_id, "name": name, "arguments": json.loads(arguments)}
+        steps.append({"type": "function_call", **call})
+    usage = {"total_input_tokens": tokens, "total_output_tokens": 3, "total_thought_tokens": 2}
+    status = "requires_action" if _calls(message) else "completed"
+    head = {"id": f"v1_{next(_ids)}", "object": "interaction", "model": MODEL, "status": status}
+    return head | {"steps": steps, "usage": usage}
+
+
+def interactions_events(body):
+    head = {key: body[key] for key in ("id", "object", "model", "status")}
+    events = [("interaction.created", {"interaction": head | {"status": "in_progress"}})]
+    for index, step in enumerate(body["steps"]):
+        opening = {"type": step["type"]}
+        if step["type"] == "thought":
+            deltas = [{"type": "thought_signature", "signature": step["signature"]}]
+        elif step["type"] == "model_output":
+            deltas = [{"type": "text", "text": p} for p in _pieces(step["content"][0]["text"])]
+        elif step["type"] == "function_call":
+            opening, pieces = step | {"arguments": {}}, _pieces(json.dumps(step["arguments"]))
+            deltas = [{"type": "arguments_delta", "arguments": piece} for piece in pieces]
+        else:
+            opening, deltas = step, []
+        events.append(("step.start", {"index": index, "step": opening}))
+        events += [("step.delta", {"index": index, "delta": delta}) for delta in deltas]
+        events.append(("step.stop", {"index": index}))
+    events.append(("interaction.completed", {"interaction": head | {"usage": body["usage"]}}))
+    return [event | {"event_type": kind} for kind, event in events]
+
+
 BODIES = {
     "chat": chat.completion,
     "responses": responses_body,
     "anthropic": anthropic_body,
     "gemini": gemini_body,
+    "interactions": interactions_body,
 }
-EVENTS = {"responses": responses_events, "anthropic": anthropic_events, "gemini": gemini_events}
+EVENTS = {
+    "responses": responses_events,
+    "anthropic": anthropic_events,
+    "gemini": gemini_events,
+    "interactions": interactions_events,
+}
 
 
 def stream_bytes(api, message, tokens=100):
     """A whole streamed reply."""
+    if api == "interactions":
+        events = interactions_events(interactions_body(message, tokens))
+        named = (f"event: {event['event_type']}\n".encode() + sse(event) for event in events)
+        return b"".join([*named, b"event: done\ndata: [DONE]\n\n"])
     if api != "chat":
         return sse(*EVENTS[api](BODIES[api](message, tokens)))
     *pieces, done = chat.chunks(message)
@@ -179,7 +225,7 @@ def serve(upstream, script):
 
 def client_for(api, url, **options):
     """The API's official client, pointed at `url`."""
-    if api == "gemini":
+    if api in ("gemini", "interactions"):
         from google import genai
 
         return genai.Client(api_key="test-key", http_options={"base_url": url, **options})
@@ -194,7 +240,8 @@ def client_for(api, url, **options):
 
 def run_agent(api, client, system, request, tools, *, stream=False, **options):
     """Work until the model stops calling `tools` (functions by name), and return its last text."""
-    loop = {"chat": _chat, "responses": _responses, "anthropic": _anthropic, "gemini": _gemini}[api]
+    loop = {"chat": _chat, "responses": _responses, "anthropic": _anthropic, "gemini": _gemini}
+    loop = (loop | {"interactions": _interactions})[api]
     specs = [{"name": name, "description": f"Runs {name}."} for name in tools]
     return loop(client, system, request, tools, specs, stream, **options)
 
@@ -282,3 +329,42 @@ def _gemini(client, system, request, tools, specs, stream):
         ]
         if not message:
             return "".join(chunk.text for chunk in chunks)
+
+
+def _interactions(client, system, request, tools, specs, stream, chained=False):
+    specs = [{"type": "function", **spec, "parameters": _SCHEMA} for spec in specs]
+    given = {"model": "asked-model", "system_instruction": system, "tools": specs, "store": chained}
+    history = [{"type": "user_input", "content": [{"type": "text", "text": request}]}]
+    while True:
+        reply = client.interactions.create(**given, input=history, stream=stream)
+        reply = _joined_interaction(reply) if stream else reply.model_dump(mode="json")
+        calls = [step for step in reply["steps"] if step["type"] == "function_call"]
+        assert reply["status"] == ("requires_action" if calls else "completed")
+        if not calls:
+            return "".join(p["text"] for s in reply["steps"] for p in s.get("content") or [])
+        history += reply["steps"]
+        if chained:
+            given["previous_interaction_id"], history = reply["id"], []
+        for call in calls:
+            output = tools[call["name"]](**call["arguments"])
+            named = {"call_id": call["id"], "name": call["name"]}
+            history.append({"type": "function_result", **named, "result": output})
+
+
+def _joined_interaction(events):
+    steps, pieces = [], []
+    for event in events:
+        if event.event_type == "step.start":
+            assert event.index == len(steps)
+            steps.append(event.step.model_dump(mode="json"))
+            pieces = []
+        elif event.event_type == "step.delta" and event.delta.type == "text":
+            pieces.append(event.delta.text)
+            steps[event.index]["content"] = [{"type": "text", "text": "".join(pieces)}]
+        elif event.event_type == "step.delta" and event.delta.type == "arguments_delta":
+            pieces.append(event.delta.arguments)
+        elif event.event_type == "step.stop" and pieces and "arguments" in steps[event.index]:
+            steps[event.index]["arguments"] = json.loads("".join(pieces))
+        elif event.event_type == "interaction.completed":
+            last = event.interaction
+    return {"id": last.id, "status": last.status, "steps": steps}

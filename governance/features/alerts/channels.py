@@ -48,9 +48,7 @@ class Channel:
             headers["Authorization"] = f"Bearer {self.token}"
         body = json.dumps(self.payload(notice)).encode()
         try:
-            response = request(
-                self.url, body, headers, timeout=_TIMEOUT_SECONDS, max_bytes=0, uses_proxy=True
-            )
+            response = request(self.url, body, headers, timeout=_TIMEOUT_SECONDS, max_bytes=0)
         except NoAnswerError as error:  # Less the host, which can be the secret.
             raise DeliveryError(str(error).split(": ", 1)[-1]) from None
         if response.status >= 300:

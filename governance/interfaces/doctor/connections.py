@@ -1,10 +1,7 @@
 """Checks each connection in turn, and says what to fix."""
 
-import socket
-import ssl
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from urllib.parse import urlsplit
 
 from governance.core.api_settings import ApiSettings
 from governance.core.decisions.writer import WRONG_KEY_MESSAGE, first_fork, is_signed_with
@@ -19,8 +16,8 @@ from governance.features.tokens.operations import who_am_i
 from governance.ingestion.group import consumer_settings
 from governance.interfaces.client import connect
 from governance.interfaces.doctor.checks import Check, failed, passed, remedy, warned
+from governance.interfaces.doctor.upstreams import check_upstreams
 from governance.interfaces.settings import SECTIONS
-from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
@@ -46,7 +43,7 @@ def run_checks() -> Iterator[Check]:
         "spool": _spool,
         "kafka": _kafka,
         "store": _store,
-        "upstream": _upstreams,
+        "upstream": check_upstreams,
     }
     reported = set()
     for section in SECTIONS:
@@ -157,23 +154,3 @@ def _dead_letters(count: int) -> Check:
     if not count:
         return passed("dead letters", "none")
     return warned("dead letters", f"{count:,} are stored", "See why with `sidecar dead-letters`.")
-
-
-def _upstreams(settings: Settings) -> Iterator[Check]:
-    """Connects and shakes hands. It sends no request, so it needs no key and costs nothing."""
-    proxy = ProxySettings.load()
-    for url in filter(None, [proxy.upstream, *proxy.upstreams.values()]):
-        parts = urlsplit(url)
-        is_tls = parts.scheme == "https"
-        try:
-            address = parts.hostname, parts.port or (443 if is_tls else 80)
-            with socket.create_connection(address, timeout=5) as connection:
-                if is_tls:
-                    trust = ssl.create_default_context()
-                    trust.wrap_socket(connection, server_hostname=parts.hostname).close()
-        except ssl.SSLError as error:
-            yield failed("upstream", f"{url}: {error}", "Name its CA in SSL_CERT_FILE.")
-        except OSError as error:
-            yield failed("upstream", f"{url}: {error}", "Check the URL and the network.")
-        else:
-            yield passed("upstream", f"{url} accepts connections")

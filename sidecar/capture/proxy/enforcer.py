@@ -4,7 +4,7 @@ import asyncio
 import json
 import threading
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
@@ -18,13 +18,15 @@ from sidecar.capture.compression import decompress
 from sidecar.capture.proxy.capture import Capture
 from sidecar.grouping import Call
 from sidecar.grouping.stored_history import Resolved, StoredHistories
-from sidecar.parsing import parse_json, well_formed
+from sidecar.parsing import as_dict, parse_json, well_formed
 from sidecar.policy import History, RuleAction, Verdict
 from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold
 from sidecar.policy.current import CurrentPolicy
-from sidecar.policy.notices import fault, mark_withheld, notice
+from sidecar.policy.notices import fault, mark_withheld
 from sidecar.providers.base import Provider, Reference, Request, reply_steps
-from sidecar.providers.rewriting import Proposed
+from sidecar.providers.bedrock import invokes_no_chat
+from sidecar.providers.rewriting import NOTICE_MARK, Proposed
+from sidecar.providers.sse import Json
 from sidecar.recording import DEFAULT_AGENT
 from sidecar.signals import SignalSettings
 from sidecar.task import Origin, normalised
@@ -40,7 +42,13 @@ _HARMLESS_POSTS = (
     *("/embeddings", "/moderations", "/count_tokens", "/input_tokens", "/responses/compact"),
     *("/audio/speech", "/audio/transcriptions", "/audio/translations", "/images/generations"),
     *("/images/edits", "/files", "/rerank", "/traces/ingest", "/count-tokens:rawPredict"),
-    *(":countTokens", ":embedContent", ":batchEmbedContents"),
+    *(
+        ":countTokens",
+        ":embedContent",
+        ":batchEmbedContents",
+        "/count-tokens",
+        "/guardrail-checks/invoke",
+    ),
 )
 
 
@@ -49,6 +57,8 @@ def is_harmless(method: str, path: str) -> bool:
     path = unquote(path).rstrip("/")
     if method == "GET":
         return "models" in path.split("/")[-2:]
+    if invokes_no_chat(path) or (path.startswith("/guardrail/") and path.endswith("/apply")):
+        return True
     return method in ("HEAD", "OPTIONS", "DELETE") or path.endswith(_HARMLESS_POSTS)
 
 
@@ -75,8 +85,8 @@ class Enforcer:
         self._policy = CurrentPolicy(approvals.settings.policy or "")
         self._signals = SignalSettings.load()
         self._stored = StoredHistories(_STORED_BYTES)
-        self._missing_results: LRUCache[str, dict[str, str]] = LRUCache(_REMEMBERED_REPLIES)
-        """The notice for each withheld call, by the stored reply or conversation that has it."""
+        self._missing_results: LRUCache[str, list[Json]] = LRUCache(_REMEMBERED_REPLIES)
+        """The result for each withheld call, by the stored reply or conversation that has it."""
         self._lock = threading.Lock()
         # Large histories queue among themselves, so that they delay no small one.
         self._threads = [ThreadPoolExecutor(count, "guard") for count in (4, 1)]
@@ -89,12 +99,23 @@ class Enforcer:
         threads = self._threads[size > _LARGE_BYTES]
         return await asyncio.get_running_loop().run_in_executor(threads, work)
 
-    async def body_for_upstream(self, guarded: GuardedRequest) -> bytes:
-        """A provider that stored a withheld call refuses to go on until it has a result."""
-        may_lack_results = guarded.provider.add_tool_results and self._missing_results
-        if not may_lack_results or guarded.capture.request_encoding:
-            return guarded.body
-        return await self.in_thread(len(guarded.body), lambda: self._with_missing_results(guarded))
+    async def choose_format(self, guarded: GuardedRequest) -> None:
+        """Raises ValueError where the request is in none of its path's formats."""
+        if format_of := guarded.provider.format_of:
+            guarded.provider = await self.in_thread(
+                len(guarded.body), lambda: format_of(self._fields(guarded))
+            )
+
+    async def repaired_body(self, guarded: GuardedRequest) -> bytes | None:
+        """Uncompressed, where a provider would refuse the request because of a withheld call."""
+        provider = guarded.provider
+        may_lack_results = provider.add_tool_results and self._missing_results
+        may_hold_notice = provider.repair_request and (
+            guarded.capture.request_encoding or NOTICE_MARK.encode() in guarded.body
+        )
+        if not (may_lack_results or may_hold_notice):
+            return None
+        return await self.in_thread(len(guarded.body), lambda: self._repaired(guarded))
 
     async def decide(
         self, guarded: GuardedRequest, calls: list[Proposed], reply: Step
@@ -111,30 +132,36 @@ class Enforcer:
         )
         return list(await asyncio.gather(*waits))
 
-    def remember(
-        self, guarded: GuardedRequest, reply: Step, withheld: Sequence[tuple[str, Verdict]]
-    ) -> None:
+    def remember(self, guarded: GuardedRequest, reply: Step, results: list[Json]) -> None:
         """Keep what the provider has stored, for the request that follows this reply."""
         with suppress(ValueError):
             request, resolved = self._read(guarded)
             with self._lock:
                 if not self._is_unseen(guarded):
                     self._stored.store(self._as_call(guarded, request, reply), resolved)
-                if withheld and (name := request.thread or getattr(reply, "id", None)):
-                    self._missing_results[name] = {each: notice(v) for each, v in withheld}
+                if results and (name := request.thread or getattr(reply, "id", None)):
+                    self._missing_results[name] = results
 
-    def _with_missing_results(self, guarded: GuardedRequest) -> bytes:
-        add_results = guarded.provider.add_tool_results
+    def _repaired(self, guarded: GuardedRequest) -> bytes | None:
+        provider = guarded.provider
         with suppress(ValueError, TypeError):
-            fields = parse_json(guarded.body)
-            request = guarded.provider.read_request(fields)
+            fields = given = self._fields(guarded)
+            request = provider.read_request(fields)
             with self._lock:
                 # A conversation keeps the results, while each branch from a reply needs its own.
                 results = self._missing_results.pop(request.thread or "", None)
                 results = results or self._missing_results.get(request.follows or "")
-            if results and add_results:
-                return json.dumps(add_results(fields, results)).encode()
-        return guarded.body
+            if provider.repair_request:
+                fields = provider.repair_request(fields)
+            if results and provider.add_tool_results:
+                fields = provider.add_tool_results(fields, results)
+            if fields != given:
+                return json.dumps(fields).encode()
+        return None
+
+    def _fields(self, guarded: GuardedRequest) -> Json:
+        encoding = guarded.capture.request_encoding
+        return as_dict(parse_json(decompress(guarded.body, encoding, self.max_bytes)))
 
     async def _wait(self, verdict: Verdict, call: Proposed, agent: str) -> Verdict:
         if verdict.action is not RuleAction.HOLD or call is None:
@@ -166,10 +193,7 @@ class Enforcer:
 
     def _read(self, guarded: GuardedRequest) -> tuple[Request, Resolved]:
         if not (guarded.request and guarded.resolved):
-            body = parse_json(
-                decompress(guarded.body, guarded.capture.request_encoding, self.max_bytes)
-            )
-            request = guarded.request = guarded.provider.read_request(body)
+            request = guarded.request = guarded.provider.read_request(self._fields(guarded))
             with self._lock:
                 guarded.resolved = self._stored.resolve(self._as_call(guarded, request))
             guarded.resolved.has_gap |= request.uses_cache

@@ -33,6 +33,7 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
     labels = {name: well_formed(value) or None for name, value in capture.labels.items()}
     trace = capture.traceparent and _TRACEPARENT.match(well_formed(capture.traceparent))
     fields = as_dict(parse_json(body))
+    provider = provider.format_of(fields) if provider.format_of else provider
     request = provider.read_request(fields)
     request.model = request.model or model_in_path(well_formed(capture.path))
     return Call(
@@ -71,7 +72,9 @@ def _read_reply(provider: Provider, capture: Capture, max_body_bytes: int) -> St
         body = decompress(b"".join(capture.reply), capture.reply_encoding, max_body_bytes)
         if capture.status >= 400:
             return Step(Role.ASSISTANT, finish=error_finish(_error_body(body)))
-        if "event-stream" in capture.reply_type or body[:100].lstrip().startswith(_STREAM_OPENINGS):
+        if provider.framing.content_type in capture.reply_type.lower():
+            return provider.read_stream(provider.framing.events(body))
+        if body[:100].lstrip().startswith(_STREAM_OPENINGS):
             return provider.read_stream(read_events(body))
         if body.startswith(b"[") and not capture.is_complete:
             return provider.read_reply(from_json(body, allow_partial=True))

@@ -9,9 +9,10 @@ from hashlib import blake2b
 
 import aiohttp
 from aiohttp import web
+from multidict import CIMultiDict
 from yarl import URL
 
-from sidecar.capture.proxy import routing
+from sidecar.capture.proxy import aws_signing, routing
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest, is_harmless
 from sidecar.capture.proxy.reply_guard import ReplyGuard
@@ -27,6 +28,9 @@ _CREDENTIALS = ("Authorization", "x-api-key", "api-key", "x-goog-api-key")
 _ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
 _CONNECT_SECONDS = 30
 _UPSTREAM_FAULTS = (aiohttp.ClientError, OSError)
+_MAX_SIGNED_BYTES = 128 << 20
+
+_Body = bytes | AsyncIterator[bytes] | None
 
 
 class Relayed(web.StreamResponse):
@@ -83,6 +87,8 @@ class Relay:
             self._enforcer = Enforcer(approvals, settings.max_body_bytes, supervisor.counters)
         self._settings = settings
         self._supervisor = supervisor
+        self._proxies = routing.company_proxies(settings)
+        self._aws = aws_signing.AwsSigner()
         self._salt = secrets.token_bytes(16)
         self._session = aiohttp.ClientSession(
             # Below the five seconds after which many servers close an idle connection.
@@ -139,12 +145,11 @@ class Relay:
         try:
             if wants_websocket(request):
                 self._supervisor.counters["unassessed_websocket"] += 1
-                return await relay_websocket(request, self._session, url, headers)
-            upstream = await self._session.request(
-                request.method, url, headers=headers, data=body, allow_redirects=False
-            )
+                proxy = self._proxies.get(route.upstream)
+                return await relay_websocket(request, self._session, url, headers, proxy)
+            upstream = await self._send(request.method, route, url, headers, body)
         except _UPSTREAM_FAULTS as error:
-            return _no_answer(capture, url, error)
+            return self._no_answer(capture, route, error)
         async with upstream:
             if upstream.content.is_eof() and upstream.content_length and request.method != "HEAD":
                 whole = RelayedWhole(upstream)
@@ -169,15 +174,19 @@ class Relay:
         if not isinstance(body, bytes) or provider is None:
             return self._refuse(413, f"can't check a request over {enforcer.max_bytes:,} bytes")
         guarded = GuardedRequest(provider, capture, body)
+        try:
+            await enforcer.choose_format(guarded)
+        except ValueError:
+            capture.status = 403
+            return self._refuse(403, "can't check a call without `messages`. Use Converse.")
         headers["Accept-Encoding"] = "identity"
         headers.popall("Content-Length", None)
+        if repaired := await enforcer.repaired_body(guarded):
+            headers.popall("Content-Encoding", None)
         try:
-            data = await enforcer.body_for_upstream(guarded)
-            upstream = await self._session.post(
-                url, headers=headers, data=data, allow_redirects=False
-            )
+            upstream = await self._send("POST", route, url, headers, repaired or body)
         except _UPSTREAM_FAULTS as error:
-            return _no_answer(capture, url, error)
+            return self._no_answer(capture, route, error)
         async with upstream:
             response, chunks = Relayed(upstream), _every_chunk(upstream.content)
             if upstream.status >= 400:
@@ -190,22 +199,60 @@ class Relay:
             )
             for name in ("Content-Length", "Content-Encoding", "ETag"):
                 response.headers.popall(name, None)
-            if "event-stream" in upstream.headers.get("Content-Type", "").lower():
+            if provider.framing.content_type in upstream.headers.get("Content-Type", "").lower():
                 async with aclosing(reply_guard.stream(chunks)) as checked:
                     return await _pass_on(request, response, checked, capture, got)
             try:
                 whole = got.add(await reply_guard.body(chunks))
             except _UPSTREAM_FAULTS as error:
-                return _no_answer(capture, url, error)
+                return self._no_answer(capture, route, error)
             capture.status, capture.is_complete = upstream.status, True
             response.headers["Content-Type"] = "application/json"
             return web.Response(status=upstream.status, headers=response.headers, body=whole)
+
+    async def _send(
+        self, method: str, route: routing.Route, url: URL, headers: CIMultiDict[str], body: _Body
+    ) -> aiohttp.ClientResponse:
+        if headers.get("Authorization", "").startswith(aws_signing.SCHEME):
+            body = await self._sign_for_aws(method, route, headers, body)
+        proxy = self._proxies.get(route.upstream)
+        return await self._session.request(
+            method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy
+        )
+
+    async def _sign_for_aws(
+        self, method: str, route: routing.Route, headers: CIMultiDict[str], body: _Body
+    ) -> _Body:
+        """Returns the body, which a signature needs whole."""
+        is_model_call = provider_for(route.path) is not None
+        if not aws_signing.wants_signature(headers, route.path, is_model_call=is_model_call):
+            return body
+        if isinstance(body, AsyncIterator):
+            whole = _Copy(_MAX_SIGNED_BYTES)
+            async for chunk in body:
+                whole.add(chunk)
+                if whole.overflowed:
+                    raise web.HTTPRequestEntityTooLarge(_MAX_SIGNED_BYTES, _MAX_SIGNED_BYTES + 1)
+            body = b"".join(whole.chunks)
+        if not await self._aws.sign(method, route.url, headers, body or b""):
+            self._supervisor.counters["relayed_unsigned"] += 1
+        return body
+
+    def _no_answer(self, capture: Capture, route: routing.Route, error: Exception) -> web.Response:
+        capture.status = 502
+        proxy = self._proxies.get(route.upstream)
+        place = f"{URL(route.upstream).host}" + (f" by the proxy {proxy.host}" if proxy else "")
+        # Only the error's class: its text can quote a URL with a key in it.
+        cause = type(error).__name__
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            cause = f"the proxy answered {error.status}"
+        return error_response(502, f"the sidecar got no answer from {place}: {cause}")
 
     def _refuse(self, status: int, cause: str) -> web.Response:
         self._supervisor.counters["guard_refused_requests"] += 1
         return error_response(status, f"the sidecar's guard is enforcing a policy, and {cause}")
 
-    async def _body(self, request: web.Request, sent: _Copy) -> bytes | AsyncIterator[bytes] | None:
+    async def _body(self, request: web.Request, sent: _Copy) -> _Body:
         """The whole body where it is small enough to assess, and otherwise a stream."""
         if not request.body_exists:
             return None
@@ -232,11 +279,15 @@ class Relay:
             if name[0] in "xX" and name.lower().startswith(routing.OUR_HEADERS)
         }
         caller = [request.remote, *map(headers.get, _CREDENTIALS)]
+        is_retry = headers.get("x-stainless-retry-count", "0") != "0"
+        if caller[1] and caller[1].startswith(aws_signing.SCHEME):
+            caller[1] = aws_signing.signer_of(caller[1])
+            is_retry |= aws_signing.is_retry(headers.get("amz-sdk-request", ""))
         return Capture(
             path=route.path,
             labels=({"agent": route.agent} if route.agent else {}) | labels,
             client=blake2b(ascii(caller).encode(), key=self._salt, digest_size=8).hexdigest(),
-            is_retry=headers.get("x-stainless-retry-count", "0") != "0",
+            is_retry=is_retry,
             traceparent=headers.get("traceparent"),
             request_encoding=headers.get("Content-Encoding"),
             started_at=time.time(),
@@ -268,12 +319,6 @@ def _note_reply(capture: Capture, response: Relayed) -> None:
     capture.status = response.status
     capture.reply_type = response.headers.get("Content-Type", "")
     capture.reply_encoding = response.headers.get("Content-Encoding")
-
-
-def _no_answer(capture: Capture, url: URL, error: Exception) -> web.Response:
-    capture.status = 502
-    # Only the error's class: its text can quote a URL with a key in it.
-    return error_response(502, f"the sidecar got no answer from {url.host}: {type(error).__name__}")
 
 
 async def _every_chunk(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:

@@ -8,13 +8,15 @@ from typing import Any
 
 from sidecar.capture.compression import TooLargeError, decompress
 from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
+from sidecar.errors import describe_fault
 from sidecar.parsing import parse_json
 from sidecar.policy.notices import fault, notice
 from sidecar.providers.rewriting import Proposed, UncheckableError
-from sidecar.providers.sse import END_OF_STREAM, EventReader, Json
-from sidecar.transcript import Step
+from sidecar.providers.sse import Json
+from sidecar.transcript import Step, ToolCall
 
 _KEEP_ALIVE_SECONDS = 10
+_OF_ERRORS = ("type", "event_type", "error", "code", "message")
 
 log = logging.getLogger(__name__)
 
@@ -26,8 +28,9 @@ class ReplyGuard:
         self._enforcer, self._guarded = enforcer, guarded
         self._encoding = None if encoding == "identity" else encoding
         self._rewriter = guarded.provider.rewriter()
+        self._framing = guarded.provider.framing
         self._size = 0
-        self._withheld: list[Any] = []
+        self._withheld: list[tuple[ToolCall, str]] = []
 
     async def body(self, chunks: AsyncIterator[bytes]) -> bytes:
         try:
@@ -48,25 +51,25 @@ class ReplyGuard:
         return data
 
     async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
-        rewriter, held = self._rewriter, list[Json]()
+        rewriter, write, held = self._rewriter, self._framing.write, list[Json]()
         try:
             async for event in self._events(chunks):
                 if held or not rewriter.may_pass(event):
                     held.append(event)
                 else:
                     rewriter.passed.append(event)
-                    yield rewriter.encode(event)
+                    yield write(event)
             release = asyncio.ensure_future(self._release(held))
             try:
                 while not (await asyncio.wait([release], timeout=_KEEP_ALIVE_SECONDS))[0]:
-                    yield b"\n"  # Not a comment, which Google's client takes for an error.
+                    yield self._framing.keep_alive
             finally:
                 release.cancel()
-            rest = b"".join(map(rewriter.encode, release.result()))
+            rest = b"".join(map(write, release.result()))
         except _CutError:
             raise
         except Exception as error:
-            rest = b"".join(map(rewriter.encode, rewriter.notice_events(self._notice_of(error))))
+            rest = b"".join(map(write, rewriter.notice_events(self._notice_of(error))))
         yield rest
 
     async def _release(self, held: list[Json]) -> list[Json]:
@@ -74,7 +77,7 @@ class ReplyGuard:
             return []
         for event in held:
             if event.get("error") or event.get("type") == "error":
-                return [{k: event[k] for k in ("type", "error", "code", "message") if k in event}]
+                return [{k: event[k] for k in _OF_ERRORS if k in event}]
         rewriter = self._rewriter
         calls = await self._in_thread(lambda: rewriter.calls_in_events(held))
         events = rewriter.rewrite_events(
@@ -93,20 +96,21 @@ class ReplyGuard:
             return [], ""
         verdicts = await self._enforcer.decide(self._guarded, calls, await self._in_thread(reply))
         against = [(call, v) for call, v in zip(calls, verdicts, strict=True) if not v.allowed]
-        self._withheld = [(call.id, verdict) for call, verdict in against if call and call.id]
+        self._withheld = [(call, notice(v)) for call, v in against if call and call.id]
         self._enforcer.counters["guard_withheld_calls"] += len(against)
         said = "\n".join(dict.fromkeys(notice(verdict) for _, verdict in against))
         return [verdict.allowed for verdict in verdicts], said
 
     async def _remember(self, reply: Callable[[], Step]) -> None:
         if self._guarded.provider.add_tool_results:
+            results = [self._rewriter.result_for(*each) for each in self._withheld]
             await self._enforcer.in_thread(
                 len(self._guarded.body),
-                lambda: self._enforcer.remember(self._guarded, reply(), self._withheld),
+                lambda: self._enforcer.remember(self._guarded, reply(), results),
             )
 
     async def _events(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[Json]:
-        reader = EventReader(strict=True)
+        reader = self._framing.reader(strict=True)
         if self._encoding:
             for event in reader.read(await self._whole(chunks)):
                 yield event
@@ -114,7 +118,7 @@ class ReplyGuard:
             async for chunk in self._bounded(chunks):
                 for event in reader.read(chunk):
                     yield event
-        for event in reader.read(END_OF_STREAM):
+        for event in reader.end():
             yield event
 
     async def _whole(self, chunks: AsyncIterator[bytes]) -> bytes:
@@ -148,7 +152,8 @@ class ReplyGuard:
             cause = f"the call is over {self._enforcer.max_bytes:,} bytes"
         elif isinstance(error, UncheckableError):
             cause = str(error)
-        log.warning("The guard withheld a reply: %s (%s)", cause, type(error).__name__)
+        api = self._guarded.provider.name
+        log.warning("The guard withheld a reply of %s: %s (%s)", api, cause, describe_fault(error))
         self._enforcer.counters["guard_unchecked_replies"] += 1
         return notice(fault(cause))
 

@@ -1,13 +1,17 @@
 """Where a request goes, and which of its headers go with it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from urllib.parse import unquote
 
 from multidict import CIMultiDict, MultiMapping
+from yarl import URL
 
 from sidecar.capture.compression import ENCODINGS
 from sidecar.capture.proxy.settings import ProxySettings
+from sidecar.errors import InputError
+from sidecar.http_client import proxy_for
 
 _HOP_BY_HOP = frozenset(
     (
@@ -35,6 +39,7 @@ class Route:
     path: str
     """Without our prefixes and without the query, which can hold a key."""
     agent: str | None
+    upstream: str
 
 
 def route(raw_path: str, settings: ProxySettings) -> Route:
@@ -51,7 +56,24 @@ def route(raw_path: str, settings: ProxySettings) -> Route:
         choices = ", ".join(f"/upstreams/{each}" for each in settings.upstreams)
         remedy = f"Begin the path with one of: {choices}" if choices else "Give it --upstream URL."
         raise NoRouteError(f"the sidecar has no upstream for this path. {remedy}")
-    return Route(upstream + path + mark + query, path, named.get("agents"))
+    return Route(upstream + path + mark + query, path, named.get("agents"), upstream)
+
+
+def company_proxies(settings: ProxySettings) -> dict[str, URL]:
+    """The proxy of each upstream that has one. Read once: aiohttp would look for every call."""
+    proxies = {}
+    for upstream in filter(None, [settings.upstream, *settings.upstreams.values()]):
+        if proxy := proxy_for(upstream):
+            with suppress(ValueError):
+                if (url := URL(proxy)).scheme in ("http", "https") and url.host:
+                    proxies[upstream] = url
+                    continue
+            name = f"{URL(upstream).scheme.upper()}_PROXY"
+            raise InputError(
+                f"{name} must be a URL such as http://proxy:3128; SOCKS isn't supported. To reach"
+                f" {upstream} directly, add its host to NO_PROXY."
+            )
+    return proxies
 
 
 def end_to_end(headers: MultiMapping[str]) -> CIMultiDict[str]:

@@ -16,13 +16,17 @@ def wants_websocket(request: web.Request) -> bool:
 
 
 async def relay_websocket(
-    request: web.Request, session: aiohttp.ClientSession, url: URL, headers: CIMultiDict[str]
+    request: web.Request,
+    session: aiohttp.ClientSession,
+    url: URL,
+    headers: CIMultiDict[str],
+    proxy: URL | None,
 ) -> web.StreamResponse:
     protocols = headers.get("Sec-WebSocket-Protocol", "").replace(",", " ").split()
     passed = [(k, v) for k, v in headers.items() if not k.lower().startswith("sec-websocket-")]
     try:
         upstream = await session.ws_connect(
-            url, headers=passed, protocols=protocols, max_msg_size=0
+            url, headers=passed, protocols=protocols, max_msg_size=0, proxy=proxy
         )
     except aiohttp.WSServerHandshakeError as error:
         return web.Response(status=error.status if error.status >= 400 else 502)

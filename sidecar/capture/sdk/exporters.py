@@ -129,7 +129,9 @@ class HttpExporter:
 
     def _post(self, body: bytearray) -> None:
         try:
-            response = request(self._url, bytes(body), self._headers, timeout=_TIMEOUT_SECONDS)
+            response = request(
+                self._url, bytes(body), self._headers, timeout=_TIMEOUT_SECONDS, is_ours=True
+            )
         except NoAnswerError as error:
             raise UndeliveredError(str(error), is_transient=error.is_transient) from None
         answer = response.fields()

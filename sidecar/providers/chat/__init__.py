@@ -11,6 +11,7 @@ from sidecar.providers.chat.read import (
 )
 from sidecar.providers.chat.rewrite import ChatRewriter
 from sidecar.providers.chat.write import WRITER
+from sidecar.providers.framing import UNNAMED_SSE
 
 __all__ = ["CHAT", "read_finish", "read_message", "read_reply", "read_request", "read_tools"]
 
@@ -21,5 +22,6 @@ CHAT = Provider(
     read_reply=read_reply,
     read_stream=read_stream,
     rewriter=ChatRewriter,
+    framing=UNNAMED_SSE,
     writer=WRITER,
 )

@@ -17,6 +17,8 @@ from sidecar.providers.sse import DONE, Json
 from sidecar.transcript import ToolCall
 
 _CALL_KEYS = ("tool_calls", "function_call")
+_SIGNATURE_KEYS = ("extra_content", "provider_specific_fields")
+"""Where Google, and LiteLLM in front of it, put a thought signature."""
 _HEAD = {"id": "chatcmpl-guard", "created": 0, "model": ""}
 _SEVERAL = "the reply has several choices"
 
@@ -46,13 +48,20 @@ def _without_calls(message: object) -> Json:
     return {key: value for key, value in as_dict(message).items() if key not in _CALL_KEYS}
 
 
+def _kept(calls: list[Json], keep: Sequence[bool]) -> list[Json]:
+    kept = [call for call, stays in zip(calls, keep, strict=False) if stays]
+    if kept:
+        # Gemini signs only a reply's first call, and wants the signature back on the first.
+        signed = {key: calls[0][key] for key in _SIGNATURE_KEYS if calls[0].get(key)}
+        kept[0] = kept[0] | {key: kept[0].get(key) or value for key, value in signed.items()}
+    return kept
+
+
 def _finish(reason: object, keep: Sequence[bool]) -> object:
     return "stop" if reason in _CALL_KEYS and not any(keep) else reason
 
 
 class ChatRewriter(Rewriter):
-    names_events = False
-
     def __init__(self) -> None:
         super().__init__()
         self._held: list[Json] = []
@@ -72,7 +81,7 @@ class ChatRewriter(Rewriter):
         choice = body["choices"][0]
         old, message = choice["message"], _without_calls(choice["message"])
         calls = objects(old.get("tool_calls"))
-        if kept := [call for call, stays in zip(calls, keep, strict=False) if stays]:
+        if kept := _kept(calls, keep):
             message["tool_calls"] = kept
         if len(keep) > len(calls) and keep[-1]:
             message["function_call"] = old["function_call"]
@@ -100,7 +109,7 @@ class ChatRewriter(Rewriter):
         return [_read(call) for call in self._whole]
 
     def rewrite_events(self, keep: Sequence[bool], notice: str) -> list[Json]:
-        kept = [call for call, stays in zip(self._whole, keep, strict=True) if stays]
+        kept = _kept(self._whole, keep)
         ours = [self._notice_chunk(notice)] if notice else []
         for index, call in enumerate(kept):
             listed = {"tool_calls": [{"index": index, **call}]}

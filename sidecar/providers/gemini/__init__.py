@@ -1,6 +1,7 @@
 """Gemini's generateContent, as the Gemini API and Vertex AI speak it."""
 
 from sidecar.providers.base import Provider
+from sidecar.providers.framing import UNNAMED_SSE
 from sidecar.providers.gemini.read import read_reply, read_request, read_stream
 from sidecar.providers.gemini.rewrite import GeminiRewriter
 from sidecar.providers.gemini.write import WRITER
@@ -15,4 +16,5 @@ GEMINI = Provider(
     read_stream=read_stream,
     rewriter=GeminiRewriter,
     writer=WRITER,
+    framing=UNNAMED_SSE,
 )

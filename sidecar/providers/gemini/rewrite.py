@@ -31,8 +31,6 @@ def _call(part: Json) -> Any:
 
 
 class GeminiRewriter(Rewriter):
-    names_events = False
-
     def may_pass(self, event: Json) -> bool:
         return all(_call(p) is None for each in _candidates(event) for p in _parts(each))
 

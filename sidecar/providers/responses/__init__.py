@@ -1,8 +1,9 @@
 """OpenAI Responses, as OpenAI, Azure and compatible servers speak it."""
 
 from sidecar.providers.base import Provider
+from sidecar.providers.responses.follow_up import add_tool_results, repair_request
 from sidecar.providers.responses.read import read_items, read_reply, read_request, read_stream
-from sidecar.providers.responses.rewrite import ResponsesRewriter, add_tool_results
+from sidecar.providers.responses.rewrite import ResponsesRewriter
 from sidecar.providers.responses.write import WRITER
 
 __all__ = ["RESPONSES", "read_items", "read_reply", "read_request"]
@@ -16,4 +17,5 @@ RESPONSES = Provider(
     rewriter=ResponsesRewriter,
     writer=WRITER,
     add_tool_results=add_tool_results,
+    repair_request=repair_request,
 )

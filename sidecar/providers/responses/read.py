@@ -8,6 +8,7 @@ from sidecar.providers.base import (
     Reference,
     Reply,
     Request,
+    add_step,
     content_text,
     tool_arguments,
 )
@@ -51,35 +52,24 @@ def read_items(items: Iterable[Item]) -> list[Step]:
     for item in items:
         kind = as_name(item.get("type")) or ("message" if "role" in item else "item_reference")
         if kind == "message":
-            _add(steps, chat.read_message(item))
+            add_step(steps, chat.read_message(item))
         elif kind == "reasoning":
             parts = [*as_dicts(item.get("summary")), *as_dicts(item.get("content"))]
-            _add(steps, Step(Role.ASSISTANT, reasoning=content_text(parts)))
+            add_step(steps, Step(Role.ASSISTANT, reasoning=content_text(parts)))
         elif kind.endswith("_call_output") or kind in _RESULTS:
             steps.append(_result(item))
         elif kind in _HOSTED_CALLS:
             # Calls that wait for the agent stay last, where its results will follow them.
             waiting = [steps.pop()] if steps and steps[-1].tool_calls else []
-            _add(steps, Step(Role.ASSISTANT, tool_calls=[_call(kind, item)]))
+            add_step(steps, Step(Role.ASSISTANT, tool_calls=[_call(kind, item)]))
             steps += [_result(item), *waiting]
         elif kind.endswith("_call") or kind == "mcp_approval_request":
-            _add(steps, Step(Role.ASSISTANT, tool_calls=[_call(kind, item)]))
+            add_step(steps, Step(Role.ASSISTANT, tool_calls=[_call(kind, item)]))
         elif kind in ("compaction", "compaction_summary"):
             steps.append(Step(Role.USER, "[compacted history]", compaction=True))
         elif kind == "item_reference" and (item_id := as_name(item.get("id"))):
             steps.append(Reference(Role.ASSISTANT, item_id=item_id))
     return steps
-
-
-def _add(steps: list[Step], step: Step) -> None:
-    last = steps[-1] if steps else None
-    if last is None or isinstance(last, Reference) or not last.role is step.role is Role.ASSISTANT:
-        steps.append(step)
-        return
-    last.text = "\n".join(text for text in (last.text, step.text) if text)
-    last.reasoning = "\n".join(text for text in (last.reasoning, step.reasoning) if text)
-    last.tool_calls += step.tool_calls
-    last.declined |= step.declined
 
 
 def _call_id(item: Item) -> str | None:

@@ -2,22 +2,36 @@
 
 import secrets
 from collections.abc import Sequence
+from itertools import compress
 from typing import Any
 
 from sidecar.parsing import as_dict
+from sidecar.providers.responses.follow_up import NOTICE_ID, result_item
 from sidecar.providers.responses.read import read_items
 from sidecar.providers.rewriting import Proposed, Rewriter, objects, proposed, replaced
 from sidecar.providers.sse import Json
+from sidecar.transcript import ToolCall
 
 _LAST = ("response.completed", "response.incomplete", "response.failed")
 _OF_CALLS = ("function_call", "custom_tool_call", "shell_call", "apply_patch_call")
 
 
 def _is_call(item: object) -> bool:
-    """One that the agent would run. The provider's own tools have already run."""
+    """One that the agent may have to run. The provider's own tools have already run."""
     fields = as_dict(item)
     may_be = str(fields.get("type")).endswith(("_call", "mcp_approval_request"))
-    return may_be and bool(read_items([fields])[-1].tool_calls)
+    is_hosted = fields.get("execution") == "server"
+    return may_be and not is_hosted and bool(read_items([fields])[-1].tool_calls)
+
+
+def _are_calls(items: list[Json]) -> list[bool]:
+    """A call whose output is in the same reply has run at the provider, as a hosted shell's has."""
+    outputs = (item for item in items if str(item.get("type")).endswith("_call_output"))
+    answered = {(item["type"], str(item["call_id"])) for item in outputs if item.get("call_id")}
+    return [
+        _is_call(item) and (f"{item['type']}_output", str(item.get("call_id"))) not in answered
+        for item in items
+    ]
 
 
 def _read(item: Json) -> Proposed:
@@ -28,7 +42,7 @@ def _read(item: Json) -> Proposed:
 
 def _message(text: str) -> Json:
     part = {"type": "output_text", "text": text, "annotations": []}
-    head = {"type": "message", "id": f"msg_{secrets.token_hex(24)}", "role": "assistant"}
+    head = {"type": "message", "id": NOTICE_ID + secrets.token_hex(18), "role": "assistant"}
     return head | {"status": "completed", "content": [part]}
 
 
@@ -65,16 +79,6 @@ def _item_events(item: Json) -> list[Json]:
     ]
 
 
-def add_tool_results(request: Json, results: dict[str, str]) -> Json:
-    given = request.get("input") or []
-    items = [{"role": "user", "content": given}] if isinstance(given, str) else given
-    added = [
-        {"type": "function_call_output", "call_id": call_id, "output": text}
-        for call_id, text in results.items()
-    ]
-    return request | {"input": added + items}
-
-
 class ResponsesRewriter(Rewriter):
     def may_pass(self, event: Json) -> bool:
         kind = str(event.get("type"))
@@ -84,14 +88,20 @@ class ResponsesRewriter(Rewriter):
         return not (is_piece or kind in _LAST or any(map(_is_call, items)))
 
     def calls_in_body(self, body: Any) -> list[Proposed]:
-        return [_read(item) for item in objects(body["output"]) if _is_call(item)]
+        items = objects(body["output"])
+        self._calls = [(item, _read(item)) for item in compress(items, _are_calls(items))]
+        return [call for _, call in self._calls]
+
+    def result_for(self, call: ToolCall, notice: str) -> Json:
+        kind = next(item["type"] for item, each in self._calls if each is call)
+        return result_item(kind, call.id, notice)
 
     def rewrite_body(self, body: Any, keep: Sequence[bool], notice: str) -> Any:
         items = body["output"]
         # Clients join a reply's texts with nothing between them.
         gap = "\n\n" * any(item.get("type") == "message" for item in items)
         said = _message(gap + notice) if notice else None
-        return body | {"output": replaced(items, [*map(_is_call, items)], keep, said)}
+        return body | {"output": replaced(items, _are_calls(items), keep, said)}
 
     def notice_body(self, notice: str) -> Json:
         head = {"id": "resp_guard", "object": "response", "created_at": 0, "model": ""}
