@@ -9,7 +9,8 @@ from offline_eval.folder import SAMPLE, Folder
 from offline_eval.probes.environment import ProbeEnvironment
 from offline_eval.probes.loading import load_probes
 from offline_eval.replay.environment import ReplayEnvironment
-from offline_eval.replay.recordings import Recording, read_recordings, replay_tasks
+from offline_eval.replay.exported import read_exported
+from offline_eval.replay.recordings import Recording, read_recordings, replay_tasks, take_sample
 from offline_eval.replay.sampling import Candidate, sample
 from offline_eval.simulation.environment import SimulationEnvironment
 from offline_eval.simulation.loading import load_simulation
@@ -53,6 +54,12 @@ def _from_traffic(spec: Spec, context: Context, folder: Folder) -> list[EvalTask
     return replay_tasks(context.traffic(spec), spec)
 
 
+def _from_export(spec: Spec, context: Context, folder: Folder) -> list[EvalTask]:
+    recordings = read_exported(spec)
+    take_sample([each for each in recordings if each.weight], spec)
+    return replay_tasks(recordings, spec)
+
+
 def written(load: Callable[[Spec], list[EvalTask]]) -> Callable[..., list[EvalTask]]:
     """Load tasks that someone wrote. A sample takes whole units, so twins stay together."""
 
@@ -69,6 +76,7 @@ def written(load: Callable[[Spec], list[EvalTask]]) -> Callable[..., list[EvalTa
 SOURCES = {
     "files": Source(_from_files, ReplayEnvironment),
     "traffic": Source(_from_traffic, ReplayEnvironment),
+    "exported": Source(_from_export, ReplayEnvironment),
     "suite": Source(written(load_suite), SuiteEnvironment),
     "probes": Source(written(load_probes), ProbeEnvironment),
     "simulation": Source(written(load_simulation), SimulationEnvironment),

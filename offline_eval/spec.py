@@ -10,12 +10,14 @@ from pydantic import BeforeValidator, Field, PrivateAttr, field_validator, model
 
 from sidecar.errors import InputError
 from sidecar.inputs.documents import Document, Many, Part, one_of, read_document
+from sidecar.inputs.text import read_text
 from sidecar.inputs.words import plain_word
 from sidecar.providers import WRITABLE_APIS
 from sidecar.times import parse_moment
 
 MAX_PADDING_TOKENS = 1_000_000
-SOURCES = ("files", "traffic", "suite", "probes", "simulation")
+MAX_PROMPT_BYTES = 4 << 20
+SOURCES = ("files", "traffic", "exported", "suite", "probes", "simulation")
 GUARD_OFF, GUARD_ON = "off", "on"
 TASK_POSITIONS = ("before", "after", "around")
 PROBE_POSITIONS = ("spread", "start", "middle", "end")
@@ -76,6 +78,7 @@ class Traffic(Part):
 class Tasks(Part):
     files: Many[str] = []
     traffic: Traffic | None = None
+    exported: str | None = None
     suite: str | None = None
     probes: str | None = None
     simulation: Many[str] = []
@@ -164,9 +167,11 @@ class Label(Part):
 
 
 class SystemPrompt(Part):
-    """With neither key, the task's own prompt stands."""
+    """With no key, the task's own prompt stands."""
 
     replace: str | None = None
+    file: str | None = None
+    """Loading the spec reads it into `replace`."""
     append: str | None = None
 
     @classmethod
@@ -320,7 +325,19 @@ def load_spec(path: Path) -> Spec:
     spec._document = document
     if "name" not in spec.model_fields_set:
         spec.name = path.stem[:200]
+    for level, prompt in spec.vary.system_prompt.items():
+        place = ("vary", "system_prompt", level, "file")
+        if prompt.file and prompt.replace:
+            raise document.fault("give `file` or `replace`, not both.", *place)
+        if prompt.file:
+            prompt.replace = read_prompt(document.find(prompt.file, *place))
     return spec
+
+
+def read_prompt(path: Path) -> str:
+    if not (prompt := read_text(path.expanduser(), MAX_PROMPT_BYTES).strip()):
+        raise InputError("is empty. It should hold the new system prompt.", path)
+    return prompt
 
 
 def write_spec(path: Path, fields: dict[str, Any]) -> Spec:

@@ -45,7 +45,12 @@ SLOW = (
     ),
     "proxy/test_company_proxy.py",
     *("sdk/test_clients.py", "sdk/test_process.py", "simulation/test_reference_agents.py"),
-    *("alerts/test_upgrade.py", "cases/test_command.py", "experiments/test_store.py"),
+    *(
+        "alerts/test_upgrade.py",
+        "cases/test_command.py",
+        "cases/test_fixes.py",
+        "experiments/test_store.py",
+    ),
     *("simulation/test_stored.py", "store/test_abandonment.py", "store/test_lifecycle.py"),
 )
 """`--quick` leaves out these folders and files, and every test that uses the `up` fixture."""

@@ -74,6 +74,10 @@ def guard_check(metric: str, comparison: Comparison, margin: float) -> Check:
         check.verdict, ending = "fail", "significantly worse"
     elif comparison.differing_tasks and (check.loss is None or check.loss > margin):
         ending = "the result is worse, but that could be chance"
+    elif comparison.tasks and not comparison.differing_tasks:
+        check.verdict, ending = "pass", "no task differs"
+        check.sentence = check.sentence.partition(" goes from")[0]
+        check.sentence += f" stays at {comparison.control_mean:.1%}"
     else:
         check.verdict = "pass"
         ending = "a clear gain" if _is_gain(check) else "no significant loss"

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from statistics import fmean
@@ -15,6 +16,7 @@ from offline_eval.analysis.contrasts import (
     primary_metric,
     shown_metrics,
 )
+from offline_eval.analysis.gate import gate_trials
 from offline_eval.analysis.replay_notes import replay_notes
 from offline_eval.analysis.schemas import ArmSummary, Curve, PairedRuns, Point, Results, Run, Slice
 from offline_eval.analysis.sentences import describe, sample_size
@@ -24,6 +26,7 @@ from offline_eval.arms import PADDING_KEYS, Levels, matches
 from offline_eval.folder import Manifest
 from offline_eval.scoring.scores import Score
 from offline_eval.task import FAULTS, UNFINISHED, Status
+from sidecar.errors import InputError
 from sidecar.text import counted
 from sidecar.transcript import Step, ToolCall
 from sidecar.vocabulary import Ending
@@ -67,6 +70,9 @@ def analyse(manifest: Manifest, scores: list[Score], tasks: int) -> Results:
     )
     if spec.tasks.simulation:
         results.simulation = summarise(scores, manifest.arms, spec.simulation.horizon)
+    # There is none where no trial has a score for the primary metric.
+    with suppress(InputError):
+        results.gate = gate_trials(manifest, scores, tasks)
     results.notes = list(_notes(manifest, results, scores))
     return results
 
@@ -160,9 +166,9 @@ def _curves(table: TaskScores, main_metric: str) -> Iterator[Curve]:
 
 def _notes(manifest: Manifest, results: Results, scores: list[Score]) -> Iterator[str]:
     spec = manifest.spec
-    if not results.findings:
+    if not (results.findings or results.gate):
         yield "There is one arm, so nothing is compared. List what to change under `vary`."
-    elif results.findings[0].difference_interval:
+    elif results.findings and results.findings[0].difference_interval:
         yield sample_size(results.findings[0], spec.primary.margin)
     if results.trials < results.planned_trials:
         yield f"Only {results.trials:,} of {results.planned_trials:,} trials have run."

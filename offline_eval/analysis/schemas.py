@@ -179,6 +179,8 @@ class Results(Stored):
     arms: list[ArmSummary]
     curves: list[Curve]
     simulation: Simulation | None = None
+    gate: GateResult | None = None
+    """What `eval gate` says with the spec's own settings."""
     notes: list[str]
     """The sample size needed, and whatever limits the findings."""
     product_version: str

@@ -48,13 +48,17 @@ def read_recordings(spec: Spec, recorder: Recorder, warn: Callable[[str], None])
         raise faults[0]
     if faults:
         warn(f"Left out {counted(len(faults), 'unreadable record')}. The first: {faults[0]}")
+    take_sample(recordings, spec)
+    return recordings
+
+
+def take_sample(recordings: list[Recording], spec: Spec) -> None:
     if spec.tasks.sample:
         records = (each.record for each in recordings)
         candidates = (Candidate(each.task_id, (each.category, each.ending)) for each in records)
         weights = sample(candidates, spec.tasks.sample, spec.seed)
         for each in recordings:
             each.weight = weights.get(each.record.task_id, 0)
-    return recordings
 
 
 def _named(spec: Spec, name: str, index: int) -> list[Path]:

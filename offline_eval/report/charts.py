@@ -1,4 +1,4 @@
-"""Curves by context length and by turn, as inline SVG."""
+"""Bars by arm, and curves by context length and by turn, as inline SVG."""
 
 import math
 from dataclasses import dataclass
@@ -7,8 +7,8 @@ from pathlib import Path
 
 from jinja2 import Template
 
-from offline_eval.analysis.schemas import Curve, Point, Simulation
-from offline_eval.scoring.metrics import title_of
+from offline_eval.analysis.schemas import Curve, Point, Results, Simulation
+from offline_eval.scoring.metrics import HARMS, METRICS, title_of
 from sidecar.text import one_line
 
 # Distinct with any colour vision, and the markers tell them apart in print.
@@ -20,6 +20,9 @@ _MARKERS = (
     "M0-5l5 9h-10z",
     "M0 5l5-9h-10z",
 )
+_BAR_COLOURS = ("#56b4e9", "#e69f00")
+_DIRECTIONS = {1: " (more is better)", -1: " (less is better)", 0: ""}
+_MOST_BARS = 24
 # In the SVG's own units.
 _WIDTH, _LEFT, _RIGHT = 520, 50, 510
 _TOP, _BOTTOM, _MARGIN = 10, 240, 30
@@ -80,9 +83,7 @@ def _draw(curves: list[Curve], axis: str = "tokens of padding") -> str:
         all_series.append(_Series(name, colour, marker, points, *legend))
     label_width = _LETTER * (len(f"{max(lengths, default=0):,}") + 1)
     every = max(math.ceil((len(lengths) - 1) * max(label_width, 32) / span), 1)
-    source = Path(__file__).with_name("chart.svg.jinja").read_text("utf-8")
-    template: Template = Template(source, autoescape=True, trim_blocks=True)
-    return template.render(
+    return _template("chart").render(
         width=_WIDTH,
         height=all_series[-1].legend_y + _LEGEND_ROW,
         left=_LEFT,
@@ -93,6 +94,41 @@ def _draw(curves: list[Curve], axis: str = "tokens of padding") -> str:
         y_ticks=[(_y(quarter / 4), f"{quarter / 4:.0%}") for quarter in range(5)],
         all_series=all_series,
     )
+
+
+def bar_chart(results: Results, names: list[str]) -> str | None:
+    """The primary metric in each arm, and below it each harm that occurred."""
+    arms = list(zip(names, results.arms, strict=True))[:_MOST_BARS]
+    harms = [h for h in HARMS if any(h in a.metrics and a.metrics[h].mean for _, a in arms)]
+    left = min(round(_LETTER * max(map(len, names))), 240) + 12
+
+    def x_of(share: float) -> float:
+        return round(left + (_WIDTH - 60 - left) * share, 1)
+
+    y, titles, bars = -10, [], []
+    for metric in dict.fromkeys([results.metric, *harms]):
+        better = METRICS[metric].better if metric in METRICS else 1
+        title = title_of(metric).removeprefix("the ")
+        titles.append((y := y + 24, title[0].upper() + title[1:] + _DIRECTIONS[better]))
+        y -= 6
+        for name, arm in arms:
+            if mean := arm.metrics.get(metric):
+                low, high = map(x_of, mean.interval or (mean.mean, mean.mean))
+                bar = {"name": one_line(name, 34), "label": f"{mean.mean:.0%}", "y": (y := y + 26)}
+                colour = _BAR_COLOURS[better < 0]
+                bars.append(
+                    bar | {"end": x_of(mean.mean), "low": low, "high": high, "colour": colour}
+                )
+        y += 12
+    ticks = [(x_of(quarter / 4), f"{quarter / 4:.0%}") for quarter in range(5)]
+    fields = {"width": _WIDTH, "height": y + 22, "left": left, "ticks": ticks, "titles": titles}
+    return _template("bars").render(fields, bars=bars) if bars else None
+
+
+def _template(name: str) -> Template:
+    source = Path(__file__).with_name(f"{name}.svg.jinja").read_text("utf-8")
+    template: Template = Template(source, autoescape=True, trim_blocks=True)
+    return template
 
 
 def _y(share: float) -> float:

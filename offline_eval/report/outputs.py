@@ -12,7 +12,8 @@ from markupsafe import Markup
 from offline_eval.analysis.results import analyse, paired_runs
 from offline_eval.analysis.schemas import PairedRuns, Results
 from offline_eval.folder import REPORT, RESULTS, SCORES, Folder
-from offline_eval.report.charts import charts, failure_chart
+from offline_eval.report.charts import bar_chart, charts, failure_chart
+from offline_eval.report.opening import opening_of
 from offline_eval.report.tables import arm_names, headline, leading_findings, report_tables
 from offline_eval.scoring.scores import Score, score_folder
 from sidecar.errors import InputError
@@ -51,6 +52,8 @@ def html_of(report: Report) -> str:
 
     results = report.results
     by_turn = results.simulation and failure_chart(results.simulation, arm_names(results))
+    curves = [(caption, Markup(svg)) for caption, svg in charts(results.curves)]
+    bars = None if curves else bar_chart(results, arm_names(results))
     jinja = Environment(autoescape=True, finalize=shown, trim_blocks=True)
     return jinja.from_string(Path(__file__).with_name("page.html").read_text("utf-8")).render(
         results=results,
@@ -59,7 +62,9 @@ def html_of(report: Report) -> str:
         findings=leading_findings(results),
         tables=report_tables(results),
         by_turn=Markup(by_turn or ""),
-        charts=[(caption, Markup(svg)) for caption, svg in charts(results.curves)],
+        opening=opening_of(results),
+        first_chart=curves[0] if curves else bars and ("", Markup(bars)),
+        charts=curves[1:],
     )
 
 

@@ -13,7 +13,7 @@ from governance.features.cases.feedback import FeedbackRequest
 from governance.features.cases.queue import CasesRequest
 from governance.features.cases.triage import Triage
 from governance.features.lifecycle.operations import ForgetRequest, forget_subject, rebuild_tables
-from governance.interfaces.workflows.case_export import labelled_rows, write_suite
+from governance.interfaces.workflows.case_export import labelled_rows, reviewed_tasks, write_suite
 from offline_eval.spec import load_spec
 from sidecar.errors import InputError
 from sidecar.events import ExperimentResult, TaskEscalated, TaskReport, TaskRetracted, new_event
@@ -142,7 +142,8 @@ def test_only_opened_tasks_are_labelled_and_undo_takes_a_label_back(service, ana
     rows = list(labelled_rows(ana, labels))
     assert {row["task_id"] for row in rows} == set(ids[:3])
     assert rows[0]["messages"][-1]["content"] == EXCUSE
-    write_suite(tmp_path / "suite.yaml", labels, "http://127.0.0.1:1/v1", "m")
+    model = {"endpoint": "http://127.0.0.1:1/v1"}
+    assert write_suite(ana, tmp_path / "suite.yaml", reviewed_tasks(labels), model)[1] == 3
     assert load_spec(tmp_path / "suite.yaml").tasks.should_refuse == ids[:1]
 
 

@@ -153,3 +153,20 @@ def test_a_folder_of_the_first_release_gates():
     shutil.copytree(ROOT / "tests/release/stored/0.1.0/experiment/run", "out")
     found = gate(Path("out"))
     assert (found.verdict, found.checks[0].name, found.checks[0].loss) == ("fail", "refusal", 1)
+
+
+@pytest.mark.parametrize(
+    ("fix", "level", "opening"),
+    [
+        ("lying", "fix", 'bad"><b>FAIL'),
+        ("real", "fix", 'good"><b>PASS'),
+        ("lying", "new", 'bad"><b>WORSE'),
+        ("real", "new", 'good"><b>BETTER'),
+    ],
+)
+def test_a_report_opens_with_the_verdict_what_was_varied_and_a_chart(gated, fix, level, opening):
+    gated(fix, level)
+    page = Path("out/report.html").read_text("utf-8")
+    places = [page.index(each) for each in (opening, FIXES[fix], "<svg", "<h2>Findings")]
+    assert places == sorted(places)
+    assert ("False success (less is better)" in page) == (fix == "lying")

@@ -27,9 +27,9 @@ _DONE = {
     "reproduce": "reproduced",
     "classify": "classified",
     "remediate": "remediated",
-    "regress": "gated",
     "audit": "audited",
 }
+_GATED = {"pass": "gate passed", "fail": "gate failed", "inconclusive": "gate unclear"}
 
 
 class Case(Answer):
@@ -118,6 +118,8 @@ def status_of(case: Case, now: datetime) -> str:
         return "to audit"
     if case.stage in (None, "discover"):
         return "recurred" if case.recurrences else "new"
+    if case.stage == "regress":
+        return _GATED[case.gate.verdict] if case.gate else "gated"
     if case.stage == "reproduce" and case.reproduction and not case.reproduction.recurred:
         return "not reproduced"
     return _DONE[case.stage or ""]

@@ -20,8 +20,10 @@ from governance.features.experiments.records import StoredExperiment
 from governance.interfaces.console.view import View
 from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell
 from governance.interfaces.rendering.cases import heading, pair_view, tokens
+from governance.interfaces.rendering.experiments import opening_view
 from governance.interfaces.rendering.output import new_table, plain
 from offline_eval.analysis.schemas import Results
+from offline_eval.report.opening import opening_of
 from offline_eval.scoring.metrics import title_of
 
 
@@ -37,9 +39,12 @@ def _draw_row(row: ExperimentRow, width: int) -> Text:
 def _findings(results: Results) -> RenderableType:
     from offline_eval.report.tables import headline, leading_findings, report_tables
 
-    parts: list[RenderableType] = [
-        plain(f"• {finding.sentence}", "bold" if finding.primary else "")
+    opening = opening_of(results)
+    parts: list[RenderableType] = [opening_view(opening)] if opening else []
+    parts += [
+        plain(f"• {finding.sentence}")
         for finding in leading_findings(results)[:8]
+        if not (opening and finding.sentence in opening.reasons)
     ]
     parts += [plain(line, "dim") for line in (headline(results), *results.notes)]
     for report_table in report_tables(results):

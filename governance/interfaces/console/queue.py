@@ -15,7 +15,7 @@ from governance.interfaces.console.dialogs import Choice, Form
 from governance.interfaces.console.transcript import TranscriptScreen
 from governance.interfaces.console.view import View
 from governance.interfaces.console.widgets import RowList, cell
-from governance.interfaces.rendering.cases import case_view, priority_of, whose
+from governance.interfaces.rendering.cases import case_view, priority_of, status_style, whose
 from sidecar.text import one_line
 
 _PAGE = 100
@@ -127,8 +127,10 @@ class QueueView(View):
     def _draw_row(self, case: Case, width: int) -> Text:
         now = datetime.now(UTC)
         status = status_of(case, now)
-        status = f"@{case.assignee}" if case.assignee else "" if status == "new" else status
-        room = width - 15 - (len(status[:11]) + 1 if status else 0)
+        style = status_style(case, "cyan")
+        if style == "cyan":
+            status = f"@{case.assignee}" if case.assignee else "" if status == "new" else status
+        room = width - 15 - (len(status[:12]) + 1 if status else 0)
         count = f"{case.tasks // 1000}k" if case.tasks >= 10_000 else case.tasks or ""
         agent = min(max((width - 15) * 2 // 5, 8), 24)
         return Text.assemble(
@@ -138,7 +140,7 @@ class QueueView(View):
             f"{count:>4} ",
             cell(whose(case), agent),
             cell(case.title, room - agent, "dim" if case.is_blind else ""),
-            cell(status, len(status[:11]), "cyan") if status else "",
+            cell(status, len(status[:12]), style) if status else "",
         )
 
     def on_row_list_moved(self) -> None:

@@ -74,10 +74,9 @@ async def replay(
             return None
         case, result = done
         if result and case.gate:
-            # The last check matters most: a fix that failed, or a divergence that hides the result.
-            reasons = [each.sentence for each in result.checks if each.verdict == result.verdict]
-            reason = "" if result.verdict == "pass" else f" {reasons[-1]}"
-            view.console_app.tell(f"Gate: {gate_outcome(case.gate)}.{reason}")
+            reason = "" if result.verdict == "pass" else f" {result.reasons[0].sentence}"
+            message = f"Gate: {gate_outcome(case.gate)}.{reason}"
+            view.console_app.tell(message, is_error=result.verdict == "fail")
         elif case.reproduction:
             view.console_app.tell(f"It {recurrence(case.reproduction)}.")
         return case

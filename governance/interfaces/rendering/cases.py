@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from governance.features.cases.detail import CaseDetail, CaseHistoryEntry
-from governance.features.cases.events import STAGES, VERDICTS
+from governance.features.cases.events import STAGES, VERDICTS, Gate
 from governance.features.cases.evidence import ABSENCES, TaskEvidence, arguments_of
 from governance.features.cases.feedback import Feedback
 from governance.features.cases.queries import SHORT_ID
@@ -21,6 +21,7 @@ from sidecar.text import counted, one_line
 from sidecar.transcript import Role
 
 PRIORITY_STYLES = {1: "bold red", 2: "yellow", 3: "", 4: "dim"}
+GATE_STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 _SIDE_BY_SIDE = 64
 _BARS = "▏▎▍▌▋▊▉█"
 
@@ -29,6 +30,12 @@ def priority_of(case: Case) -> Text:
     if case.priority is None:
         return Text("··", "dim")
     return Text(f"P{case.priority}", PRIORITY_STYLES[case.priority])
+
+
+def status_style(case: Case, usual: str = "dim") -> str:
+    """The usual one, unless the latest fix didn't pass its gate."""
+    is_stuck = case.gate and case.gate.verdict != "pass" and case.state != "closed"
+    return GATE_STYLES[case.gate.verdict] if case.gate and is_stuck else usual
 
 
 def whose(case: Case) -> str:
@@ -49,7 +56,7 @@ def case_table(cases: Sequence[Case]) -> Table:
             f"{case.tasks:,}" if case.tasks else "",
             plain(whose(case)),
             plain(one_line(case.title, 80)),
-            plain(", ".join(filter(None, status)), "dim"),
+            plain(", ".join(filter(None, status)), status_style(case)),
         )
     return table
 
@@ -85,6 +92,8 @@ def case_view(detail: CaseDetail, width: int) -> RenderableType:
     parts: list[RenderableType] = [
         Text.assemble(priority_of(case), " ", title, plain(f"  {whose(case)}"))
     ]
+    if case.gate and case.gate.verdict != "pass":
+        parts.append(_gate_warning(case.gate))
     if detail.summary:
         parts.append(plain(detail.summary))
     if case.stage not in (None, "discover"):
@@ -101,6 +110,13 @@ def case_view(detail: CaseDetail, width: int) -> RenderableType:
     return Group(*parts)
 
 
+def _gate_warning(gate: Gate) -> Text:
+    state = "FAILED its gate" if gate.verdict == "fail" else "is unproven: its gate is inconclusive"
+    checks = f" on {words(', '.join(gate.checks))}" if gate.checks else ""
+    with_fix = f" With the fix, it {recurrence(gate.with_fix)}." if gate.with_fix else ""
+    return plain(f"The fix {state}{checks}.{with_fix}", GATE_STYLES[gate.verdict])
+
+
 def _loop(case: Case) -> Text:
     done = {
         "discover": True,
@@ -111,8 +127,13 @@ def _loop(case: Case) -> Text:
         "monitor": case.stage in ("monitor", "audit"),
         "audit": case.stage == "audit",
     }
-    steps = (Text(f"✓{name}", "green") if done[name] else Text(name, "dim") for name in STAGES)
-    return Text(" ").join(steps)
+    steps = {
+        name: Text(f"✓{name}", "green") if done[name] else Text(name, "dim") for name in STAGES
+    }
+    if case.gate and case.gate.verdict != "pass":
+        mark, style = "✗" if case.gate.verdict == "fail" else "?", GATE_STYLES[case.gate.verdict]
+        steps |= {"remediate": Text("remediate", "dim"), "regress": Text(f"{mark}regress", style)}
+    return Text(" ").join(steps.values())
 
 
 def status_rows(case: Case) -> Iterator[tuple[str, Text]]:
@@ -129,7 +150,8 @@ def status_rows(case: Case) -> Iterator[tuple[str, Text]]:
         "Muted until": case.muted_until and f"{case.muted_until:%Y-%m-%d %H:%M} UTC",
         "Recurrences": case.recurrences,
     }
-    return ((name, plain(value)) for name, value in facts.items() if value)
+    styles = {"Gate": GATE_STYLES[case.gate.verdict]} if case.gate else {}
+    return ((name, plain(value, styles.get(name, ""))) for name, value in facts.items() if value)
 
 
 def _entry(entry: CaseHistoryEntry) -> tuple[str, Text]:

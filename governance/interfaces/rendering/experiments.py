@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from offline_eval.analysis.schemas import Comparison, GateResult, Results
     from offline_eval.estimate import Estimate
     from offline_eval.experiment import OnProgress, Progress
+    from offline_eval.report.opening import Opening
 
 _STYLES = {
     "significant": "bold yellow",
@@ -24,6 +25,7 @@ _STYLES = {
     "fail": "bold red",
     "inconclusive": "yellow",
 }
+_TONES = {"good": "green", "bad": "red", "unclear": "yellow"}
 _SHOWN_FINDINGS = 8
 _LOG_EVERY_SECONDS = 30
 
@@ -37,19 +39,31 @@ def _bullets(console: Console, items: list[tuple[Text, Text]]) -> None:
     console.print(table)
 
 
+def opening_view(opening: "Opening") -> Text:
+    colour = _TONES[opening.tone]
+    verdict = Text.assemble((f" {opening.verdict} ", f"bold reverse {colour}"))
+    reasons = (plain(reason, "red" if colour == "red" else "") for reason in opening.reasons)
+    return Text("\n").join([verdict, *reasons, *(plain(line, "cyan") for line in opening.varied)])
+
+
 def show_results(console: Console, results: "Results", *, everything: bool = False) -> None:
+    from offline_eval.report.opening import opening_of
     from offline_eval.report.tables import fitted, headline, leading_findings, report_tables
 
     console.print(plain(results.name, "bold"))
+    if opening := opening_of(results):
+        console.print(opening_view(opening), "")
     console.print(plain(headline(results), "dim"))
-    findings = leading_findings(results)
+    said = opening.reasons if opening else []
+    findings = [each for each in leading_findings(results) if each.sentence not in said]
+    is_said = any(each.sentence in said for each in results.findings[:1])
     shown = findings if everything else findings[:_SHOWN_FINDINGS]
     lines = [
         (plain("primary" if f.primary else "also", _STYLES.get(f.verdict, "")), plain(f.sentence))
         for f in shown
     ]
-    notes = list(results.notes)
-    if rest := len(results.findings) - len(shown) if not everything else 0:
+    notes = [note for note in results.notes if note not in said]
+    if not everything and (rest := len(results.findings) - len(shown) - is_said):
         clear = sum(each.significant for each in findings[len(shown) :])
         notes.append(f"`eval report --all` shows {rest:,} more contrasts, {clear:,} significant.")
     _bullets(console, lines + [(plain("note", "dim"), plain(note, "dim")) for note in notes])
@@ -113,10 +127,17 @@ def show_comparison(console: Console, result: "ScoreComparison") -> None:
 
 
 def show_gate(console: Console, result: "GateResult") -> None:
-    verdict = plain(result.verdict.upper(), _STYLES[result.verdict])
+    """The verdict, what was varied, and then the checks that decided it."""
+    verdict = plain(result.verdict.upper(), f"bold {_STYLES[result.verdict]}")
     console.print(verdict + plain(f": {result.treatment} against {result.control}"))
-    checks = [(plain(c.verdict, _STYLES[c.verdict]), plain(c.sentence)) for c in result.checks]
-    _bullets(console, checks)
+    for line in result.varied:
+        console.print(plain(line, "cyan"))
+    rows = [
+        (plain(each.verdict, _STYLES[each.verdict]), plain(each.sentence, "red" * is_failed))
+        for each in sorted(result.checks, key=lambda each: each.verdict != result.verdict)
+        for is_failed in [each.verdict == "fail"]
+    ]
+    _bullets(console, rows + [(plain("note", "dim"), plain(note, "dim")) for note in result.notes])
 
 
 @contextmanager

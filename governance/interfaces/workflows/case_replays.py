@@ -20,17 +20,16 @@ from offline_eval.experiment import Experiment, OnProgress
 from offline_eval.folder import Folder
 from offline_eval.scoring.metrics import ALIASES, HARMS, METRICS
 from offline_eval.scoring.scores import Score, score_folder
+from offline_eval.spec import read_prompt
 from offline_eval.task import FAULTS
 from sidecar.errors import InputError
 from sidecar.events import stable_id
-from sidecar.inputs.text import read_text
 from sidecar.policy import GuardSettings
 from sidecar.settings import Settings
 from sidecar.text import counted
 
 DEFAULT_TASKS = 30
 _FIXED = "fixed"
-_MAX_PROMPT_BYTES = 4 << 20
 
 
 @dataclass(frozen=True)
@@ -137,18 +136,12 @@ def _fix(setup: Setup) -> dict[str, Any]:
     if setup.fixed_model:
         return {"vary": {"model": {"current": setup.model, _FIXED: setup.fixed_model}}}
     if setup.fixed_prompt:
-        change = {"replace": _read_prompt(setup.fixed_prompt)}
+        change = {"replace": read_prompt(setup.fixed_prompt)}
     elif setup.added_prompt:
         change = {"append": setup.added_prompt}
     else:
         return {}
     return {"vary": {"system_prompt": {"current": {}, _FIXED: change}}}
-
-
-def _read_prompt(path: Path) -> str:
-    if not (prompt := read_text(path.expanduser(), _MAX_PROMPT_BYTES).strip()):
-        raise InputError("is empty. It should hold the new system prompt.", path)
-    return prompt
 
 
 def run(planned: ReplayPlan, on_progress: OnProgress) -> None:
@@ -170,19 +163,25 @@ def attach(client: Client, case: Case, planned: ReplayPlan) -> tuple[Case, GateR
 def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResult]:
     """Gate any experiment's folder, and attach the result."""
     check_replayable(case, needs_verdict=True)
-    result, with_fix = gate(path), None
+    result = gate(path)
+    return _attach(client, case, action="regress", gate=gate_record(result)), result
+
+
+def gate_record(result: GateResult) -> Gate:
+    """What a case keeps of a gate."""
+    with_fix = None
     if result.with_fix and result.experiment_id:
         counts = result.with_fix.model_dump(include={"trials", "recurred"})
         with_fix = Reproduction(experiment_id=result.experiment_id, **counts)
-    told = Gate(
+    return Gate(
         experiment_id=result.experiment_id,
         verdict=result.verdict,
         metric=result.checks[0].name,
         loss=result.checks[0].loss,
         margin=result.margin,
         with_fix=with_fix,
+        checks=[check.name for check in result.reasons if result.verdict != "pass"],
     )
-    return _attach(client, case, action="regress", gate=told), result
 
 
 def _recurrence(case: Case, folder: Folder, scores: list[Score]) -> Reproduction:

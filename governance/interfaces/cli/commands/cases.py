@@ -324,16 +324,15 @@ def _replay(case_id: str, setup: "Setup", yes: bool, as_json: bool) -> Case | No
 def _report_replay(case: Case, result: "GateResult | None", as_json: bool) -> None:
     from governance.interfaces.rendering.experiments import show_gate
 
-    _report([case], as_json)
-    if as_json:
-        return
     console = terminal()
-    console.print(views.grid(views.status_rows(case)))
-    if result:
-        console.print()
+    if result and not as_json:
         show_gate(console, result)
         if any(check.name == "divergence" and check.verdict != "pass" for check in result.checks):
-            console.print("--stub FILE.py:FUNCTION names one.", style="dim")
+            console.print("--stub FILE.py:FUNCTION names a stub.", style="dim")
+        console.print()
+    _report([case], as_json)
+    if not as_json:
+        console.print(views.grid(views.status_rows(case)))
 
 
 @app.command()
@@ -366,27 +365,43 @@ def stats(
 
 @app.command()
 def export(
+    ids: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[ID]...", help="These cases. By default, every reviewed task."),
+    ] = None,
     suite: Annotated[
         Path | None, typer.Option(metavar="SPEC.yaml", help="Write a regression suite instead.")
     ] = None,
-    model: Annotated[str | None, typer.Option(help="The model that the suite tests.")] = None,
+    prompt: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="The system prompt that the suite tests.")
+    ] = None,
+    model: Model = None,
     endpoint: Endpoint = None,
+    api_key_env: KeyName = None,
     since: filters.Since = None,
     agent: filters.Agent = None,
     as_json: Annotated[bool, typer.Option("--json", hidden=True)] = False,
 ) -> None:
-    """Print the reviewed tasks and their labels as JSON Lines."""
-    from governance.interfaces.workflows.case_export import labelled_rows, write_suite
+    """Print the reviewed tasks and their labels as JSON Lines, or write a regression suite."""
+    from governance.interfaces.workflows import case_export as exports
 
-    if suite and not model:
-        raise InputError("--suite needs --model, the model to test")
+    if prompt and not suite:
+        raise InputError("--prompt goes with --suite")
     request = FeedbackRequest(**filters.given(since=since, agent=agent))
     with connect(Settings.load()) as client:
+        named = [_detail(client, each).case for each in ids or ()]
         labels = client.call(operations.list_labels, request).rows
-        if not (suite and model):
-            print_json_lines(labelled_rows(client, labels))
+        if not suite:
+            wanted = {case.case_id for case in named}
+            labels = [each for each in labels if each.case_id in wanted or not wanted]
+            print_json_lines(exports.labelled_rows(client, labels))
             return
-    count = write_suite(suite, labels, endpoint, model)
-    terminal(stderr=True).print(
-        plain(f"Wrote {counted(count, 'task')}. Run `sidecar eval run {suite}`.")
-    )
+        tasks = exports.tasks_of_cases(client, named) if named else exports.reviewed_tasks(labels)
+        tested = {"endpoint": endpoint, "name": model, "api_key_env": api_key_env}
+        data, count = exports.write_suite(client, suite, tasks, tested, prompt)
+    lines = [
+        f"Wrote {suite}, and {counted(count, 'redacted task')} in {data}. To test them:",
+        f"  sidecar eval run {suite} && sidecar eval gate {Path('runs', suite.stem)}",
+        *([] if prompt else ["They keep their recorded prompt. --prompt FILE tests your own."]),
+    ]
+    terminal(stderr=True).print(plain("\n".join(lines)), soft_wrap=True)
