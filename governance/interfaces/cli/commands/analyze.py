@@ -27,9 +27,11 @@ def analyze(
 ) -> None:
     """Assess logs and store nothing: rates by model, and the worst stops beside their evidence.
 
-    Reads logs of messages or model calls, ATIF and OTLP; the sessions of Claude Code, Codex CLI,
-    Copilot CLI, Gemini CLI, OpenCode, pi, OpenHands, SWE-agent and mini-swe-agent; exports from
-    LangSmith, Langfuse and Phoenix; and results of Inspect, AgentDojo, tau-bench and tau2.
+    General formats: logs of messages or of model calls, ATIF and OTLP.
+    Coding agents: Claude Code, Codex CLI, Copilot CLI, Gemini CLI, OpenCode, pi,
+    OpenHands, SWE-agent and mini-swe-agent.
+    Tracing tools: LangSmith, Langfuse and Phoenix.
+    Benchmarks: Inspect, AgentDojo, tau-bench and tau2.
 
     Exits with 2, after doing the rest, if a record is broken.
     """
