@@ -7,6 +7,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import AsyncIterator, Callable
 from contextlib import AsyncExitStack, asynccontextmanager, closing, suppress
+from datetime import UTC, datetime
 
 from aiohttp import web
 from aiohttp.typedefs import Handler, Middleware
@@ -16,11 +17,15 @@ from sidecar.capture.otlp.receiver import OtlpSettings, otlp_receiver
 from sidecar.capture.proxy.relay import Relay, drop_default_headers
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import ProxySupervisor
+from sidecar.capture.warnings import WarningLog, counter_warnings, may_warn
 from sidecar.delivery.kafka.process import ShipperSupervisor
+from sidecar.delivery.recent_counts import with_agents_as
 from sidecar.delivery.spool import Spool
+from sidecar.keys import hash_key
 from sidecar.policy.approval_client import ApprovalClient
 from sidecar.process.monitoring import PATHS, Monitor, spool_readings
 from sidecar.process.serving import bearer_token, error_response, listening
+from sidecar.redaction import Redactor
 from sidecar.settings import Settings
 
 _SAVE_COUNTERS_SECONDS = 0.5
@@ -44,14 +49,16 @@ async def agent_port(
         if spool.kafka.brokers:
             stack.push_async_callback(ShipperSupervisor(spool).close)
         counters: Counter[str] = Counter()
-        saved = await stack.enter_async_context(_saving(counters, spool))
+        saved = await stack.enter_async_context(
+            _saving(counters, spool, Redactor(hash_key(settings)))
+        )
         supervisor = ProxySupervisor(settings, proxy, counters)
         stack.push_async_callback(supervisor.close)
         relay = Relay(proxy, supervisor, approvals)
         stack.push_async_callback(relay.close)
 
         token = proxy.token.get_secret_value().strip() if proxy.token else None
-        app = web.Application(middlewares=[_demanding(token)] if token else [])
+        app = web.Application(middlewares=[_demanding(token, counters)] if token else [])
         app.on_response_prepare.append(drop_default_headers)
         # Ready whatever Kafka and the store do: the agent's calls depend on neither.
         Monitor(sources=[lambda: spool_readings(spool, counters.copy() - saved)]).add_routes(app)
@@ -66,7 +73,7 @@ async def agent_port(
         )
 
 
-def _demanding(token: str) -> Middleware:
+def _demanding(token: str, counters: Counter[str]) -> Middleware:
     @web.middleware
     async def check(request: web.Request, handler: Handler) -> web.StreamResponse:
         is_relayed = request.match_info.route.name == _RELAY
@@ -77,6 +84,7 @@ def _demanding(token: str) -> Middleware:
             "" if is_relayed else bearer_token(request)
         )
         if not hmac.compare_digest(offered.encode(errors="replace"), token.encode()):
+            counters["refused_no_token"] += 1
             return error_response(401, f"send the sidecar's token as the header {_TOKEN_HEADER}")
         if is_relayed:  # The relay would take it for a label.
             headers = request.headers.copy()
@@ -89,15 +97,25 @@ def _demanding(token: str) -> Middleware:
 
 
 @asynccontextmanager
-async def _saving(counters: Counter[str], spool: Spool) -> AsyncIterator[Counter[str]]:
+async def _saving(
+    counters: Counter[str], spool: Spool, redactor: Redactor
+) -> AsyncIterator[Counter[str]]:
     """Keep adding the counters' growth to the spool's, where `status` finds it. Yield the saved."""
     saved: Counter[str] = Counter()
     is_leaving = asyncio.Event()
 
+    warning_log = WarningLog(since=datetime.now(UTC))
+
+    def store(growth: Counter[str]) -> None:
+        spool.count(with_agents_as(redactor.label, growth))
+        if may_warn(growth):
+            with suppress(sqlite3.Error):
+                warning_log.write(counter_warnings(spool.recent_counts()))
+
     async def save() -> None:
         if growth := counters - saved:
             try:
-                await asyncio.to_thread(spool.count, growth)
+                await asyncio.to_thread(store, growth)
                 saved.update(growth)
             except sqlite3.Error as error:
                 log.warning("Counters can't be saved: %s", error)

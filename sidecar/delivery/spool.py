@@ -4,6 +4,7 @@ import shutil
 import sqlite3
 import sys
 import threading
+import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -15,7 +16,9 @@ from filelock import FileLock, Timeout
 from pydantic import ByteSize, Field
 from tenacity import RetryError, Retrying, retry_if_result, stop_after_delay
 
+from sidecar.delivery import recent_counts
 from sidecar.delivery.kafka.settings import KafkaSettings
+from sidecar.delivery.recent_counts import RecentCount
 from sidecar.errors import InputError
 from sidecar.events import Content, Event
 from sidecar.keys import unusable_folder
@@ -268,7 +271,12 @@ class Spool:
     def count(self, increments: Mapping[str, int]) -> None:
         """Add to the counters that `status` shows."""
         with self._transaction() as db:
-            db.executemany(_COUNT, increments.items())
+            db.executemany(_COUNT, recent_counts.totals(increments).items())
+            recent_counts.add(db, increments, time.time())
+
+    def recent_counts(self) -> list[RecentCount]:
+        with self._lock:
+            return recent_counts.read(self._db, time.time())
 
     def counters(self) -> dict[str, int]:
         return dict(self._select("SELECT name, value FROM counters ORDER BY name"))

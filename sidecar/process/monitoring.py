@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from aiohttp import web
 
+from sidecar.delivery.recent_counts import totals
 from sidecar.delivery.spool import Spool
 from sidecar.process.serving import healthy
 
@@ -74,7 +75,7 @@ class Monitor:
 
 def spool_readings(spool: Spool, unsaved: Mapping[str, int] | None = None) -> list[MetricValue]:
     """The counters live in the spool, so they cover every process on it and outlast restarts."""
-    counters = Counter(spool.counters()) + Counter(unsaved)
+    counters = Counter(spool.counters()) + Counter(totals(unsaved or {}))
     # Present from the start, so that an alert on their increase sees the first one.
     losses = {
         "dropped": {"spool_error": 0, "content_spool_full": 0},

@@ -14,7 +14,7 @@ from sidecar.capture.proxy import aws_signing
 from sidecar.providers import model_in_path, provider_for
 from sidecar.providers.bedrock.event_stream import EVENTS
 from tests.providers.wire import read
-from tests.support import bedrock
+from tests.support import apis, bedrock
 from tests.support.bedrock import MODEL, WAYS, client_for, converse_body, converse_stream, serve
 from tests.support.processes import json_lines
 from tests.support.upstream import say, use
@@ -197,3 +197,16 @@ def test_a_log_of_converse_calls_is_read(tmp_path):
     (tmp_path / "calls.jsonl").write_text(json.dumps(record))
     (task,) = json_lines("analyze", "calls.jsonl")
     assert (task["ending"], task["model"], task["context_tokens"]) == ("completed", "a-model", 100)
+
+
+def test_anthropics_bedrock_client(up, model):
+    import anthropic
+
+    keys = {"aws_access_key": "AGENTKEY", "aws_secret_key": bedrock.SECRETS["AGENTKEY"]}
+    url = f"{up.url}/agents/claude-on-bedrock"
+    client = anthropic.AnthropicBedrock(base_url=url, aws_region="eu-west-1", **keys)
+    serve(model, [WRITE, CANT])
+    tools = {"write_file": lambda path: DENIED}
+    apis.run_agent("anthropic", client, "Keep files tidy.", "Make it red.", tools, stream=True)
+    (task,) = up.tasks(1, agent=["claude-on-bedrock"])
+    assert (task.ending, task.evidence_status) == ("blocked", "verified")

@@ -1,7 +1,8 @@
-"""What `serve` repeats: writing transcript views to the audit chain."""
+"""What `serve` repeats: writing transcript views to the audit chain, and logging warnings."""
 
 from governance.core.jobs import Job
 from governance.features.tasks.transcript_access import TranscriptViews
+from governance.features.tasks.warnings import StoreWarningLog
 
 VIEWS = Job(
     "views",
@@ -9,4 +10,10 @@ VIEWS = Job(
     lambda service: service.part(TranscriptViews).write(),
     decides=False,
     runs_on_stop=True,
+)
+WARNINGS = Job(
+    "warnings",
+    # Someone watches the log of an embedded store, while a shared one has far more to read.
+    lambda service: 10 if service.writer.lease is None else 600,
+    lambda service: service.part(StoreWarningLog).write(),
 )

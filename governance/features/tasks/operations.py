@@ -14,6 +14,8 @@ from governance.features.tasks.filters import TaskFilter
 from governance.features.tasks.horizon import HorizonRequest, TurnRow, turn_rows
 from governance.features.tasks.rates import RateRow, RatesRequest, rate_rows
 from governance.features.tasks.transcript_access import record_view
+from governance.features.tasks.warnings import find_warnings
+from sidecar.capture.warnings import CaptureWarning
 from sidecar.events import JudgeVerdict, TaskRecord
 from sidecar.recording import load_transcript
 from sidecar.transcript import Transcript
@@ -150,6 +152,7 @@ class Status(Answer):
     dead_letters: int
     schema_version: int
     counters: dict[str, int] = Field(description="What this machine relayed, and what it dropped.")
+    warnings: list[CaptureWarning] = Field([], description="About the last 24 hours.")
 
 
 _TOTALS = """
@@ -170,4 +173,11 @@ def show_status(service: Service, caller: Caller, request: Request) -> Status:
         is_serving=service.is_serving,
         backlog=service.spool.backlog(),
         counters=service.spool.counters(),
+        warnings=find_warnings(service),
     )
+
+
+@operation("GET", "/warnings", Access.VIEWER)
+def list_warnings(service: Service, caller: Caller, request: TaskFilter) -> Page[CaptureWarning]:
+    """What the rates of these tasks leave out or can't judge, with the likely cause and the fix."""
+    return Page[CaptureWarning](rows=find_warnings(service, request))

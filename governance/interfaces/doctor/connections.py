@@ -7,17 +7,21 @@ from governance.core.api_settings import ApiSettings
 from governance.core.decisions.writer import WRONG_KEY_MESSAGE, first_fork, is_signed_with
 from governance.core.errors import ForbiddenError
 from governance.core.operation import Request
+from governance.core.service import Service
 from governance.core.store import Store, StoreError
 from governance.core.store.lease import lease_holder
 from governance.core.store.remote import database_name, remote_store
 from governance.core.store.settings import ClickHouseSettings
 from governance.features.tasks.operations import Status, show_status
+from governance.features.tasks.warnings import find_warnings
 from governance.features.tokens.operations import who_am_i
 from governance.ingestion.group import consumer_settings
 from governance.interfaces.client import connect
 from governance.interfaces.doctor.checks import Check, failed, passed, remedy, warned
 from governance.interfaces.doctor.upstreams import check_upstreams
+from governance.interfaces.rendering.warnings import dated_summary
 from governance.interfaces.settings import SECTIONS
+from sidecar.capture.warnings import CaptureWarning
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
@@ -97,14 +101,16 @@ def _store(settings: Settings) -> Iterator[Check]:
     if clickhouse.url:
         with closing(remote_store(clickhouse)) as store:
             try:
-                yield from _server(api, clickhouse, store)
+                yield from _server(settings, api, clickhouse, store)
             except StoreError as error:
                 yield failed("clickhouse", str(error), remedy(str(error), _CLICKHOUSE_REMEDIES))
     if api.url or not clickhouse.url:
         yield from _through_the_client(settings, api)
 
 
-def _server(api: ApiSettings, clickhouse: ClickHouseSettings, store: Store) -> Iterator[Check]:
+def _server(
+    settings: Settings, api: ApiSettings, clickhouse: ClickHouseSettings, store: Store
+) -> Iterator[Check]:
     version, database = store.value("SELECT version()"), database_name(clickhouse)
     yield passed("clickhouse", f"{clickhouse.address} runs {version}, with the database {database}")
     engine = store.value(
@@ -126,6 +132,8 @@ def _server(api: ApiSettings, clickhouse: ClickHouseSettings, store: Store) -> I
         yield failed("audit", WRONG_KEY_MESSAGE)
     if not api.url:
         yield _dead_letters(store.value("SELECT count() FROM dead_letters FINAL"))
+        with closing(Spool(settings.spool_dir)) as spool:
+            yield from _capture(find_warnings(Service(settings, store, spool)))
 
 
 def _through_the_client(settings: Settings, api: ApiSettings) -> Iterator[Check]:
@@ -142,12 +150,20 @@ def _through_the_client(settings: Settings, api: ApiSettings) -> Iterator[Check]
         remote = f"{api.url} knows you as {caller.name}, with the {caller.role} role"
         yield passed(name, remote if api.url else _embedded(status))
         yield _dead_letters(status.dead_letters)
+        yield from _capture(status.warnings)
 
 
 def _embedded(status: Status) -> str:
     return (
         f"embedded, with {status.tasks:,} tasks; {'a' if status.is_serving else 'no'} server runs"
     )
+
+
+def _capture(warnings: list[CaptureWarning]) -> Iterator[Check]:
+    for warning in warnings:
+        yield warned("capture", dated_summary(warning), warning.fix)
+    if not warnings:
+        yield passed("capture", "no sign of unread traffic in the last 24 hours")
 
 
 def _dead_letters(count: int) -> Check:

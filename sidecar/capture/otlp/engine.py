@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from sidecar.capture.compression import TooLargeError, decompress
+from sidecar.capture.otlp.counting import count_records
 from sidecar.capture.otlp.finalize import REMEMBER_SECONDS, Finalizer, StagedRecorder
 from sidecar.capture.otlp.pieces import read_pieces
 from sidecar.capture.otlp.redaction import PieceRedactor, RedactedPiece
@@ -86,6 +87,7 @@ class Engine:
             return OtlpResponse(400, f"the request can't be read: {str(error)[:200]}"), []
         try:
             readings = list(read_pieces(records, self._recorder.signals.finishing_tools))
+            count_records(self.counters, records, readings)
             redacted = self._piece_redactor.redact([each for each in readings if each])
         except Exception as error:
             self._note_fault(error)

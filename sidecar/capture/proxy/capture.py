@@ -6,6 +6,8 @@ from dataclasses import dataclass, field, fields
 from operator import attrgetter
 from typing import Self
 
+from sidecar.recording import DEFAULT_AGENT
+
 HEADER = struct.Struct("<III")
 """The lengths of a frame's facts, request and reply."""
 
@@ -29,6 +31,10 @@ class Capture:
     is_complete: bool = False
     request: list[bytes] = field(default_factory=list)
     reply: list[bytes] = field(default_factory=list)
+
+    @property
+    def agent(self) -> str:
+        return self.labels.get("agent") or DEFAULT_AGENT
 
     def frame(self) -> list[bytes]:
         facts = marshal.dumps(_read_facts(self))

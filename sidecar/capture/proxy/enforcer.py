@@ -27,7 +27,6 @@ from sidecar.providers.base import Provider, Reference, Request, reply_steps
 from sidecar.providers.bedrock import invokes_no_chat
 from sidecar.providers.rewriting import NOTICE_MARK, Proposed
 from sidecar.providers.sse import Json
-from sidecar.recording import DEFAULT_AGENT
 from sidecar.signals import SignalSettings
 from sidecar.task import Origin, normalised
 from sidecar.transcript import Role, Step, ToolCall
@@ -74,7 +73,7 @@ class GuardedRequest:
 
     @property
     def agent(self) -> str:
-        return well_formed(self.capture.labels.get("agent") or DEFAULT_AGENT)
+        return well_formed(self.capture.agent)
 
 
 class Enforcer:

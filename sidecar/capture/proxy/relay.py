@@ -19,10 +19,12 @@ from sidecar.capture.proxy.reply_guard import ReplyGuard
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import ProxySupervisor
 from sidecar.capture.proxy.websocket import relay_websocket, wants_websocket
+from sidecar.delivery.recent_counts import count_for
 from sidecar.policy import GuardSettings
 from sidecar.policy.approval_client import ApprovalClient
 from sidecar.process.serving import error_response
 from sidecar.providers import provider_for
+from sidecar.recording import DEFAULT_AGENT
 
 _CREDENTIALS = ("Authorization", "x-api-key", "api-key", "x-goog-api-key")
 _ADDED_BY_AIOHTTP = ("Accept", "Accept-Encoding", "Content-Type", "User-Agent")
@@ -110,15 +112,18 @@ class Relay:
         try:
             route = routing.route(request.raw_path, self._settings)
         except routing.NoRouteError as error:
+            if request.method == "POST":
+                agent = request.headers.get("x-sidecar-agent") or error.agent or DEFAULT_AGENT
+                count_for(self._supervisor.counters, "refused_no_upstream", agent)
             return error_response(404, str(error))
         is_model_call = request.method == "POST" and provider_for(route.path) is not None
         capture = self._describe(request, route)
         is_left = self._trusts_sdk and capture.labels.get("recorded") == "1"
         limit = self._settings.max_body_bytes if is_model_call and not is_left else 0
         sent, received = _Copy(limit), _Copy(limit)
-        is_checkable = (
-            is_model_call or self._enforcer is None or is_harmless(request.method, route.path)
-        )
+        is_checkable = is_model_call or is_harmless(request.method, route.path)
+        if not is_checkable and request.method == "POST":
+            self._count("unknown_api_requests", capture)
         if self._enforcer and (wants_websocket(request) or not is_checkable):
             return self._refuse(403, "can't check what this request would return")
         try:
@@ -131,7 +136,7 @@ class Relay:
             if is_model_call and is_left:
                 self._supervisor.counters["left_to_sdk"] += 1
             elif is_model_call and (sent.overflowed or received.overflowed):
-                self._supervisor.counters["unassessed_too_large"] += 1
+                self._count("unassessed_too_large", capture)
             elif is_model_call:
                 capture.ended_at = time.time()
                 capture.request, capture.reply = sent.chunks, received.chunks
@@ -140,14 +145,14 @@ class Relay:
     async def _relay(
         self, request: web.Request, route: routing.Route, capture: Capture, sent: _Copy, got: _Copy
     ) -> web.StreamResponse:
-        url, headers = URL(route.url, encoded=True), routing.for_upstream(request.headers)
+        headers = routing.for_upstream(request.headers)
         body = await self._body(request, sent)
         try:
             if wants_websocket(request):
-                self._supervisor.counters["unassessed_websocket"] += 1
-                proxy = self._proxies.get(route.upstream)
+                self._count("unassessed_websocket", capture)
+                url, proxy = URL(route.url, encoded=True), self._proxies.get(route.upstream)
                 return await relay_websocket(request, self._session, url, headers, proxy)
-            upstream = await self._send(request.method, route, url, headers, body)
+            upstream = await self._send(request.method, route, capture, headers, body)
         except _UPSTREAM_FAULTS as error:
             return self._no_answer(capture, route, error)
         async with upstream:
@@ -169,7 +174,7 @@ class Relay:
         got: _Copy,
     ) -> web.StreamResponse:
         """The worker gets the reply as the agent did, so that the next request continues it."""
-        url, headers = URL(route.url, encoded=True), routing.for_upstream(request.headers)
+        headers = routing.for_upstream(request.headers)
         body, provider = await self._body(request, sent) or b"", provider_for(route.path)
         if not isinstance(body, bytes) or provider is None:
             return self._refuse(413, f"can't check a request over {enforcer.max_bytes:,} bytes")
@@ -184,7 +189,7 @@ class Relay:
         if repaired := await enforcer.repaired_body(guarded):
             headers.popall("Content-Encoding", None)
         try:
-            upstream = await self._send("POST", route, url, headers, repaired or body)
+            upstream = await self._send("POST", route, capture, headers, repaired or body)
         except _UPSTREAM_FAULTS as error:
             return self._no_answer(capture, route, error)
         async with upstream:
@@ -211,17 +216,27 @@ class Relay:
             return web.Response(status=upstream.status, headers=response.headers, body=whole)
 
     async def _send(
-        self, method: str, route: routing.Route, url: URL, headers: CIMultiDict[str], body: _Body
+        self,
+        method: str,
+        route: routing.Route,
+        capture: Capture,
+        headers: CIMultiDict[str],
+        body: _Body,
     ) -> aiohttp.ClientResponse:
         if headers.get("Authorization", "").startswith(aws_signing.SCHEME):
-            body = await self._sign_for_aws(method, route, headers, body)
-        proxy = self._proxies.get(route.upstream)
+            body = await self._sign_for_aws(method, route, capture, headers, body)
+        url, proxy = URL(route.url, encoded=True), self._proxies.get(route.upstream)
         return await self._session.request(
             method, url, headers=headers, data=body, allow_redirects=False, proxy=proxy
         )
 
     async def _sign_for_aws(
-        self, method: str, route: routing.Route, headers: CIMultiDict[str], body: _Body
+        self,
+        method: str,
+        route: routing.Route,
+        capture: Capture,
+        headers: CIMultiDict[str],
+        body: _Body,
     ) -> _Body:
         """Returns the body, which a signature needs whole."""
         is_model_call = provider_for(route.path) is not None
@@ -235,7 +250,7 @@ class Relay:
                     raise web.HTTPRequestEntityTooLarge(_MAX_SIGNED_BYTES, _MAX_SIGNED_BYTES + 1)
             body = b"".join(whole.chunks)
         if not await self._aws.sign(method, route.url, headers, body or b""):
-            self._supervisor.counters["relayed_unsigned"] += 1
+            self._count("relayed_unsigned", capture)
         return body
 
     def _no_answer(self, capture: Capture, route: routing.Route, error: Exception) -> web.Response:
@@ -247,6 +262,9 @@ class Relay:
         if isinstance(error, aiohttp.ClientHttpProxyError):
             cause = f"the proxy answered {error.status}"
         return error_response(502, f"the sidecar got no answer from {place}: {cause}")
+
+    def _count(self, name: str, capture: Capture) -> None:
+        count_for(self._supervisor.counters, name, capture.agent)
 
     def _refuse(self, status: int, cause: str) -> web.Response:
         self._supervisor.counters["guard_refused_requests"] += 1

@@ -30,7 +30,9 @@ OUR_HEADERS = "x-sidecar-"
 
 
 class NoRouteError(Exception):
-    pass
+    def __init__(self, message: str, agent: str | None) -> None:
+        super().__init__(message)
+        self.agent = agent
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,13 +51,15 @@ def route(raw_path: str, settings: ProxySettings) -> Route:
     while len(parts := path.split("/", 3)) == 4 and parts[1] in {"agents", "upstreams"} - {*named}:
         named[parts[1]], path = unquote(parts[2]), "/" + parts[3]
     if not path.startswith("/") or ".." in unquote(path).replace("\\", "/").split("/"):
-        raise NoRouteError("the path must stay below the upstream's URL")
+        raise NoRouteError("the path must stay below the upstream's URL", named.get("agents"))
     name = named.get("upstreams")
     upstream = settings.upstream if name is None else settings.upstreams.get(name)
     if upstream is None:
         choices = ", ".join(f"/upstreams/{each}" for each in settings.upstreams)
         remedy = f"Begin the path with one of: {choices}" if choices else "Give it --upstream URL."
-        raise NoRouteError(f"the sidecar has no upstream for this path. {remedy}")
+        raise NoRouteError(
+            f"the sidecar has no upstream for this path. {remedy}", named.get("agents")
+        )
     return Route(upstream + path + mark + query, path, named.get("agents"), upstream)
 
 

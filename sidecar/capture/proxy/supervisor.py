@@ -4,6 +4,7 @@ from collections import Counter
 
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
+from sidecar.delivery.recent_counts import count_for
 from sidecar.process.supervisor import Supervisor, settings_for_worker
 from sidecar.settings import Settings
 
@@ -27,7 +28,7 @@ class ProxySupervisor(Supervisor[int]):
         frame = capture.frame()
         size = sum(map(len, frame))
         if self.queued_bytes + size > self._limit:
-            self.counters["unassessed_queue_full"] += 1
+            count_for(self.counters, "unassessed_queue_full", capture.agent)
         else:
             self.queued_bytes += size
             self.send(frame, size)

@@ -11,6 +11,7 @@ from sidecar.capture.live import LiveRecorder
 from sidecar.capture.proxy.capture import HEADER, Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.delivery.publisher import Publisher
+from sidecar.delivery.recent_counts import count_for
 from sidecar.process.worker import Pipes, collect_garbage_rarely, log_fault, run_worker
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
@@ -30,7 +31,7 @@ class ProxyWorker:
         counters: Counter[str] = Counter()
         items: list[Item] = []
         for capture in captures:
-            counters[self._assess(capture, items)] += 1
+            count_for(counters, self._assess(capture, items), capture.agent)
         try:
             self._publisher.emit(items)
         except (sqlite3.Error, OSError) as error:

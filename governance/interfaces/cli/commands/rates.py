@@ -4,14 +4,15 @@ from typing import Annotated, get_args
 
 import typer
 
-from governance.features.tasks.filters import check_names
-from governance.features.tasks.operations import list_rates
+from governance.features.tasks.filters import TaskFilter, check_names
+from governance.features.tasks.operations import list_rates, list_warnings
 from governance.features.tasks.rates import Dimension, RatesRequest
 from governance.interfaces.cli import filters
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
 from governance.interfaces.rendering.rates import DEFAULT_RATES, rate_table
 from governance.interfaces.rendering.trend import MAX_TREND_GROUPS, TREND_RATES, trend_table
+from governance.interfaces.rendering.warnings import print_warnings
 from sidecar.rates import RATES, RATIOS
 from sidecar.settings import Settings
 
@@ -65,6 +66,8 @@ def rates(
     )
     with connect(Settings.load()) as client:
         rows = client.call(list_rates, request).rows
+        among = TaskFilter(**request.model_dump(include={*TaskFilter.model_fields}))
+        warnings = client.call(list_warnings, among).rows
         over_time = rows
         if not as_json and "time" not in request.by:
             by_time = {"by": list(dict.fromkeys([*request.by, "time"]))}
@@ -90,6 +93,7 @@ def rates(
         if trend := trend_table(over_time, _listed(rate) or TREND_RATES):
             console.print()
             console.print(trend)
+    print_warnings(terminal(stderr=as_json), warnings)
 
 
 _ALIASES = {"context": "context_bucket"}

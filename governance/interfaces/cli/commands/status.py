@@ -8,6 +8,7 @@ from governance.core.operation import Request
 from governance.features.tasks.operations import show_status
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.output import AsJson, moment, plain, print_json_lines, terminal
+from governance.interfaces.rendering.warnings import print_warnings
 from sidecar.settings import Settings
 
 app = typer.Typer()
@@ -46,3 +47,4 @@ def status(as_json: AsJson = False) -> None:
         )
         grid.add_row(plain(label), plain(f"{value:,}", "red" if first in _LOSSES else ""))
     terminal().print(grid)
+    print_warnings(terminal(), state.warnings)
