@@ -17,6 +17,7 @@ from governance.features.tasks.operations import TaskRequest, show_task
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import ProxySupervisor
+from sidecar.delivery.recent_counts import totals
 from sidecar.delivery.spool import Spool
 from sidecar.settings import Settings
 from tests.support.processes import json_lines, running_up, wait_for
@@ -131,5 +132,5 @@ async def test_the_queue_is_bounded_in_bytes_and_counts_what_it_drops(data_dir):
         supervisor.submit(capture)
     assert supervisor.queued_bytes <= 3500
     await supervisor.close()
-    assert counters == {"unassessed_queue_full": 2, "unassessed_unparsed": 3}
+    assert totals(counters) == {"unassessed_queue_full": 2, "unassessed_unparsed": 3}
     assert supervisor.queued_bytes == 0
