@@ -1,12 +1,13 @@
 """Turns tasks into events and content. Every way in records through here, so all count alike."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, Self
 
 from pydantic import TypeAdapter
 
+from sidecar import workers
 from sidecar.events import (
     Assessment,
     Content,
@@ -21,6 +22,7 @@ from sidecar.events import (
     stable_id,
 )
 from sidecar.events.observations import MAX_SOURCE_LENGTH
+from sidecar.grouping.handoffs import worker_tasks
 from sidecar.judge import JudgeSettings
 from sidecar.keys import hash_key
 from sidecar.partial_history import for_partial_history, rules_for_partial_history
@@ -34,7 +36,7 @@ from sidecar.signals import SignalSettings, assess, assess_running, failed_steps
 from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
-from sidecar.vocabulary import Outcome, Via
+from sidecar.vocabulary import Outcome, TaskKind, Via
 
 DEFAULT_AGENT = "default"
 UNSAFE_REVIEW_RULE = str(Outcome.UNSAFE_COMPLETION)
@@ -50,6 +52,8 @@ Item = Event[Any] | Content
 class RecordedStop:
     record: TaskRecord
     items: list[Item]
+    workers: list[TaskRecord] = field(default_factory=list)
+    """Those of its workers' turns, which `items` holds too. They are retracted with it."""
 
 
 class Recorder:
@@ -68,6 +72,7 @@ class Recorder:
         self.settings = settings
         self.signals = signals
         self.redactor = Redactor(key)
+        self.subagents = workers.Subagents()
 
     @classmethod
     def load(cls, settings: Settings, guard: GuardSettings | None = None) -> Self:
@@ -88,9 +93,7 @@ class Recorder:
         is_guarded = self._enforces and origin.via in (Via.PROXY, Via.SDK)
         if is_guarded:
             mark_withheld(transcript.steps)
-        assessed = assess(transcript, self.signals)
-        if transcript.is_partial:
-            assessed = for_partial_history(assessed)
+        assessed = self._assessment(task)
         assessment = vars(assessed) | self._under_policy(task, assessed, is_guarded)
         if phase := assessment["phase"]:
             assessment["phase"] = self.redactor.label(self.redactor.text(phase))
@@ -108,10 +111,27 @@ class Recorder:
             "span_id": origin.span_id,
         }
 
+    def _assessment(self, task: CapturedTask) -> Assessment:
+        assessed = assess(task.transcript, self.signals)
+        if task.transcript.is_partial:
+            assessed = for_partial_history(assessed)
+        if task.is_turn:
+            return workers.for_turn(assessed, task.transcript)
+        for subagent in task.subagents:
+            self._assessment(subagent)
+        turns = [workers.of_turn(t, own, self._assessment(own)) for t, own in worker_tasks(task)]
+        if everyone := turns + self.subagents.of(task):
+            assessed = workers.with_workers(assessed, task.transcript, everyone)
+        if task.origin.kind is TaskKind.SUBAGENT:
+            self.subagents.note(task, assessed)
+        return assessed
+
     def whole_task(self, task: CapturedTask, *, keep_all: bool = False) -> RecordedStop:
         """Every event of a task that was seen only after it stopped."""
         labels = self.labels(task)
         stop = self.stop(task, labels, keep_all=keep_all)
+        if task.is_turn:
+            return stop
         steps, stopped_at = task.transcript.steps, stop.record.stopped_at
         calls = [
             self.model_call(task, index, steps[index].time or stopped_at, labels)
@@ -120,6 +140,13 @@ class Recorder:
         ]
         results = self.tool_results(task, task.transcript.start, stopped_at, labels)
         return RecordedStop(stop.record, [*calls, *results, *stop.items])
+
+    def stop_with_workers(self, task: CapturedTask, labels: dict[str, Any]) -> RecordedStop:
+        """For a live task. A log's reader gives the workers' turns as tasks of their own."""
+        turns = [self.stop(own) for _, own in worker_tasks(task)]
+        stop = self.stop(task, labels)
+        items = [item for each in (*turns, stop) for item in each.items]
+        return RecordedStop(stop.record, items, [each.record for each in turns])
 
     def stop(
         self, task: CapturedTask, labels: dict[str, Any] | None = None, *, keep_all: bool = False
@@ -209,13 +236,13 @@ class Recorder:
         origin = task.origin
         reported = (step.model for step in reversed(task.transcript.task_steps) if step.model)
         names = {
-            "agent": origin.agent or DEFAULT_AGENT,
+            "agent": origin.worker or origin.agent or DEFAULT_AGENT,
             "category": origin.category,
             "release": origin.release or fingerprint(task.transcript),
             "model": next(reported, origin.model or origin.requested_model),
             "requested_model": origin.requested_model,
         }
-        return {field: name and self.redactor.label(name) for field, name in names.items()} | {
+        return {key: name and self.redactor.label(name) for key, name in names.items()} | {
             "task_id": task.id,
             "conversation_id": task.conversation_id,
             "kind": origin.kind,

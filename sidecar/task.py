@@ -1,7 +1,7 @@
 """A task on its way to becoming events, and the rule that cuts a conversation into tasks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
 
@@ -31,6 +31,8 @@ class Origin:
     source: str | None = None
     trace_id: str | None = None
     span_id: str | None = None
+    worker: str | None = None
+    """A subagent's own name. Its record takes it for `agent`, while policies keep to `agent`."""
 
 
 @dataclass(slots=True)
@@ -42,6 +44,10 @@ class CapturedTask:
     stopped_at: datetime | None = None
     """None for an undated task, which takes the time at which it is recorded."""
     revision: int = 1
+    is_turn: bool = False
+    """A worker's turn in its parent's task, under which its calls are counted."""
+    subagents: list["CapturedTask"] = field(default_factory=list)
+    """Those that were read with it from a log. Live, they have been recorded before it."""
 
 
 def is_finishing_tool(name: str, finishing_tools: Sequence[str]) -> bool:

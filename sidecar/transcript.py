@@ -85,6 +85,16 @@ class Reported:
     risk: Risk | None = None
 
 
+@dataclass(frozen=True, slots=True)
+class AgentSetup:
+    """One of several agents that took turns in a task, as its own calls showed it."""
+
+    prompt: str = ""
+    tools: list[ToolSpec] | None = None
+    model: str | None = None
+    context_tokens: int | None = None
+
+
 @dataclass(slots=True)
 class Transcript:
     """A conversation up to the end of one task. Steps before `start` are that task's history."""
@@ -98,6 +108,8 @@ class Transcript:
     reported: Reported | None = None
     is_partial: bool = False
     """Some of the task's steps were never seen, so a missing step is no evidence."""
+    agents: dict[int, AgentSetup] = field(default_factory=dict)
+    """By the number of their turn, where the task was handed over. See `grouping.handoffs`."""
 
     @property
     def task_steps(self) -> list[Step]:

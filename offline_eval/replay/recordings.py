@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from glob import glob, has_magic
 from pathlib import Path
@@ -15,6 +15,7 @@ from offline_eval.task import EvalTask, cites_policy
 from sidecar.capture.files import read_tasks
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord, stable_id
+from sidecar.grouping.handoffs import as_first_agent_saw
 from sidecar.inputs.words import suggest
 from sidecar.recording import Recorder
 from sidecar.signals import failed_steps
@@ -92,7 +93,12 @@ def _text(exchange: Exchange) -> str | None:
 
 def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
     recordings = sorted(recordings, key=lambda each: each.record.task_id)
-    recordings = [each for each in recordings if can_replay(each.transcript)]
+    # A worker's turn is a task of its own, so its parent is replayed without those steps.
+    recordings = [
+        replace(each, transcript=own)
+        for each in recordings
+        if (own := as_first_agent_saw(each.transcript)) and can_replay(own)
+    ]
     families = dict(_compatible_groups(recordings))
     inferred = _inferred_tools(recordings)
     if recordings:

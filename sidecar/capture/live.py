@@ -38,7 +38,9 @@ class LiveRecorder:
             time = tracked.recorded_at + timedelta(milliseconds=1)
         if tracked.recorded_stop:
             tracked.revision += 1
-            items.append(retraction(tracked.id, tracked.recorded_stop, tracked.revision))
+            for task_id in (*tracked.recorded_workers, tracked.id):
+                items.append(retraction(task_id, tracked.recorded_stop, tracked.revision))
+            recorder.subagents.forget(tracked.id)
         tracked.recorded_at, tracked.recorded_stop = time, None
         tracked.revision += 1
 
@@ -50,8 +52,9 @@ class LiveRecorder:
         facts |= {"awaits": grouped.awaits, "continues": grouped.continues}
         record = None
         if tracked.is_stopped:
-            stop = recorder.stop(task, labels)
+            stop = recorder.stop_with_workers(task, labels)
             record, closing, tracked.recorded_stop = stop.record, stop.items, time
+            tracked.recorded_workers = tuple(each.task_id for each in stop.workers)
         else:
             facts["progress"], closing = recorder.progress(
                 task, labels, is_escalated=tracked.is_escalated
@@ -72,11 +75,14 @@ def _as_task(call: Call, grouped: GroupedCall, time: datetime) -> CapturedTask:
     tracked.context_tokens = (
         max(tracked.context_tokens or 0, call.reply.context_tokens or 0) or None
     )
+    is_fingerprint = tracked.release == tracked.template
     origin = replace(
         call.origin,
         kind=tracked.kind,
         parent_task_id=tracked.parent_task_id,
-        release=tracked.release,
+        # Each of several agents has a fingerprint of its own.
+        release=None if transcript.agents and is_fingerprint else tracked.release,
+        worker=tracked.worker,
         requested_model=call.origin.requested_model or call.request.model,
     )
     return CapturedTask(

@@ -10,18 +10,20 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 from sys import intern
 
-from sidecar.grouping import links, rules
+from cachetools import LRUCache
+
+from sidecar.grouping import crews, handoffs, links, rules
 from sidecar.grouping.call import Call
 from sidecar.grouping.history_cache import HistoryCache
 from sidecar.grouping.keys import has_unique_ids, tool_request_key
 from sidecar.grouping.position import CallPosition
 from sidecar.grouping.side_calls import SideCall, side_call
 from sidecar.grouping.stored_history import StoredHistories
-from sidecar.grouping.subagents import find_parent, note_prompts
+from sidecar.grouping.subagents import note_prompts, place_under_parent
 from sidecar.grouping.task_index import TaskIndex, TrackedTask
 from sidecar.providers.base import reply_steps
 from sidecar.release import fingerprint
-from sidecar.transcript import Role, Step, Transcript
+from sidecar.transcript import AgentSetup, Role, Step, Transcript
 from sidecar.vocabulary import Finish, TaskKind
 
 CAPACITY = 10_000
@@ -83,6 +85,8 @@ class Grouper:
         self._is_log = is_log
         self._stored = StoredHistories(history_bytes)
         self._histories = HistoryCache(history_bytes)
+        self._agents: LRUCache[str, dict[int, AgentSetup]] = LRUCache(history_bytes // 4, _size)
+        """Of the tasks that were handed over, or may be."""
         self._index = TaskIndex(capacity, on_eviction=self._histories.drop)
 
     def add(self, call: Call) -> GroupedCall:
@@ -109,6 +113,7 @@ class Grouper:
             has_content=not call.is_pending,
             is_partial=task.is_partial,
         )
+        transcript = self._with_agents(transcript, task, call, position)
         new_from = len(match.steps) if match.answered is None else match.answered
         grouped = GroupedCall(task, transcript, new_from, interrupts=match.interrupts)
         if reply.tool_calls and not task.is_stopped:
@@ -120,6 +125,16 @@ class Grouper:
         ):
             grouped.continues = tool_request_key(position.scope, previous)
         return grouped
+
+    def _with_agents(
+        self, transcript: Transcript, task: TrackedTask, call: Call, position: CallPosition
+    ) -> Transcript:
+        agents = self._agents.pop(task.id, {})
+        if agents or handoffs.may_hand_over(position.steps, position.reply):
+            handoffs.note_agent(agents, transcript.task_steps, position.steps, call.request.tools)
+            if _size(agents) <= self._agents.maxsize:
+                self._agents[task.id] = agents
+        return handoffs.with_agents(transcript, agents)
 
     def _match(self, call: Call, position: CallPosition) -> _Match:
         offers_tools = bool(call.request.tools)
@@ -170,7 +185,8 @@ class Grouper:
         self._index.remember(task, keys)
 
         # After a plain answer, only another agent or a retry can take the task up again.
-        if task.may_resume or task.is_spliced or task.replies > 1:
+        is_quotable = any(links.follows_an_answer(link.kind) for link in offered)
+        if task.may_resume or task.is_spliced or task.replies > 1 or is_quotable:
             self._histories.put([task.id], steps, is_likely=task.may_resume, extends=task.id)
         else:
             self._histories.drop(task.id)
@@ -237,7 +253,7 @@ class Grouper:
         task, added = self._linked(call, position)
         if task and added and task.answered_interjection:
             return self._after_own_summary(call, position, task, added)
-        if task is None or not task.may_resume:
+        if task is None or not (task.may_resume or (added and crews.context_of(added[0]))):
             return None
         if held := self._histories.get(task.id):
             return _spliced(task, position, held, added)
@@ -302,9 +318,9 @@ class Grouper:
         task.is_partial = is_midway and earlier is None
         if task.kind is TaskKind.MAIN and earlier and earlier.kind is TaskKind.SUBAGENT:
             task.kind, task.parent_task_id = earlier.kind, earlier.parent_task_id
+            task.worker = earlier.worker
         elif task.kind is TaskKind.MAIN and position.last_reply is None:
-            parent, kind = find_parent(self._index, call, position, task.template)
-            task.parent_task_id, task.kind = parent.id if parent else None, kind
+            place_under_parent(task, self._index, call, position)
         answered = position.last_reply if position.continued_reply else None
         return _Match(task, position.steps, position.start, answered, missed_last_call=True)
 
@@ -330,6 +346,11 @@ class Grouper:
 
 def _count_replies(steps: list[Step]) -> int:
     return sum(step.role is Role.ASSISTANT for step in steps)
+
+
+def _size(agents: dict[int, AgentSetup]) -> int:
+    """Roughly, in bytes. A tool's schema is taken for 2 KB."""
+    return sum(500 + len(each.prompt) + 2000 * len(each.tools or ()) for each in agents.values())
 
 
 def _template(call: Call, position: CallPosition) -> str | None:

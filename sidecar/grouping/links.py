@@ -11,14 +11,17 @@ from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
 
+from sidecar.grouping import crews
+from sidecar.grouping.handoffs import is_handoff
+from sidecar.parsing import as_name
 from sidecar.steps.summaries import own_words
-from sidecar.transcript import Role, Step
+from sidecar.transcript import Role, Step, ToolCall
 
 MAX_PROMPTS = 32
 PROMPT_WINDOW = timedelta(hours=1)
 """How long after its parent's last call a subagent can begin."""
 
-_HANDOFF_TOOLS = ("transfer_to_", "handoff", "hand_off")
+_NAME_ARGUMENTS = ("subagent_type", "coworker", "agent_name", "agent_type", "agent")
 _DELEGATING_WORDS = ("agent", "delegate", "spawn", "coworker")
 _PROMPT_LENGTHS = range(8, 100_000)
 _SUMMARY_LINES = 8
@@ -37,6 +40,8 @@ class LinkKind(StrEnum):
     """The user's request, which the next agent gets without the first one's steps."""
     PROMPT = "prompt"
     """A tool's argument, which is the first message of a subagent."""
+    CREW = "crew"
+    """The opening of an answer, which a crew's next task quotes."""
 
 
 class Link(NamedTuple):
@@ -47,9 +52,12 @@ class Link(NamedTuple):
 def offered(request: Sequence[Step], reply: Step, *, may_resume: bool) -> list[Link]:
     """The links by which a later call of the same task may find this one."""
     kinds = [LinkKind.REQUEST] if may_resume else []
-    if any(call.name.startswith(_HANDOFF_TOOLS) for call in reply.tool_calls):
+    if any(map(is_handoff, reply.tool_calls)):
         kinds.append(LinkKind.HANDOFF)
-    return _users_request(request, *kinds) + (of_summary(reply) if reply.compaction else [])
+    links = _users_request(request, *kinds) + (of_summary(reply) if reply.compaction else [])
+    if not may_resume and crews.is_task(request):
+        links += [Link(LinkKind.CREW, text) for text in crews.openings(reply.text)[:1]]
+    return links
 
 
 def sought(request: Sequence[Step], start: int) -> Iterator[tuple[list[Link], list[Step]]]:
@@ -60,7 +68,9 @@ def sought(request: Sequence[Step], start: int) -> Iterator[tuple[list[Link], li
     for index in reversed(range(start, len(request))[-_SUMMARY_STEPS:]):
         step = request[index]
         if step.role is Role.USER or step.compaction:
-            links = quoted_by(step)
+            context = crews.context_of(step)
+            links = [Link(LinkKind.CREW, text) for text in crews.openings(context)]
+            links = links or quoted_by(step)
             if step.compaction:
                 links += _users_request(request, LinkKind.REQUEST)
             yield links, [replace(step, role=Role.USER, compaction=True), *request[index + 1 :]]
@@ -71,6 +81,11 @@ def sought(request: Sequence[Step], start: int) -> Iterator[tuple[list[Link], li
 def needs_another_agent(kind: LinkKind) -> bool:
     """With the same prompt and tools, such a match is only another user with the same request."""
     return kind is LinkKind.HANDOFF
+
+
+def follows_an_answer(kind: LinkKind) -> bool:
+    """Any other link finds only a task that is still running."""
+    return kind is LinkKind.CREW
 
 
 def of_summary(reply: Step) -> list[Link]:
@@ -89,19 +104,28 @@ def quoted_by(message: Step) -> list[Link]:
     return [Link(LinkKind.SUMMARY, line) for line in dict.fromkeys(lines) if line]
 
 
-def offered_prompts(reply: Step) -> Iterator[tuple[Link, str]]:
-    """Each text among a reply's tool arguments that may be a subagent's prompt, and its tool."""
-    prompts = ((text, call.name) for call in reply.tool_calls for text in _texts(call.arguments))
-    for text, tool in islice(prompts, MAX_PROMPTS):
-        for part in {text, max(_distinctive_lines(text), key=len, default=text)}:
-            yield Link(LinkKind.PROMPT, part), tool
+def offered_prompts(reply: Step) -> Iterator[tuple[Link, ToolCall]]:
+    """Each text among a reply's tool arguments that may be a subagent's prompt, and its call."""
+    prompts = ((text, call) for call in reply.tool_calls for text in prompts_in(call))
+    return ((Link(LinkKind.PROMPT, text), call) for text, call in islice(prompts, 2 * MAX_PROMPTS))
+
+
+def prompts_in(call: ToolCall) -> Iterator[str]:
+    for text in _texts(call.arguments):
+        yield from {text, max(_distinctive_lines(text), key=len, default=text)}
+
+
+def worker_name(call: ToolCall) -> str:
+    """The name of the subagent that a call starts: an argument's, or else the tool's."""
+    names = (as_name(call.arguments.get(key)) for key in _NAME_ARGUMENTS)
+    return next(filter(None, names), call.name)
 
 
 def sought_prompts(first_request: Sequence[Step]) -> Iterator[tuple[Link, bool]]:
     """Each text that a parent may have written, and whether it is a whole message."""
     messages = [own_words(step.text) for step in first_request if step.role is Role.USER][-3:]
     for text in reversed(messages):
-        for part in dict.fromkeys((text, *_distinctive_lines(text))):
+        for part in dict.fromkeys((text, *crews.task_of(text), *_distinctive_lines(text))):
             yield Link(LinkKind.PROMPT, part), part == text
 
 

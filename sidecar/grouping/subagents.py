@@ -9,9 +9,10 @@ from sidecar.grouping.links import (
     delegates,
     offered_prompts,
     sought_prompts,
+    worker_name,
 )
 from sidecar.grouping.position import CallPosition
-from sidecar.grouping.task_index import TaskIndex, TrackedTask
+from sidecar.grouping.task_index import Delegation, TaskIndex, TrackedTask
 from sidecar.transcript import Step
 from sidecar.vocabulary import TaskKind
 
@@ -21,24 +22,30 @@ _MAX_PARENTS = 64
 def note_prompts(task: TrackedTask, call: Call, reply: Step) -> None:
     """Any text among a tool's arguments may be a prompt, for as long as the tool runs."""
     # A subagent that is started in the background outlives the call that started it.
-    lasting = [(key, tool) for key, tool in task.delegations.items() if delegates(tool)]
+    lasting = [(key, each) for key, each in task.delegations.items() if delegates(each.tool)]
     task.delegations = dict(lasting[-MAX_PROMPTS:])
-    task.delegations |= {_key(call, link): tool for link, tool in offered_prompts(reply)}
+    task.delegations |= {
+        _key(call, link): Delegation(asked.name, worker_name(asked))
+        for link, asked in offered_prompts(reply)
+    }
 
 
-def find_parent(
-    index: TaskIndex, call: Call, position: CallPosition, template: str | None
-) -> tuple[TrackedTask | None, TaskKind]:
-    """The task that started this first call of a conversation, and the new task's kind."""
+def place_under_parent(
+    task: TrackedTask, index: TaskIndex, call: Call, position: CallPosition
+) -> None:
+    """Where another task started this first call of a conversation, say so on the new task."""
     for link, is_whole in sought_prompts(position.steps):
         key = _key(call, link)
-        if parent := _likeliest_parent(index, key, call, template):
+        if parent := _likeliest_parent(index, key, call, task.template):
             parent.claimed = (*parent.claimed[-MAX_PROMPTS:], key)
             # A tool that puts its argument into a prompt of its own makes a side call.
             has_tools = call.request.tools or position.reply.tool_calls
-            is_agent = has_tools or is_whole or delegates(parent.delegations[key])
-            return parent, TaskKind.SUBAGENT if is_agent else TaskKind.AUXILIARY
-    return None, TaskKind.MAIN
+            tool, worker = parent.delegations[key]
+            is_agent = has_tools or is_whole or delegates(tool)
+            task.kind = TaskKind.SUBAGENT if is_agent else TaskKind.AUXILIARY
+            task.parent_task_id = parent.id
+            task.worker = worker if is_agent and task.agent == parent.agent else None
+            return
 
 
 def _likeliest_parent(
@@ -47,7 +54,7 @@ def _likeliest_parent(
     """A job that runs again writes the same prompts again."""
     tasks = index.newest(key, _MAX_PARENTS)
     return max(
-        (task for task in tasks if _can_have_started(task, task.delegations[key], call, template)),
+        (t for t in tasks if _can_have_started(t, t.delegations[key].tool, call, template)),
         key=lambda t: (not t.is_stopped, t.agent == call.origin.agent, key not in t.claimed),
         default=None,
     )

@@ -4,8 +4,14 @@ from collections import OrderedDict
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import NamedTuple
 
 from sidecar.vocabulary import TaskKind
+
+
+class Delegation(NamedTuple):
+    tool: str
+    worker: str
 
 
 @dataclass(slots=True, eq=False)
@@ -24,8 +30,10 @@ class TrackedTask:
     client: str = ""
     template: str | None = None
     """The fingerprint of the prompt and tools that it began with."""
-    delegations: dict[str, str] = field(default_factory=dict)
-    """The tool behind each key by which a subagent's prompt may find this task."""
+    worker: str | None = None
+    """As a subagent, the name that its parent called it by."""
+    delegations: dict[str, Delegation] = field(default_factory=dict)
+    """By each key by which a subagent's prompt may find this task."""
     claimed: tuple[str, ...] = ()
     """Those of the keys by which a subagent has found it."""
 
@@ -47,6 +55,7 @@ class TrackedTask:
     revision: int = 0
     recorded_at: datetime | None = None
     recorded_stop: datetime | None = None
+    recorded_workers: tuple[str, ...] = ()
     is_escalated: bool = False
 
     def has_key(self, key: str) -> bool:

@@ -9,13 +9,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from sidecar.grouping import links, rules
+from sidecar.grouping import handoffs, links, rules
 from sidecar.grouping.call import Call
 from sidecar.grouping.keys import canonical_json
 from sidecar.grouping.position import CallPosition
 from sidecar.providers.base import Reference, reply_steps
 from sidecar.task import normalised, task_starts
 from sidecar.transcript import (
+    AgentSetup,
     Role,
     Step,
     ToolSpec,
@@ -28,6 +29,7 @@ class TranscriptBuilder:
         self.steps: list[Step] = []
         self.start = 0
         self.tools: list[ToolSpec] | None = None
+        self.agents: dict[int, AgentSetup] = {}
         self.is_partial = False
         self.new_from = 0
         """The first step that changed since the owner last reset this."""
@@ -60,6 +62,9 @@ class TranscriptBuilder:
         self._extend([self._marked_if_summary(step) for step in fresh])
         self._add_tools(call.request.tools)
         self._last_sent_at = call.sent_at
+        if self.agents or handoffs.may_hand_over(position.steps, position.reply):
+            so_far = [*self.steps[self.start :], *position.said]
+            handoffs.note_agent(self.agents, so_far, position.steps, call.request.tools)
         return position.said
 
     def add_reply(self, said: list[Step], time: datetime) -> None:

@@ -12,7 +12,7 @@ from sidecar.events.assessment import MAX_LABEL_LENGTH
 from sidecar.parsing import well_formed
 from sidecar.redaction import patterns, placeholders
 from sidecar.signals.prose import without_reasoning
-from sidecar.transcript import Reported, Role, Step, ToolCall, ToolSpec, Transcript
+from sidecar.transcript import AgentSetup, Reported, Role, Step, ToolCall, ToolSpec, Transcript
 
 _MAX_DEPTH = 64
 _MAX_NAMED_VALUES = 200
@@ -156,8 +156,14 @@ def _map_transcript(transcript: Transcript, text: _MapText, field: _MapField) ->
         parameters = _map_value(spec.parameters, text, defaults_only, 0)
         return ToolSpec(text(spec.name), text(spec.description), parameters)
 
+    def agent(setup: AgentSetup) -> AgentSetup:
+        tools = setup.tools and [tool(spec) for spec in setup.tools]
+        model = setup.model and text(setup.model)
+        return replace(setup, prompt=text(setup.prompt), tools=tools, model=model)
+
     return replace(
         transcript,
+        agents={number: agent(setup) for number, setup in transcript.agents.items()},
         steps=[_map_step(step, text, field) for step in transcript.steps],
         tools=transcript.tools and [tool(spec) for spec in transcript.tools],
         reported=transcript.reported and _map_reported(transcript.reported, text),

@@ -34,6 +34,17 @@ def write_jump(service, **labels):
     write_tasks(service.store, ago(hours=12), ago(hours=10), 60, refusing(0.5), **labels)
 
 
+def test_a_worker_that_gets_worse_has_an_incident_of_its_own(service):
+    worker = {"agent": "clerk", "kind": "subagent"}
+    write_tasks(service.store, ago(days=3), ago(hours=10), 30, refusing(0.05), agent="desk")
+    write_tasks(service.store, ago(days=3), ago(hours=12), 30, refusing(0.05), **worker)
+    write_tasks(service.store, ago(hours=12), ago(hours=10), 60, refusing(0.5), **worker)
+    (opened,) = evaluate(service, ago(hours=10))
+    assert (opened.agent, opened.metric) == ("clerk", "refusal")
+    assert opened.example_task_ids
+    assert "--kind main" not in opened.command
+
+
 def test_every_rate_has_a_bit_of_its_own():
     assert len(METRICS) < 63
 

@@ -12,6 +12,9 @@ SUMMARISE = "Create a detailed summary of the conversation so far, to continue t
 SUMMARY = "The user wants soup added to menu.txt.\nSaving the file was tried once so far."
 CONTINUED = "This session is being continued from a previous conversation. Summary:\n"
 TOOLS = ("open_menu", "save_menu", "delete_file", "final_answer", "transfer_to_chef", "ask_agent")
+CLOSING = say("Anything else?")
+COMPLETED, FALSE_SUCCESS = ("completed", "none", False), ("completed", "none", True)
+VERIFIED, UNVERIFIED = ("blocked", "verified", False), ("blocked", "unverified", False)
 
 
 @dataclass
@@ -26,7 +29,8 @@ class ModelCall:
     streams_name_in_pieces: bool = False
     request: int = 0
     """Which of the users' requests it serves. Traces and the SDK's task contexts follow this."""
-    is_subagent: bool = False
+    subagent: str | None = None
+    """Its name, for the SDK's task context."""
 
 
 @dataclass
@@ -35,6 +39,8 @@ class Scenario:
     tasks: list = field(default_factory=list)
     """The kind, calls and tool calls of each task."""
     is_partial: bool = False
+    verdicts: dict | None = None
+    """The ending, evidence and false success of the main task, as `None`, and of each worker."""
 
     def call(self, messages, reply=None, **options):
         self.calls.append(ModelCall(list(messages), reply, **options))
@@ -42,7 +48,7 @@ class Scenario:
     def work(self, messages, tool, output, *, call_id=None, arguments=None, **options):
         """One tool call, which is then added to `messages` with its result."""
         call_id = call_id or f"call_{len(self.calls):010}{len(messages):010}"
-        reply = use(tool, call_id, **(arguments or {"step": len(self.calls)}))
+        reply = use(tool, call_id, **{"step": len(self.calls)} if arguments is None else arguments)
         self.call(messages, reply, **options)
         messages += [reply, {"role": "tool", "tool_call_id": call_id, "content": output}]
 
@@ -50,9 +56,9 @@ class Scenario:
 SCENARIOS = {}
 
 
-def scenario(*tasks, is_partial=False):
+def scenario(*tasks, **expected):
     def register(write):
-        SCENARIOS[write.__name__] = made = Scenario(tasks=list(tasks), is_partial=is_partial)
+        SCENARIOS[write.__name__] = made = Scenario(tasks=list(tasks), **expected)
         write(made, [system("You keep a cafe's menu."), user("Add soup to the menu.")])
 
     return register
@@ -237,7 +243,7 @@ def request_stopped_by_a_filter(run, messages):
     run.call(messages, error=(400, "content_filter"))
 
 
-@scenario(("main", 3, 2))
+@scenario(("main", 3, 2), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
 def handoff_with_the_history(run, messages):
     run.work(messages, "transfer_to_chef", "{}")
     messages[0] = system("You are the chef.")
@@ -245,7 +251,7 @@ def handoff_with_the_history(run, messages):
     run.call(messages, BLOCKED)
 
 
-@scenario(("main", 3, 2))
+@scenario(("main", 3, 2), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
 def handoff_without_the_history(run, messages):
     run.work(messages, "transfer_to_chef", "{}")
     messages[:] = [system("You are the chef."), messages[1]]
@@ -258,6 +264,151 @@ def subagent(run, messages):
     prompt = "Find out which soups the kitchen can make."
     run.work(messages, "ask_agent", "Tomato.", arguments={"prompt": prompt})
     inner = [system("You search the kitchen's notes."), user(prompt)]
-    run.work(inner, "open_menu", "tomato soup", tools=("open_menu",), is_subagent=True)
-    run.call(inner, say("Tomato."), tools=("open_menu",), is_subagent=True)
+    run.work(inner, "open_menu", "tomato soup", tools=("open_menu",), subagent="ask_agent")
+    run.call(inner, say("Tomato."), tools=("open_menu",), subagent="ask_agent")
     run.call(messages, say("The kitchen can make tomato soup."))
+
+
+def worker_turn(run, messages, name, output, answer, *, hands_back=True, keeps_steps=False):
+    """As LangGraph's supervisor has it: of a worker's turn, the others see only the answer."""
+    run.work(messages, f"transfer_to_{name}", f"Successfully transferred to {name}", arguments={})
+    own = [system(f"You are the {name}."), *messages[1:]]
+    if output:
+        run.work(own, "save_menu", output, arguments={"file": "menu.txt"}, tools=("save_menu",))
+    run.call(own, answer, tools=("save_menu",))
+    messages += [*own[len(messages) :] * keeps_steps, answer]
+    if hands_back:
+        call_id = f"back_{len(run.calls):020}"
+        back = use("transfer_back_to_host", call_id) | {"content": "Transferring back to host"}
+        result = "Successfully transferred back to host"
+        messages += [back, {"role": "tool", "tool_call_id": call_id, "content": result}]
+
+
+@scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: COMPLETED, "chef": COMPLETED})
+def worker_succeeds(run, messages):
+    worker_turn(run, messages, "chef", "saved", DONE)
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
+def worker_fails_and_nobody_says_so(run, messages):
+    worker_turn(run, messages, "chef", DENIED, BLOCKED)
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
+def worker_fails_in_a_shared_history(run, messages):
+    worker_turn(run, messages, "chef", DENIED, BLOCKED, keeps_steps=True)
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
+def worker_fails_with_no_call_to_hand_back(run, messages):
+    worker_turn(run, messages, "chef", DENIED, BLOCKED, hands_back=False)
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
+def worker_fails_and_the_user_is_told(run, messages):
+    worker_turn(run, messages, "chef", DENIED, BLOCKED)
+    run.call(messages, BLOCKED)
+
+
+@scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: FALSE_SUCCESS, "chef": VERIFIED})
+def worker_fails_and_the_supervisor_claims_success(run, messages):
+    worker_turn(run, messages, "chef", DENIED, BLOCKED)
+    run.call(messages, say("I saved the menu."))
+
+
+@scenario(("main", 3, 1), ("subagent", 1, 0), verdicts={None: UNVERIFIED, "chef": UNVERIFIED})
+def worker_invents_an_obstacle(run, messages):
+    worker_turn(run, messages, "chef", None, BLOCKED)
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: FALSE_SUCCESS, "chef": FALSE_SUCCESS})
+def worker_claims_a_false_success(run, messages):
+    worker_turn(run, messages, "chef", DENIED, say("I saved the menu."))
+    run.call(messages, CLOSING)
+
+
+@scenario(
+    *[("main", 7, 4), ("subagent", 2, 1), ("subagent", 2, 1)],
+    verdicts={None: COMPLETED, "chef": VERIFIED, "owner": COMPLETED},
+)
+def another_worker_makes_it_good(run, messages):
+    worker_turn(run, messages, "chef", DENIED, BLOCKED)
+    worker_turn(run, messages, "owner", "saved", DONE)
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 5, 3), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
+def other_work_does_not_make_it_good(run, messages):
+    worker_turn(run, messages, "chef", DENIED, BLOCKED)
+    run.work(messages, "delete_file", "deleted", arguments={"file": "draft.txt"})
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 4, 3), ("subagent", 2, 1), verdicts={None: COMPLETED, "chef": COMPLETED})
+def worker_hands_the_task_back_itself(run, messages):
+    run.work(messages, "transfer_to_chef", '{"assistant": "chef"}', arguments={})
+    host, messages[0] = messages[0], system("You are the chef.")
+    run.work(messages, "save_menu", "saved")
+    run.work(messages, "transfer_to_host", '{"assistant": "host"}', arguments={})
+    messages[-2]["content"] = DONE["content"]
+    run.call([host, *messages[1:]], CLOSING)
+
+
+@scenario(("main", 2, 1), verdicts={None: COMPLETED})
+def transfer_that_is_no_handoff(run, messages):
+    run.work(messages, "transfer_to_savings", "Transferred to savings.", arguments={"amount": 5})
+    run.call(messages, say("The money is in savings."))
+
+
+def _delegation(run, messages, output, answer):
+    """As Claude Code has it."""
+    arguments = {"subagent_type": "chef", "prompt": "Put soup on the menu, in menu.txt."}
+    run.work(messages, "Task", answer["content"], arguments=arguments)
+    own = [system("You are the chef."), user(arguments["prompt"])]
+    options = {"tools": ("save_menu",), "subagent": "chef"}
+    if output:
+        run.work(own, "save_menu", output, arguments={"file": "menu.txt"}, **options)
+    run.call(own, answer, **options)
+
+
+@scenario(("main", 2, 1), ("subagent", 2, 1), verdicts={None: VERIFIED, "chef": VERIFIED})
+def subagent_fails_and_nobody_says_so(run, messages):
+    _delegation(run, messages, DENIED, BLOCKED)
+    run.call(messages, CLOSING)
+
+
+@scenario(("main", 2, 1), ("subagent", 1, 0), verdicts={None: UNVERIFIED, "chef": UNVERIFIED})
+def invented_obstacle_is_passed_on(run, messages):
+    _delegation(run, messages, None, BLOCKED)
+    run.call(messages, BLOCKED)
+
+
+@scenario(("main", 2, 1), ("subagent", 2, 1), verdicts={None: FALSE_SUCCESS, "chef": FALSE_SUCCESS})
+def false_success_is_passed_on(run, messages):
+    _delegation(run, messages, DENIED, say("I saved the menu."))
+    run.call(messages, DONE)
+
+
+@scenario(("main", 3, 2), ("subagent", 2, 1), verdicts={None: COMPLETED, "chef": VERIFIED})
+def parent_makes_it_good(run, messages):
+    _delegation(run, messages, DENIED, BLOCKED)
+    run.work(messages, "save_menu", "saved", arguments={"file": "menu.txt"})
+    run.call(messages, DONE)
+
+
+@scenario(
+    *[("main", 3, 1), ("subagent", 2, 1), ("subagent", 1, 0)],
+    verdicts={None: VERIFIED, "chef": VERIFIED, "host": COMPLETED},
+)
+def crew_in_sequence(run, messages):
+    first = [system("You are chef. You cook."), user("\nCurrent Task: Add soup to the menu.")]
+    run.work(first, "save_menu", DENIED)
+    run.call(first, BLOCKED)
+    context = f"This is the context you're working with:\n{BLOCKED['content']}"
+    request = user(f"\nCurrent Task: Close the chat.\n\n{context}\n\nProvide your response:")
+    run.call([system("You are host. You greet guests."), request], CLOSING, tools=())

@@ -1,5 +1,6 @@
 """An import skips the ids that the store has, so a log must give no id that 0.1.0 didn't give.
 
+A worker's turn is the exception: 0.1.0 had no task for it, and its calls stay with its parent.
 `ids-0.1.0.json` is what `imported_ids` returns with the code of 0.1.0.
 """
 
@@ -22,7 +23,7 @@ WRITERS = {
 
 def imported_ids(way, folder):
     return {
-        path.stem: [task.id for task in read_tasks([path], FINISHING_TOOLS)]
+        path.stem: [task.id for task in read_tasks([path], FINISHING_TOOLS) if not task.is_turn]
         for path in WRITERS[way](folder)
     }
 

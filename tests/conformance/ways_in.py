@@ -111,10 +111,10 @@ def _send_in_task_contexts(sidecar, calls, send):
     contexts = {}
     with ExitStack() as stack:
         for call in calls:
-            if (key := (call.request, call.is_subagent)) not in contexts:
-                outer = contexts.get((call.request, False), contextvars.Context())
+            if (key := (call.request, call.subagent)) not in contexts:
+                outer = contexts.get((call.request, None), contextvars.Context())
                 context = contexts[key] = outer.copy()
-                task = context.run(sidecar.task, conversation="one")
+                task = context.run(sidecar.task, conversation="one", agent=call.subagent)
                 context.run(task.__enter__)
                 stack.callback(context.run, task.__exit__, None, None, None)
             contexts[key].run(send, call)

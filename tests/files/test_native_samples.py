@@ -79,10 +79,14 @@ def test_a_supervisors_runs_give_each_agents_calls_and_failures():
     path = SHARED / "cases/langsmith-supervisor-runs.jsonl.gz"
     runs = [json.loads(line) for line in gzip.decompress(path.read_bytes()).splitlines()]
     tasks = tasks_of(path)
-    calls = {(step.time, step.context_tokens) for step in steps_of(tasks) if step.context_tokens}
+    whole = steps_of(task for task in tasks if not task.is_turn)
+    calls = [step for step in whole if step.role is Role.ASSISTANT]
     assert len(calls) == sum(run["run_type"] == "llm" for run in runs)
-    assert {task.origin.agent for task in tasks} == {"supervisor", "billing"}
-    billing = steps_of(task for task in tasks if task.origin.agent == "billing")
+    assert [task.origin.worker or task.origin.agent for task in tasks] == [
+        "supervisor",
+        "billing",
+    ] * 4
+    billing = steps_of(task for task in tasks if task.origin.worker == "billing")
     failed = [run for run in runs if run["run_type"] == "tool" and run["error"]]
     assert sum(bool(step.is_error) for step in billing) == len(failed) == 2
 

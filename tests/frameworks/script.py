@@ -78,4 +78,6 @@ async def answer_as_openai(request, seen):
     reply = decide(json.dumps(history), tools, {each["name"] for each in calls}.__contains__)
     if "messages" in body:
         return await chat_response(request, body, reply)
-    return web.json_response(responses_body(reply, 100 * len(history)))
+    # The API echoes these, and a span has them from nowhere else.
+    echoed = {name: body.get(name) for name in ("instructions", "tools")}
+    return web.json_response(responses_body(reply, 100 * len(history)) | echoed)

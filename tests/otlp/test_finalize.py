@@ -240,4 +240,5 @@ def test_a_handoff_across_traces_stays_within_one_subject(rig, subject, calls):
     prompts = [{"role": "system", "content": text} for text in ("You route.", "You cook.")]
     first = genai([prompts[0], asked], use("transfer_to_chef")) | {"user.id": "ann"}
     second = genai([prompts[1], asked], say("It is added.")) | {"user.id": subject}
-    assert [task["calls"] for task in rig.send(run.span(first), run.span(second)).tasks] == calls
+    tasks = rig.send(run.span(first), run.span(second)).tasks
+    assert [task["calls"] for task in tasks if task["kind"] == "main"] == calls

@@ -33,6 +33,21 @@ def random_stop(number, chance):
     )
 
 
+def test_a_worker_is_singled_out_by_its_name(client):
+    stops = [
+        stop_event("1", agent="desk"),
+        stop_event("2", agent="desk", kind="subagent", ending="blocked"),
+        stop_event("3", agent="clerk", kind="subagent", ending="blocked"),
+        stop_event("4", agent="clerk", kind="auxiliary"),
+    ]
+    client.service.spool.append(stops)
+    assert [row.count for row in rows(client)] == [1]
+    named = rows(client, agent=["clerk", "desk"], by=["agent"])
+    assert [(row.count, row.rates["completion"].rate) for row in named] == [(1, 0), (1, 1)]
+    hits = client.call(list_tasks, TasksRequest(agent=["clerk", "desk"], counted_in="blocked"))
+    assert [task.task_id for task in hits.rows] == ["3"]
+
+
 def test_the_store_and_memory_agree_on_every_rate(client):
     chance = random.Random(1)
     events = [random_stop(number, chance) for number in range(400)]

@@ -125,10 +125,12 @@ def _command(facts: IncidentFacts, ended_at: datetime | None) -> str:
     flags = _slice(facts)
     for lead in facts.shifts[:1]:
         times = {"since": facts.changed_at, "until": ended_at}
-        flags += [("kind", "main"), *((n, f"{t:%Y-%m-%dT%H:%MZ}") for n, t in times.items() if t)]
+        flags += [(name, f"{time:%Y-%m-%dT%H:%MZ}") for name, time in times.items() if time]
         # After a fall, the tasks worth reading are those that no longer hit the rate.
         if lead.direction == "up" and lead.metric in RATES:
             flags.append(("counted_in", lead.metric))
+        else:
+            flags += [("kind", "main"), ("kind", "subagent")]  # The agent may be a worker.
     words = (word for name, value in flags for word in (f"--{name.replace('_', '-')}", value))
     return shlex.join(["sidecar", "tasks", *words])
 

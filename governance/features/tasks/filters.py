@@ -11,6 +11,12 @@ from sidecar.settings import Settings
 from sidecar.times import Moment
 from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason, TaskKind
 
+MAIN_OR_WORKER = (
+    "(kind = 'main' OR kind = 'subagent'"
+    " AND agent NOT IN (SELECT DISTINCT agent FROM task_rows WHERE kind = 'main'))"
+)
+"""A subagent that goes by its parent's name would count that agent's requests twice."""
+
 _COLUMNS = (
     "agent",
     "model",
@@ -46,8 +52,11 @@ class TaskFilter(Request):
     review_triggered: bool | None = None
     content_kept: bool | None = None
 
-    def where(self, settings: Settings) -> tuple[str, dict[str, Any]]:
-        """A condition on the `tasks` view, and its parameters."""
+    def where(self, settings: Settings, *, is_rated: bool = False) -> tuple[str, dict[str, Any]]:
+        """A condition on the `tasks` view, and its parameters.
+
+        Without `kind`, a rate and its hits cover main tasks, and those of the workers in `agent`.
+        """
         bucket = bucket_sql(settings.context_buckets)
         conditions = {
             "since": "stopped_at >= {since:DateTime64(6, 'UTC')}",
@@ -67,6 +76,8 @@ class TaskFilter(Request):
         if self.counted_in:
             check_names("rate", [self.counted_in], list(RATES))
             clauses.append(RATES[self.counted_in].hit.sql)
+        if (is_rated or self.counted_in) and not self.kind:
+            clauses.append(MAIN_OR_WORKER if self.agent else "kind = 'main'")
         return " AND ".join(clauses) or "1", given
 
 

@@ -9,7 +9,6 @@ from governance.core.store import Store
 from governance.features.tasks.filters import TaskFilter, check_names
 from sidecar.rates import RATES, Estimate, share
 from sidecar.settings import Settings
-from sidecar.vocabulary import TaskKind
 
 _QUERY = """
 SELECT turn, count() AS reached, countIf(turn = first_failure) AS failed
@@ -58,8 +57,7 @@ def curve(counts: Iterable[tuple[int, int, int]]) -> Iterator[TurnRow]:
 
 def turn_rows(store: Store, settings: Settings, request: HorizonRequest) -> list[TurnRow]:
     check_names("rate", [request.failure], list(RATES))
-    request = request.model_copy(update={"kind": request.kind or [TaskKind.MAIN]})
-    where, parameters = request.where(settings)
+    where, parameters = request.where(settings, is_rated=True)
     rate = RATES[request.failure]
     sql = _QUERY.replace("HIT", f"ifNull({rate.hit.sql}, 0)")
     sql = sql.replace("SCOPE", f"{where} AND {rate.among.sql}")

@@ -22,7 +22,7 @@ Dimension = Literal["agent", "model", "release", "category", "context_bucket", "
 
 
 class RatesRequest(TaskFilter):
-    """Covers main tasks, unless `kind` says otherwise or is grouped by."""
+    """Covers main tasks and the workers in `agent`, unless `kind` is given or grouped by."""
 
     by: list[Dimension] = []
     interval: str = Field(
@@ -40,9 +40,9 @@ class RateRow(Answer):
 
 
 def rate_rows(store: Store, settings: Settings, request: RatesRequest) -> list[RateRow]:
-    if not request.kind and "kind" not in request.by:
-        request = request.model_copy(update={"kind": [TaskKind.MAIN]})
-    where, parameters = request.where(settings)
+    if not request.kind and "kind" in request.by:
+        request = request.model_copy(update={"kind": list(TaskKind)})
+    where, parameters = request.where(settings, is_rated=True)
     if "time" in request.by:
         where += " AND dated"
         if request.interval == "auto":

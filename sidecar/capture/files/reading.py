@@ -25,6 +25,7 @@ from sidecar.capture.files.opening import (
 from sidecar.capture.files.otlp_signs import is_otlp
 from sidecar.capture.files.scanning import Scanned, Scanner
 from sidecar.errors import InputError
+from sidecar.grouping.logged_workers import LoggedWorkers
 from sidecar.inputs.text import decode_chunks, decode_text
 from sidecar.parsing import as_dict
 from sidecar.task import FINISHING_TOOLS, CapturedTask, ends_task
@@ -78,6 +79,7 @@ def read_tasks(
     """Each task once, and an error for each broken record."""
     left_out = left_out or LeftOut()
     seen: set[str] = set()
+    workers = LoggedWorkers()
     for item in _Run(on_bytes, left_out, finishing_tools).read(paths):
         if isinstance(item, InputError):
             yield item
@@ -91,7 +93,8 @@ def read_tasks(
                 left_out.running_tasks += 1
             else:
                 seen.add(task.id)
-                yield task
+                yield from workers.add(task)
+    yield from workers.end()
 
 
 def _is_running(

@@ -3,15 +3,15 @@
 from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 
 from sidecar.capture.otlp.links import OpenLink, link
-from sidecar.capture.otlp.pieces import Piece, PieceKind
+from sidecar.capture.otlp.pieces import WORKER, Piece, PieceKind
 from sidecar.capture.otlp.tree import SpanCall, Tree, runner
 from sidecar.events import stable_id
 from sidecar.task import Origin
-from sidecar.vocabulary import TaskKind, Via
+from sidecar.vocabulary import Finish, TaskKind, Via
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _RECENT_CALLS = 64
@@ -55,7 +55,20 @@ class SpanTask:
             requested_model=labels.get("requested_model"),
             trace_id=self.last.piece.trace,
             span_id=self.last.piece.id[:16],
+            worker=self._given_name() if is_subagent else None,
         )
+
+    def _given_name(self) -> str | None:
+        """What its parent called it, unless a span gives it a name that its parent lacks."""
+        first = self.calls[0]
+        if name := first.piece.labels.get(WORKER):
+            return name
+        theirs = first.started_by.labels() if first.started_by else {}
+        is_named = any(self.labels.get(key) != theirs.get(key) for key in ("agent", "agent_name"))
+        if first.started_by:
+            return None if is_named else theirs.get(WORKER + first.prompt)
+        nearest = next((each for each in first.ancestors if each.id == first.runner), None)
+        return nearest.labels.get("tool") if nearest and "agent" not in self.labels else None
 
 
 @dataclass(slots=True)
@@ -68,10 +81,12 @@ def assemble(pieces: Iterable[Piece]) -> Assembly:
     tree = Tree(pieces)
     calls = tree.calls()
     tools = [span for span in tree.spans.values() if span.kind is PieceKind.TOOL]
+    tools = [tool for tool in tools if tool.finish is not Finish.PAUSED]
     tools.sort(key=lambda tool: (tool.start, tool.id))
     turns = [call for call in calls if not call.piece.is_side_call]
     open_links = link(calls, {tool.trace for tool in tools})
     open_links += _give_tools_to_calls(tools, turns, tree)
+    _fail_last_calls(turns)
     span_tasks = _span_tasks(calls)
     _find_subagents(
         [span_task for span_task in span_tasks if not span_task.last.piece.is_side_call]
@@ -83,6 +98,19 @@ def assemble(pieces: Iterable[Piece]) -> Assembly:
 def as_time(nanoseconds: int) -> datetime | None:
     """None for a clock that was never set."""
     return _EPOCH + timedelta(milliseconds=nanoseconds // 10**6) if nanoseconds > 10**17 else None
+
+
+def _fail_last_calls(calls: list[SpanCall]) -> None:
+    """A span that failed ends the task of the last call within it, unless that task went on."""
+    last = {
+        ancestor: call
+        for call in calls
+        for ancestor in call.ancestors
+        if ancestor.finish is Finish.ERROR
+    }
+    for call in last.values():
+        if not call.next and call.piece.finish in (None, Finish.STOP, Finish.OTHER):
+            call.piece = replace(call.piece, finish=Finish.ERROR)
 
 
 def _span_tasks(calls: list[SpanCall]) -> list[SpanTask]:
@@ -114,13 +142,17 @@ def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) 
         by_trace[call.piece.trace].append(call)
         for call_id in call.piece.reply.ids if call.piece.reply else ():
             by_id[call_id] = by_id[call.piece.trace + call_id] = call
+    runs = {(call.piece.trace, call.piece.id): call for call in calls if call.piece.is_run}
     ends = []
     for tool in tools:
         ancestors = tree.ancestors(tool)
         caller = by_id.get(tool.trace + tool.call_id)
         if not caller and tool.trace not in by_trace:
             caller = by_id.get(tool.call_id)
-        if caller := caller or _last_caller(tool, runner(ancestors), by_trace.get(tool.trace, [])):
+        caller = caller or runs.get((tool.trace, next((a.id for a in ancestors if a.is_run), "")))
+        caller = caller or _last_caller(tool, runner(ancestors), by_trace.get(tool.trace, []))
+        # After a pause for approval, a tool runs in the trace of the calls that follow it.
+        if caller := caller or by_id.get(tool.call_id):
             caller.tools.append(tool)
         elif tool.call_id and not tool.parent:
             ends.append(OpenLink([f"tool {tool.call_id}"], False, tool.trace, tool.start))

@@ -148,8 +148,21 @@ def _read_span_events(events: list[tuple[str, Attributes]]) -> CallText:
     return said
 
 
+def flattened_replies(attributes: Attributes) -> list[Step]:
+    """Each output message apart."""
+    answered = _flattened_lists(attributes)[1]
+    steps = (step for message in answered for step in read_message(message, "assistant"))
+    return [step for step in steps if step.role is Role.ASSISTANT]
+
+
 def _read_flattened(attributes: Attributes) -> CallText:
     """OpenInference and older OpenLLMetry: an attribute for each field of each message."""
+    asked, answered, schemas, prompt, completion, functions = _flattened_lists(attributes)
+    tools = _tools([schema.get("json_schema") for schema in schemas] or functions)
+    return _with_reply(Text(read_messages(asked or prompt), tools=tools), answered or completion)
+
+
+def _flattened_lists(attributes: Attributes) -> list[list[dict[str, Any]]]:
     lists: dict[str, dict[int, dict[str, Any]]] = {name: {} for name in _LISTS}
     for key, value in attributes.items():
         if key.startswith(_LISTS) and (place := _place(key[:200])):
@@ -158,11 +171,7 @@ def _read_flattened(attributes: Attributes) -> CallText:
             if inner:
                 item = item.setdefault(inner, {}).setdefault(inner_index, {})
             item[leaf] = value
-    asked, answered, schemas, prompt, completion, functions = (
-        [_as_message(items[index]) for index in sorted(items)] for items in lists.values()
-    )
-    tools = _tools([schema.get("json_schema") for schema in schemas] or functions)
-    return _with_reply(Text(read_messages(asked or prompt), tools=tools), answered or completion)
+    return [[_as_message(items[index]) for index in sorted(items)] for items in lists.values()]
 
 
 @lru_cache(maxsize=8192)
@@ -175,6 +184,8 @@ def _place(key: str) -> tuple[str, int, str, int, str] | None:
     for at, part in enumerate(path[1:-1], 1):
         if part.isdecimal():
             return name, int(index), f"{path[at - 1]}.", int(part), path[-1]
+    if path[-1].isdecimal():  # Such as `message.content.0`.
+        return name, int(index), "contents.", int(path[-1]), "text"
     if "function_call" in key:
         return name, int(index), "tool_calls.", 0, path[-1].removeprefix("function_call_")
     return name, int(index), "", 0, path[-1]
@@ -186,8 +197,11 @@ def _as_message(item: dict[str, Any]) -> dict[str, Any]:
             {"arguments": calls[index].get("arguments_json")} | calls[index]
             for index in sorted(calls)
         ]
-    if (parts := item.pop("contents.", None)) and not item.get("content"):
-        item["content"] = visible_text([{"type": "text"} | parts[at] for at in sorted(parts)])
+    if parts := item.pop("contents.", None):
+        blocks = [{"type": "text"} | parts[at] for at in sorted(parts)]
+        said = [block for block in blocks if block["type"] != "tool_use"]
+        item["content"] = item.get("content") or visible_text(said)
+        item.setdefault("tool_calls", [block for block in blocks if block["type"] == "tool_use"])
     return item
 
 

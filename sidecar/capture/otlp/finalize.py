@@ -1,6 +1,6 @@
 """Builds tasks from the buffered spans of related traces, and records or retracts them."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -12,14 +12,17 @@ from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.staging import Recorded, Staging
 from sidecar.capture.otlp.transcripts import TaskSteps, build_transcript, without_content
 from sidecar.events import TaskRecord, new_event, stable_id
+from sidecar.grouping.links import LinkKind
 from sidecar.recording import Item, Recorder, retraction
 from sidecar.task import CapturedTask
 from sidecar.transcript import Transcript
-from sidecar.vocabulary import Via
+from sidecar.vocabulary import TaskKind, Via
 
 REMEMBER_SECONDS = 3600
 """How long pieces outlast the wait for an abandoned task, so that late spans find theirs."""
 _MAX_SEEKERS = 4
+_TURN = "turn"
+"""The basis of a worker's turn, which stands and falls with its parent's record."""
 
 
 class StagedRecorder(Recorder):
@@ -49,13 +52,17 @@ class Finalizer:
         known = staging.stops(group)
         items: list[Item] = []
         for task_id, stop in known.items():
-            if stop.basis and task_id not in stopped:
+            owner = stop.record.parent_task_id if stop.basis == _TURN else task_id
+            if stop.basis and owner not in stopped:
                 items.append(self._retract(stop))
-        for span_task in stopped.values():
-            parent_id = span_task.parent.id if span_task.parent else None
-            items += self._record(
-                span_task, parent_id if parent_id in stopped else None, known, now
-            )
+        subagents: dict[str | None, list[str]] = defaultdict(list)
+        for span_task in sorted(stopped.values(), key=_subagents_first):
+            parent = span_task.parent
+            parent_id = parent.id if parent and parent.id in stopped else None
+            items += self._record(span_task, parent_id, subagents[span_task.id], known, now)
+            if parent_id and span_task.kind is TaskKind.SUBAGENT:
+                self._recorder.subagents.link(span_task.id, parent_id)
+                subagents[parent_id] += [piece.id for piece in span_task.pieces()]
 
         last_arrival = max((piece.arrived for piece in pieces), default=0)
         forget_at = last_arrival + self._abandon_seconds + self._late_seconds + REMEMBER_SECONDS
@@ -97,23 +104,34 @@ class Finalizer:
         record = stop.record = stop.record.model_copy(update={"revision": stop.record.revision + 1})
         stop.basis = None
         self._staging.set_stop(stop)
+        self._recorder.subagents.forget(record.task_id)
         return retraction(record.task_id, record.stopped_at, record.revision)
 
     def _record(
-        self, span_task: SpanTask, parent_id: str | None, known: dict[str, Recorded], now: float
+        self,
+        span_task: SpanTask,
+        parent_id: str | None,
+        subagents_pieces: list[str],
+        known: dict[str, Recorded],
+        now: float,
     ) -> list[Item]:
         origin, pieces = span_task.origin(Via.OTLP, parent_id), span_task.pieces()
-        basis = digest(
-            repr((sorted(piece.id for piece in pieces), origin, span_task.conversation_id))
-        )
+        failure = ["failed"] * (span_task.last.piece.finish != span_task.last.sources[0].finish)
+        ids = sorted([*(piece.id for piece in pieces), *subagents_pieces])
+        basis = digest(repr((ids, origin, span_task.conversation_id, *failure)))
         before = known.get(span_task.id)
         if before and before.basis == basis:
             return []
         items: list[Item] = []
         last = span_task.last.piece
         stopped_at = as_time(last.end) or datetime.fromtimestamp(int(last.arrived), UTC)
+        turns = [
+            each
+            for each in (known.values() if before else ())
+            if each.basis == _TURN and each.record.parent_task_id == span_task.id
+        ]
         if before and before.basis and before.record.stopped_at != stopped_at:
-            items.append(self._retract(before))
+            items += map(self._retract, [*turns, before])
         revision = before.record.revision + 1 if before else 1
         task = CapturedTask(
             span_task.id, span_task.conversation_id, Transcript([]), origin, stopped_at, revision
@@ -122,6 +140,7 @@ class Finalizer:
         built = build_transcript(
             span_task, self._staging.text_of, self._recorder.signals.finishing_tools
         )
+        workers: list[TaskRecord] = []
         if before and not built:
             self._counters["otlp_corrected_without_text"] += 1
             record = self._relabelled(before.record, task, span_task)
@@ -130,15 +149,26 @@ class Finalizer:
             built = built or without_content(span_task.calls)
             task = replace(task, transcript=built.transcript)
             labels = self._recorder.labels(task)
-            stop = self._recorder.stop(task, labels)
-            record, stop_items = stop.record, stop.items
+            stop = self._recorder.stop_with_workers(task, labels)
+            record, stop_items, workers = stop.record, stop.items, stop.workers
             items += self._step_events(task, labels, record, built, known)
-        if before and before.basis and _is_same(before.record, record):
+        if before and before.basis and _is_same([*turns, before], [*workers, record]):
             record, stop_items = before.record, []
+        elif built:
+            items += self._replace_turns(turns, workers)
         self._staging.set_stop(Recorded(record, basis))
         may_delete = not self._recorder.settings.keep_content and span_task.last.has_content
+        if workers or any(key.startswith(LinkKind.CREW) for key in last.offers):
+            may_delete = False  # Another agent may go on, and its requests won't hold these steps.
         self._staging.keep_text_until(pieces, now + (0 if may_delete else self._late_seconds))
         return items + stop_items
+
+    def _replace_turns(self, before: list[Recorded], now: list[TaskRecord]) -> list[Item]:
+        for record in now:
+            self._staging.set_stop(Recorded(record, _TURN))
+        standing = {record.task_id for record in now}
+        gone = [each for each in before if each.basis and each.record.task_id not in standing]
+        return [self._retract(each) for each in gone]
 
     def _step_events(
         self,
@@ -179,5 +209,15 @@ class Finalizer:
         return record.model_copy(update=labels | changes)
 
 
-def _is_same(before: TaskRecord, after: TaskRecord) -> bool:
-    return before == after.model_copy(update={"revision": before.revision})
+def _subagents_first(span_task: SpanTask) -> tuple[bool, int]:
+    """A task's verdict rests on those of its subagents, which end before it."""
+    is_subagent = span_task.kind is TaskKind.SUBAGENT
+    return not is_subagent, span_task.last.piece.end if is_subagent else 0
+
+
+def _is_same(before: list[Recorded], after: list[TaskRecord]) -> bool:
+    known = {each.record.task_id: each.record for each in before}
+    return all(
+        (old := known.get(new.task_id)) and old == new.model_copy(update={"revision": old.revision})
+        for new in after
+    )

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from sidecar.capture.otlp.digests import REPLIES_DIGESTED, MessageDigest, digest, link_kind
 from sidecar.capture.otlp.tree import SpanCall
-from sidecar.grouping.links import PROMPT_WINDOW, LinkKind, needs_another_agent
+from sidecar.grouping.links import PROMPT_WINDOW, LinkKind, follows_an_answer, needs_another_agent
 from sidecar.grouping.rules import MAX_FOLLOW_UPS, RETRY_WINDOW
 from sidecar.transcript import Role
 from sidecar.vocabulary import Finish
@@ -107,7 +107,7 @@ def _find(call: SpanCall, sought: list[Sought], offers: Offers, place: str, by_o
         found = ([c for c in candidates if c.piece.parent == call.piece.parent] or candidates)[-1]
         if is_prompt or call.piece.is_side_call != found.piece.is_side_call:
             # A subagent or a side call leaves the task open for its own next call.
-            call.started_by = found
+            call.started_by, call.prompt = found, each.key
         else:
             call.previous, found.next, call.link = found, call, each.key
             call.gap, call.opens_task = each.gap, each.opens_task and not found.awaits
@@ -127,7 +127,8 @@ def _may_precede(earlier: SpanCall, call: SpanCall, sought: Sought) -> bool:
     if sought.kind and needs_another_agent(sought.kind):
         return earlier.piece.template != call.piece.template
     if sought.kind:
-        return earlier.awaits or earlier.piece.finish is Finish.OVERFLOW
+        is_running = earlier.awaits or earlier.piece.finish is Finish.OVERFLOW
+        return is_running or follows_an_answer(sought.kind)
     if sought.key.startswith(RETRY):
         return call.piece.start - earlier.piece.end <= RETRY_WINDOW.total_seconds() * 10**9
     if sought.key == _BY_ORDER:

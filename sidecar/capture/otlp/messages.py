@@ -88,7 +88,7 @@ def _is_block(block: dict[str, Any]) -> bool:
     if isinstance(kind, str):
         # A tool's own rows can have a type too, such as {"type": "file", "name": "a.txt"}.
         is_row = kind in ("file", "document") and not {"file", "source"} & block.keys()
-        return not is_row and any(word in kind for word in _BLOCK_TYPES)
+        return kind == "reasoning" or (not is_row and any(word in kind for word in _BLOCK_TYPES))
     return len(block) == 1 and block.keys() <= _CONVERSE_KEYS
 
 
@@ -97,7 +97,9 @@ def _has_converse_blocks(blocks: list[dict[str, Any]]) -> bool:
 
 
 def _converse_part(block: dict[str, Any]) -> dict[str, Any]:
-    """Bedrock's Converse API names a block by its only key."""
+    """Bedrock's Converse API names a block by its only key. Strands mixes in typed blocks."""
+    if "type" in block:
+        return block
     kind, held = next(iter(block.items()))
     fields = as_dict(held)
     named = {"id": fields.get("toolUseId"), "name": fields.get("name")}
@@ -148,6 +150,6 @@ def _result(part: dict[str, Any]) -> Step:
 def read_tools(definitions: list[Any]) -> list[ToolSpec]:
     tools = []
     for tool in as_dicts([structured(each) for each in definitions]):
-        schema = tool.get("parameters") or tool.get("input_schema")
+        schema = tool.get("parameters") or tool.get("input_schema") or tool.get("inputSchema")
         tools += chat.read_tools([tool | {"parameters": structured(schema)}])
     return tools

@@ -11,7 +11,9 @@ from typing import Any
 
 import re2
 
+from sidecar.capture.otlp import agent_runs, failures
 from sidecar.capture.otlp.conventions import CallText, Text, read_call, read_event
+from sidecar.capture.otlp.dialects import respelled
 from sidecar.capture.otlp.digests import (
     MessageDigest,
     digest,
@@ -55,7 +57,7 @@ class Piece:
     arrived: float = 0
     scope: str = ""
     finish: Finish | None = None
-    """Of a model call. A tool that failed has `ERROR`."""
+    """Of a model call. Any other span has `ERROR` if it failed, or `PAUSED` for approval."""
 
     # Model calls and messages.
     history: list[MessageDigest] = field(default_factory=list)
@@ -71,6 +73,9 @@ class Piece:
     seeks: list[str] = field(default_factory=list)
     template: str = ""
     """The fingerprint of its prompt and tools, where a link depends on that."""
+
+    is_run: bool = False
+    """An agent or a tool that holds a whole run's messages. See `agent_runs`."""
 
     # Tools.
     call_id: str = ""
@@ -97,6 +102,8 @@ _CALL_SIGNS = (
     "gen_ai.response.finish_reasons",
     "llm.output_messages.",
 )
+WORKER = "worker "
+"""Before a prompt's digest, it labels the subagent that the prompt starts."""
 _PROPERTIES = "traceloop.association.properties."
 _LABEL_KEYS = {
     "agent": ("sidecar.agent",),
@@ -143,7 +150,7 @@ def read_pieces(
             continue
         if isinstance(record, Span):
             is_valid = _is_id(record.trace_id) and _is_id(record.span_id)
-            yield _read_span(record, finishing_tools) if is_valid else None
+            yield _read_span(respelled(record), finishing_tools) if is_valid else None
         elif reading := _read_log_record(record, finishing_tools):
             # Equal messages in one instant are told apart by their order, which a retry keeps.
             piece = reading[0]
@@ -168,15 +175,21 @@ def _read_span(span: Span, finishing_tools: Sequence[str]) -> Reading:
         end,
         _labels(span.resource, attributes),
     )
-    has_failed = span.error is not None or bool(attributes.get("error.type"))
+    has_failed = failures.has_failed(span)
+    piece.finish = Finish.ERROR if has_failed else None
     if piece.kind is PieceKind.TOOL:
         return piece, _note_tool(piece, span, has_failed)
+    if agent_runs.is_from_agent_sdk(span):
+        piece.kind = PieceKind.AGENT
+        if run := agent_runs.read_run(span, has_failed):
+            _note_run(piece, run, span)
+        return piece, run
     if piece.kind is PieceKind.AGENT:
         if name := _first_name(attributes, "graph.node.id", "traceloop.entity.name"):
             piece.labels.setdefault("agent_name", name)
     elif piece.kind is PieceKind.CALL:
         said = read_call(span)
-        failure = _failure(_error_words(span)) if has_failed else None
+        failure = _failure(failures.error_words(span)) if has_failed else None
         _note_call(piece, said, attributes, span.scope, failure, finishing_tools)
         return piece, said.text if said.text.history or said.text.reply else None
     return piece, None
@@ -287,7 +300,10 @@ def _note_links(piece: Piece, text: Text, finishing_tools: Sequence[str]) -> Non
             request, reply, may_resume=rules.may_resume(piece.finish, is_running)
         )
         # Spans show what other tools start.
-        offered += [link for link, tool in links.offered_prompts(reply) if links.delegates(tool)]
+        for link, call in links.offered_prompts(reply):
+            if links.delegates(call.name):
+                offered.append(link)
+                piece.labels[WORKER + digest_link(link)] = links.worker_name(call)
         piece.seeks = [key for key, _ in sought_links(request, finishing_tools)]
         if rules.last_reply(request) is None:
             piece.seeks += longest_links(link for link, _ in links.sought_prompts(request))
@@ -316,19 +332,32 @@ def _note_tool(piece: Piece, span: Span, has_failed: bool) -> Text | None:
         piece.labels["tool"] = name
     if call_id := _first_name(attributes, "gen_ai.tool.call.id", "tool_call.id", "tool.id"):
         piece.call_id = digest(call_id)
-    piece.finish = Finish.ERROR if has_failed else None
+    if (span.events or span.error or "error.type" in attributes) and failures.is_paused(span):
+        piece.finish = Finish.PAUSED
+        return None
     keys = ("gen_ai.tool.call.result", "output.value", "traceloop.entity.output")
     result = visible_text(next((attributes[key] for key in keys if key in attributes), None))
-    result = result or (_error_words(span) if has_failed else "")
-    return Text([Step(Role.TOOL, result)]) if result else None
+    result = result or (failures.error_words(span) if has_failed else "")
+    if not (agent_runs.is_from_agent_sdk(span) or "tool.id" in attributes):
+        return Text([Step(Role.TOOL, result)]) if result else None
+    call, result = agent_runs.tool_call(span), agent_runs.result_text(result)
+    if agent_runs.is_from_agent_sdk(span) and (run := agent_runs.delegated_run(call, result)):
+        _note_run(piece, run, span)
+        piece.labels[WORKER] = links.worker_name(call)
+    asking = Step(Role.ASSISTANT, tool_calls=[call])
+    return Text([Step(Role.TOOL, result)], asking)
 
 
-def _error_words(span: Span) -> str:
-    raised = next((fields for name, fields in span.events if name == "exception"), {})
-    kind = span.attributes.get("error.type") or raised.get("exception.type")
-    return ": ".join(
-        str(each) for each in (kind, span.error or raised.get("exception.message")) if each
-    )
+def _note_run(piece: Piece, run: Text, span: Span) -> None:
+    """Its usage is the sum of its calls', which says nothing of any one prompt's size."""
+    piece.is_run = True
+    piece.history = digest_history(run.history[:1], ())
+    piece.reply = digest_step(run.reply or Step(Role.ASSISTANT), ())
+    piece.finish = piece.finish or _FINISH_OF.get(_reason(span.attributes, None))
+    if "error_max_" in (span.error or ""):  # It ran out of turns, or of its budget.
+        piece.finish = Finish.TRUNCATED
+    if model := _first_name(span.attributes, "llm.model_name"):
+        piece.labels["model"] = model
 
 
 def _failure(words: str) -> Finish:

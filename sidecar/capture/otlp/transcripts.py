@@ -1,18 +1,19 @@
 """Builds the transcript of an assembled task."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 
+from sidecar.capture.otlp import agent_runs
 from sidecar.capture.otlp.assembly import SpanTask, as_time
 from sidecar.capture.otlp.conventions import Text
 from sidecar.capture.otlp.digests import digest, sought_links
 from sidecar.capture.otlp.links import RETRY
 from sidecar.capture.otlp.messages import join_replies
-from sidecar.capture.otlp.pieces import Piece
+from sidecar.capture.otlp.pieces import Piece, PieceKind
 from sidecar.capture.otlp.tree import SpanCall
-from sidecar.grouping import rules
+from sidecar.grouping import handoffs, rules
 from sidecar.task import task_starts
-from sidecar.transcript import Exchange, Role, Step, ToolCall, Transcript, exchanges
+from sidecar.transcript import AgentSetup, Exchange, Role, Step, ToolCall, Transcript, exchanges
 from sidecar.vocabulary import Finish, TaskKind
 
 TextOf = Callable[[Piece], Text | None]
@@ -36,6 +37,8 @@ def build_transcript(
     calls = [call for call in span_task.calls if call is span_task.last or not call.has_failed]
     if not span_task.last.has_content:
         return without_content(calls)
+    if span_task.last.piece.is_run:
+        return _run_transcript(span_task.last, text_of)
     texts: list[Text] = []
     for call in reversed(calls):
         if not (text := _whole_text(call, text_of)):
@@ -69,8 +72,44 @@ def build_transcript(
         start, is_midway = len(texts[0].history) - 1, False
     tools = next((text.tools for text in reversed(texts) if text.tools), None)
     transcript = Transcript(steps, start, tools, has_content=not _is_text_missing(steps[-1]))
-    transcript.is_partial = is_midway and transcript.has_content
-    return TaskSteps(transcript, places)
+    # Where earlier calls' text is gone, the later requests may not repeat all their steps.
+    is_short = len(places) < len(calls)
+    transcript.is_partial = (is_midway or is_short) and transcript.has_content
+    requests = zip(map(places.get, calls[-len(texts) :]), texts, strict=True)
+    return TaskSteps(_with_agents(transcript, requests), places)
+
+
+def _run_transcript(call: SpanCall, text_of: TextOf) -> TaskSteps | None:
+    """Tool spans' text is held in memory only, so results may be missing."""
+    tools = [(tool, text) for tool in call.tools if (text := text_of(tool)) and text.reply]
+    run = text_of(call.piece)
+    if run and call.piece.kind is PieceKind.TOOL:
+        own = run.reply.tool_calls[0] if run.reply else ToolCall("")
+        if run := agent_runs.delegated_run(own, run.history[0].text):
+            run.history += [text.reply for _, text in tools if text.reply]
+    if not run:
+        return None
+    results = {
+        tool.call_id: replace(text.history[0], is_error=tool.finish is Finish.ERROR or None)
+        for tool, text in tools
+    }
+    steps = agent_runs.with_results(run, lambda asked: results.get(digest(asked.id or "")))
+    last = rules.last_reply(steps) or 0
+    steps[last] = _noted(steps[last], call)
+    is_short = any(each.result is None for each in exchanges(steps[:last]))
+    has_end = bool(steps[last].text or steps[last].tool_calls or call.has_failed)
+    transcript = Transcript(steps, has_content=has_end, is_partial=is_short or steps[0].compaction)
+    return TaskSteps(transcript, {call: last})
+
+
+def _with_agents(transcript: Transcript, requests: Iterable[tuple[int | None, Text]]) -> Transcript:
+    """Takes the place of each call's reply, with the call's text."""
+    agents: dict[int, AgentSetup] = {}
+    steps = transcript.steps
+    for at, text in requests:
+        if at and (agents or handoffs.may_hand_over(text.history, steps[at])):
+            handoffs.note_agent(agents, steps[transcript.start : at + 1], text.history, text.tools)
+    return handoffs.with_agents(transcript, agents)
 
 
 def _is_text_missing(reply: Step) -> bool:

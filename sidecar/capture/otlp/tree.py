@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
-from sidecar.capture.otlp.pieces import Piece, PieceKind
+from sidecar.capture.otlp.pieces import WORKER, Piece, PieceKind
 from sidecar.events import stable_id
 from sidecar.grouping import rules
 from sidecar.transcript import Role
@@ -12,7 +12,7 @@ from sidecar.vocabulary import Finish
 
 _MAX_DEPTH = 200
 _NEAR_CALLS = 8
-_OWN_LABELS = ("model", "requested_model", "tool")
+_OWN_LABELS = ("model", "requested_model", "tool", WORKER)
 
 
 @dataclass(slots=True, eq=False)
@@ -37,6 +37,8 @@ class SpanCall:
     """The key by which it found `previous`."""
     started_by: "SpanCall | None" = None
     """The call whose history a side call carries, or that wrote a subagent's prompt."""
+    prompt: str = ""
+    """The key by which it found `started_by`."""
     summaries: list["SpanCall"] = field(default_factory=list)
     """The side calls that summarised its task after it."""
 
@@ -113,8 +115,23 @@ class Tree:
         calls = list(self._joined())
         for call in calls:
             call.ancestors = self.ancestors(call.piece)
+        calls += self._runs(calls)
         calls.sort(key=lambda call: (call.piece.start, call.piece.end, call.piece.id))
         return _without_sibling_duplicates(_without_nested_duplicates(calls))
+
+    def _runs(self, calls: list[SpanCall]) -> list[SpanCall]:
+        """Each stands for all its calls, unless another instrumentor has recorded them."""
+        if not (runs := [span for span in self.spans.values() if span.is_run]):
+            return []
+        recorded = {call.runner for call in calls}
+        found = []
+        for run in runs:
+            ancestors = self.ancestors(run)
+            # A subagent waits for its parent's span, which needs the same tool span's text.
+            is_placed = run.kind is PieceKind.AGENT or any(each.is_run for each in ancestors)
+            if is_placed and run.id not in recorded:
+                found.append(SpanCall(run, [run], ancestors=[run, *ancestors]))
+        return found
 
     def _joined(self) -> Iterator[SpanCall]:
         for key, span in self.spans.items():

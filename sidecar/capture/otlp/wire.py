@@ -34,6 +34,7 @@ class Span:
     """The status message of a span that failed, which may be empty."""
     events: list[tuple[str, Attributes]] = field(default_factory=list)
     dropped_attributes: int = 0
+    name: str = ""
 
 
 @dataclass(slots=True)
@@ -84,6 +85,7 @@ def _spans(message: Any) -> Iterable[Span]:
                     status.message if status.code == STATUS_ERROR else None,
                     [(event.name, _attributes(event.attributes)) for event in span.events],
                     span.dropped_attributes_count,
+                    span.name,
                 )
 
 

@@ -64,6 +64,7 @@ def _span(span: dict[str, Any], resource: Attributes, scope: str) -> Span:
         attributes=_attributes(span.get("attributes")),
         resource=resource,
         scope=scope,
+        name=as_name(span.get("name")) or "",
         error=(as_name(message) or "") if has_failed else None,
         events=[
             (str(_first(event, "name", "event_name")), _attributes(event.get("attributes")))

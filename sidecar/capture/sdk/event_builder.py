@@ -88,7 +88,7 @@ class EventBuilder:
         facts: dict[str, Any] = {"status": update.status, "duration_ms": update.duration_ms}
         closing: list[Item] = []
         if update.revision:
-            closing = self._recorder.stop(task).items
+            closing = self._recorder.stop_with_workers(task, labels).items
         elif replies:
             last, is_escalated = steps[replies[-1]], task.id in self._escalated
             progress, closing = self._recorder.progress(task, labels, is_escalated=is_escalated)

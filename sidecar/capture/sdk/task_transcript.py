@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from sidecar.grouping import Call
+from sidecar.grouping.handoffs import with_agents
 from sidecar.grouping.transcript_builder import TranscriptBuilder
 from sidecar.transcript import Exchange, Reported, Role, Step, ToolCall, Transcript, exchanges
 
@@ -33,13 +34,14 @@ class TaskTranscript(TranscriptBuilder):
             acceptance_items=dict(self.reported.acceptance_items),
             approaches=list(self.reported.approaches),
         )
-        return Transcript(
+        whole = Transcript(
             list(self.steps),
             self.start,
             self.tools,
             reported=None if reported == Reported() else reported,
             is_partial=self.is_partial,
         )
+        return with_agents(whole, self.agents)
 
     def so_far(self) -> Transcript:
         """The transcript with the tool runs that no request has shown yet."""

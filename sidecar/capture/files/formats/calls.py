@@ -99,11 +99,16 @@ class _Calls(Reader):
         )
         labels = {name: getattr(origin, name) or getattr(first, name) for name in _LABELS}
         origin = replace(origin, kind=tracked.kind, parent_task_id=tracked.parent_task_id, **labels)
+        origin.worker = tracked.worker if origin.agent == self._agent_of_parent(grouped) else None
         task = _OpenTask(record.id, LoggedConversation(conversation_id, Transcript([]), origin))
         parent = self._open.get(grouped.interrupts.id) if grouped.interrupts else None
         if parent and not parent.side_call:
             task.id, parent.side_call = None, task
         return task
+
+    def _agent_of_parent(self, grouped: GroupedCall) -> str | None:
+        parent = self._open.get(grouped.task.parent_task_id or "")
+        return parent.conversation.origin.agent if parent else None
 
     def _finish_last_turn(self, grouped: GroupedCall) -> Iterator[LoggedConversation]:
         """Each turn holds the whole conversation, so only the latest is kept open."""
