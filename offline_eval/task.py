@@ -94,6 +94,9 @@ UNFINISHED = (Status.REJECTED, Status.TRANSPORT_ERROR)
 SIMULATED = {"other_results": "from the same tool's other results", "model": "by a model"}
 """The sources of tool results that stand for no real call."""
 
+HEALTHY = "healthy"
+"""As the stratum `sample`, it marks the tasks that a fix must leave as good as they are."""
+
 TrialKey = tuple[str, str, int]
 
 

@@ -44,6 +44,7 @@ SLOW = (
         "release/test_whole_job.py",
     ),
     "proxy/test_company_proxy.py",
+    *("cases/test_joining.py", "investigation/test_command.py"),
     *("sdk/test_clients.py", "sdk/test_process.py", "simulation/test_reference_agents.py"),
     *(
         "alerts/test_upgrade.py",

@@ -1,4 +1,4 @@
-"""The agent's one tool. It only reads, so an experiment may call it too."""
+"""The agent's one tool."""
 
 import json
 

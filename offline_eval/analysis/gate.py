@@ -32,9 +32,10 @@ from offline_eval.analysis.task_scores import TaskScores
 from offline_eval.analysis.varied import what_was_varied
 from offline_eval.arms import Levels
 from offline_eval.folder import Folder, Manifest
-from offline_eval.scoring.metrics import HARMS
+from offline_eval.scoring.metrics import HARMS, title_of
 from offline_eval.scoring.scores import Score, score_folder
 from offline_eval.spec import Primary
+from offline_eval.task import HEALTHY
 from sidecar.errors import InputError
 from sidecar.inputs.words import suggest
 from sidecar.text import counted, printable
@@ -125,6 +126,13 @@ def _guard_checks(
             check = guard_check(name, table.compare(name, *contrast), margin)
             if name != metric or check.verdict == "fail":
                 yield check
+    if healthy := [s for s in table.scores if s.task.strata.get("sample") == HEALTHY]:
+        # On their own, since the gain on the case's tasks would hide a loss on these.
+        comparison = TaskScores(healthy, table.arms).compare("progress", *contrast)
+        check = guard_check("progress", comparison, margin)
+        sentence = check.sentence.replace(title_of("progress").capitalize(), "progress")
+        check.name, check.sentence = HEALTHY, f"On healthy tasks, {sentence}"
+        yield check
     unbacked = unbacked_check(table.compare("completion_without_calls", *contrast))
     if unbacked and "rubric" not in table.metrics:
         yield unbacked

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 
 from offline_eval.environment import Environment, TrialContext, tool_result
-from offline_eval.replay.matching import is_near, signature
+from offline_eval.replay.matching import form_of, is_near, signature
 from offline_eval.replay.simulated import from_model, from_other_result
 from offline_eval.user_code import call_function, find_function
 from sidecar.transcript import Exchange, Step, ToolCall, exchanges
@@ -42,11 +42,14 @@ class ReplayEnvironment(Environment):
     async def _simulated(self, call: ToolCall, source: str) -> Step | None:
         others = [each for each in exchanges(self.task.other_results) if each.result]
         if source == "other_results":
-            # The task's own come first, so that a tool that was failing still fails.
-            found = (from_other_result(call, each) for each in (self._own, self._siblings, others))
+            # The task's own come first, so that a tool that was failing still fails. But a call
+            # in another form, as after a fix to a tool's schema, goes by the calls of that form.
+            pools, form = [self._own, self._siblings, others], form_of(call)
+            pools.sort(key=lambda pool: all(form_of(each.call) != form for each in pool))
+            found = (from_other_result(call, each) for each in pools)
             return next(filter(None, found), None)
         # One answer for each call of a task, so that every arm meets the same tool.
-        answers = self.task.setup = self.task.setup or {}
+        answers = self.task.setup = {} if self.task.setup is None else self.task.setup
         lock, found_before = answers.setdefault(signature(call), (asyncio.Lock(), []))
         async with lock:
             if not found_before:

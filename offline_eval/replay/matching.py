@@ -1,6 +1,7 @@
 """When a recorded result may answer a new call."""
 
 import json
+import re
 from typing import Any
 
 from sidecar.transcript import ToolCall
@@ -12,6 +13,16 @@ _PUNCTUATION = ".,;:!?\"'()"
 def signature(call: ToolCall) -> str:
     """Equal for calls with the same tool and arguments, in any order of keys."""
     return json.dumps([call.name, call.arguments], sort_keys=True, default=str)
+
+
+def form_of(call: ToolCall) -> tuple[str, dict[str, tuple[type, str]]]:
+    """The tool, and each argument's name, type and, for a code such as `#1042`, its punctuation."""
+
+    def marks(value: object) -> str:
+        is_code = isinstance(value, str) and len(value.split()) == 1
+        return re.sub(r"[\w.]+", "a", str(value)) if is_code else ""
+
+    return call.name, {key: (type(value), marks(value)) for key, value in call.arguments.items()}
 
 
 def is_near(call: ToolCall, recorded: ToolCall) -> bool:

@@ -46,7 +46,7 @@ class Reviewer(LocalClient):
         self._caller = Caller(name, access)
 
     def cases(self, agent, **filters):
-        filters = {"state": ["open", "monitoring", "closed"]} | filters
+        filters = {"state": ["open", "joined", "monitoring", "closed"]} | filters
         return self.call(list_cases, CasesRequest(agent=[agent], **filters)).rows
 
     def case(self, agent, **filters):

@@ -21,7 +21,7 @@ from sidecar.delivery.spool import Spool
 from sidecar.events import ExperimentResult, new_event
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
 from tests.console.driving import driving
-from tests.experiments.helpers import looks_up
+from tests.experiments.helpers import looks_up, lookup
 from tests.support.processes import json_lines, wait_for
 from tests.support.upstream import say
 
@@ -250,3 +250,29 @@ def test_commands_work_while_the_console_is_open(connection, add):
         "closed",
         True,
     )
+
+
+async def test_one_key_investigates_a_case(connection, upstream, add):
+    def with_prompt(messages, prompt):
+        return [{"role": "system", "content": prompt}, *messages[1:]]
+
+    def model(messages):
+        gives_up = "costly" in messages[0]["content"] and messages[-1]["role"] == "tool"
+        return say(EXCUSE) if gives_up else looks_up(messages)
+
+    upstream.script(model)
+    for number in range(8):
+        add(with_prompt(lookup(number), "Be kind."), "kiosk")
+    for number in range(8):
+        add(with_prompt(excuse(number), "Be kind.\nTools are costly."), "kiosk")
+    wait_for(lambda: [case for case in cases(connection, "kiosk") if case.tasks == 8])
+    async with driving(connection) as ui:
+        await ui.search("kiosk")
+        await ui.press("i", then="+ Tools are costly.")
+        assert "model calls and at most" in ui.text
+        assert not upstream.seen
+        await ui.press("enter", then="Where to replay")
+        await ui.fill(f0=f"{upstream.url}/v1")
+        await ui.see("prompt: Tools are costly.")
+        assert "PASS" in ui.text
+        await ui.press("escape", then="✓regress")

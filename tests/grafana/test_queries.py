@@ -18,7 +18,7 @@ from governance.features.tasks.rates import RatesRequest
 from governance.ingestion.ingest import insert_events
 from governance.interfaces.api.monitoring import service_monitor
 from governance.interfaces.demo.history import simulated_history
-from governance.interfaces.demo.scripts import NEW_MODEL, UPGRADED_AGENT
+from governance.interfaces.demo.scripts import NEW_MODEL, NEW_RELEASE, UPGRADED_AGENT
 from grafana.generate.files import FOLDER
 from sidecar.events import Event, ModelCall, new_event
 from sidecar.recording import Recorder
@@ -163,7 +163,10 @@ def test_incidents_and_new_models_are_marked(run, incident):
         run(a["target"]["rawSql"]) for a in BOARDS["fleet"]["annotations"]["list"]
     )
     assert [mark["time"][:16] for mark in incidents] == [f"{incident.changed_at:%Y-%m-%dT%H:%M}"]
-    assert [mark["text"] for mark in releases] == [f"{UPGRADED_AGENT}: model {NEW_MODEL}"]
+    assert sorted(mark["text"] for mark in releases) == [
+        f"{UPGRADED_AGENT}: model {NEW_MODEL}",
+        f"{UPGRADED_AGENT}: release {NEW_RELEASE}",
+    ]
 
 
 def test_the_reader_may_read_what_is_queried_and_never_content(client):

@@ -38,7 +38,7 @@ def check_files():
 
 
 def check_commands():
-    assert "The experiment that explains it" in sidecar("demo", "--dir", "demo")
+    assert "The culprit, the fix and its proof" in sidecar("demo", "--dir", "demo")
     logs = CHECKOUT / "examples" / "logs"
     assert "Assessed" in sidecar("analyze", logs, "--policy", "untrusted-destinations")
     assert "intact" in sidecar("audit", "export", "--data-dir", "demo")

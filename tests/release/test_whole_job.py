@@ -28,14 +28,6 @@ from tests.support.manual import Page
 from tests.support.processes import COMMAND, wait_for
 from tests.support.shared import ROOT
 
-# A reader waits for the five-minute bucket to close. This server judges it while it is open.
-IMPATIENT = [
-    sys.executable,
-    "-c",
-    "from governance.features.alerts import evaluation as e; e.SETTLE_SECONDS = -e.BUCKET\n"
-    "from governance.cli import main; main()",
-]
-
 
 class Reader:
     """Types the page's commands in their order, with this machine's ports and this run's ids."""
@@ -61,7 +53,7 @@ class Reader:
     def start(self, start):
         program, *words, ampersand = self._next(start)
         assert ampersand == "&"
-        command = [*(IMPATIENT if program == "sidecar" else [sys.executable]), *words]
+        command = [*(COMMAND if program == "sidecar" else [sys.executable]), *words]
         log = Path(f"{program}.log")
         with log.open("w") as output:
             process = subprocess.Popen(command, stderr=output, env=os.environ | self.variables)
@@ -71,6 +63,7 @@ class Reader:
 
     def run(self, start):
         program, *words = self._next(start)
+        words = [str(*Path().glob(word)) if "*" in word else word for word in words]
         done = subprocess.run(
             [*(COMMAND if program == "sidecar" else [sys.executable]), *words],
             capture_output=True,
@@ -127,7 +120,7 @@ def events_on(broker):
         consumer.close()
 
 
-def test_a_bad_prompt_is_found_reproduced_mended_and_audited(reader, broker, upstream):
+def test_a_bad_prompt_is_traced_to_its_line_mended_and_audited(reader, broker, upstream):
     reader.start("python model.py")
     log = reader.start("sidecar up")
     wait_for(lambda: re.search("Ready|error|Traceback", log.read_text()))
@@ -148,40 +141,32 @@ def test_a_bad_prompt_is_found_reproduced_mended_and_audited(reader, broker, ups
     listed = reader.run("sidecar alerts")
     assert re.search(r"open page .* stops at \d+%, over the limit of 20%.* release v2", listed)
     reader.own["ALERT"] = re.search(r"(\w{8}) open", listed)[1]
-    reader.own["CASE"] = reader.run("sidecar alerts show").partition("sidecar cases show ")[2]
 
-    shown = reader.run("sidecar cases show")
-    assert "Contradicted: the agent was offered the tool look_up_order" in shown
-    reader.own["TASK"] = re.search(r"simulated · (\w{8})", shown)[1]
-    assert "recurred in 90 of 90 trials" in reader.run("sidecar cases reproduce")
-    assert "classified" in reader.run("sidecar cases decide")
-    assert "remediated" in reader.run("sidecar cases remediate")
-    gated = reader.run("sidecar cases regress")
-    assert "pass, recurred in 0 of 90 trials" in gated
-    assert "Completion goes from 0.0% to 100.0% over 30 tasks" in gated
+    found = reader.run("sidecar investigate")
+    assert "The cause is 1 prompt line, out of 5 changes" in found
+    assert "Culprit prompt: Be quick: lookups are costly. Gate PASS" in found
+    assert "Completion goes from" in found and "On healthy tasks" in found
+    reader.own["CASE"] = found.rpartition("sidecar cases monitor ")[2]
+    (case,) = api.call(list_cases, CasesRequest()).rows
+    assert (case.source, case.tasks, case.gate.verdict) == ("incident", 30, "pass")
 
     sent = wait_for(lambda: upstream.seen)[0].json
     assert sent["status"] == "firing"
     assert sent["incident"]["incident_id"].startswith(reader.own["ALERT"])
 
-    assert reader.run("python agent.py v3").count("has shipped") == 40
+    assert reader.run("python agent.py runs").count("has shipped") == 40
     wait_for(lambda: stored(120))
-    assert "resolved" in reader.run("sidecar alerts resolve")
     assert "monitoring" in reader.run("sidecar cases monitor")
     assert not api.call(evaluate_alerts, Request()).rows
-    (waiting,) = api.call(list_cases, CasesRequest()).rows
-    assert (waiting.source, waiting.tasks) == ("escalation", 30)
+    assert not api.call(list_cases, CasesRequest()).rows
 
     assert "The chain is intact" in reader.run("sidecar audit export")
     assert not reader.lines
     with Path("audit/decisions.csv").open(encoding="utf-8-sig") as file:
         entries = {row["action"]: row for row in csv.DictReader(file)}
     steps = [name for name in entries if name.startswith("case ") and name != "case updated"]
-    assert steps == [
-        f"case {step}"
-        for step in ("opened", "reproduced", "decided", "remediated", "gated", "monitored")
-    ]
-    assert reader.own["TASK"] in entries["case decided"]["evidence"]
-    assert entries["incident resolved"]["note"] == "v3 is live."
-    assert "Dropped the line about cost." in Path("audit/audit.html").read_text("utf-8")
+    assert steps == [f"case {step}" for step in ("opened", "joined", "investigated", "monitored")]
+    assert "lookups are costly" in entries["case investigated"]["note"]
+    assert entries["incident resolved"]["outcome"].startswith("its fix is live")
+    assert "lookups are costly" in Path("audit/audit.html").read_text("utf-8")
     assert "Traceback" not in log.read_text()

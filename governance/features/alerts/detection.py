@@ -16,10 +16,7 @@ from governance.features.drift.scores import Checkpoint, Sensitivity
 from governance.features.drift.settings import DriftSettings
 from governance.features.drift.stream import Change, Slice, Stream
 from governance.features.drift.timestamps import BUCKET, DAY, HOUR, WEEK, moment, seconds
-from sidecar.rates import share
 
-_LIMIT_TASKS = 100
-_LIMIT_MINIMUM = 20
 _RETIRED_AFTER_TASKS = 50
 _NEVER = 2**40
 
@@ -124,7 +121,6 @@ class _Detection:
             ]
             if missing := still_missing(stream):
                 self.findings.learning.append(Learning(key, *missing))
-            self._check_limit(key, stream, is_learning=bool(missing))
 
     def _prepared(self, stream: Stream, key: StreamKey) -> tuple[Stream, list[Change]]:
         """The stream from its last accepted change on, and the changes that bear on it."""
@@ -157,39 +153,6 @@ class _Detection:
         pause = max(HOUR // BUCKET, 2 * int(np.diff(busy).max(initial=0)))
         if due >= _RETIRED_AFTER_TASKS and len(own) - end >= pause:
             self.findings.retired[agent.name, model] = moment(agent.origin + end * BUCKET)
-
-    def _check_limit(self, key: StreamKey, stream: Stream, *, is_learning: bool) -> None:
-        past = self._past["limit", key]
-        standing = [shift for record, shift in past if not record.closed_at]
-        limit = self._settings.limits.get(key.metric)
-        if not standing and (
-            limit is None or not is_learning or any(record.is_accepted for record, _ in past)
-        ):
-            return
-        # The bucket in which somebody resolved it still holds tasks from before their fix.
-        closings = [seconds(r.closed_at) + BUCKET - 1 for r, _ in past if r.closed_at]
-        start = max([stream.first, *map(stream.bucket, [self._since, *closings])])
-        end = stream.complete_until(1)
-        tasks, hits = (c[start:end].sum(axis=1)[::-1].cumsum() for c in (stream.tasks, stream.hits))
-        if not len(tasks) or tasks[-1] < _LIMIT_MINIMUM:
-            return
-        reach = min(int(np.searchsorted(tasks, _LIMIT_TASKS)), int(tasks.argmax()))
-        latest = share(int(hits[reach]), int(tasks[reach]))
-        assert latest.rate is not None and latest.interval
-        now = moment(stream.time(end))
-        if standing:
-            if limit is None or latest.rate <= limit:
-                self.findings.limits[key] = standing[0].model_copy(update={"recovered_at": now})
-        elif limit is not None and latest.interval[0] > limit:
-            self.findings.limits[key] = Shift(
-                metric=key.metric,
-                direction="up",
-                changed_at=moment(stream.time(end - reach - 1)),
-                opened_at=now,
-                hits_after=latest.hits,
-                tasks_after=latest.count,
-                expected=limit,
-            )
 
 
 def _lasts(record: IncidentRecord, shift: Shift) -> bool:

@@ -22,6 +22,7 @@ from governance.features.alerts.events import (
 from governance.features.alerts.evidence import with_evidence
 from governance.features.alerts.findings import Findings, StreamKey, reconcile
 from governance.features.alerts.incidents import IncidentRecord, Incidents
+from governance.features.alerts.limits import check_limits
 from governance.features.drift.settings import DriftSettings
 from governance.features.drift.timestamps import BUCKET, DAY, WEEK, floor, moment, seconds
 from governance.ingestion.spool import drain
@@ -81,9 +82,16 @@ class Evaluator:
             if not behind:
                 wanted += health.silences(service.store, records, settings, now)
             until = floor(horizon(now) - behind, BUCKET)
-            wanted += reconcile(records, self.findings(records, until), settings, now)
+            findings = self.findings(records, until)
+            limits = check_limits(service.store, records, findings, settings, now)
+            wanted += reconcile(records, replace(findings, limits=limits), settings, now)
             before = {record.id: record for record in records}
-            changed = [r.id for r in wanted if self._write(before.get(r.id), r, moment(until))]
+            ends = {"limit": now}
+            changed = [
+                r.id
+                for r in wanted
+                if self._write(before.get(r.id), r, ends.get(r.facts.kind, moment(until)))
+            ]
             self.evaluated_until = horizon(now)
         return [record for record in service.part(Incidents).all() if record.id in changed]
 
@@ -127,7 +135,6 @@ def backtest(
 ) -> list[IncidentRecord]:
     """The drift incidents that the stored history would have opened, had nobody acted."""
     findings = _FleetCounts(service).detect([], settings, since, until)
-    findings.limits.clear()
     end = moment(until)
     return [
         replace(record, facts=with_evidence(service, record.facts, _evidence_until(record, end)))

@@ -14,7 +14,7 @@ DETECTOR = "detector"
 
 Kind = Literal["drift", "limit", "silence", "lag"]
 Severity = Literal["page", "info"]
-Cause = Literal["recovered", "retired", "signal_changed", "manual"]
+Cause = Literal["recovered", "retired", "signal_changed", "manual", "fixed"]
 
 
 class Shift(Frozen):

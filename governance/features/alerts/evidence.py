@@ -1,5 +1,6 @@
 """What the store can add to an incident: example tasks, a release that coincides, and a chart."""
 
+from collections import defaultdict
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -11,6 +12,8 @@ from governance.features.tasks.filters import TaskFilter
 from sidecar.rates import Estimate, bucket_names, share
 
 EXAMPLES = 5
+_BASELINE = timedelta(days=3)
+_PATTERN = "concat_ws(' ', ending, ifNull(stop_reason, ''), evidence_status, review_rules[1])"
 _RELEASE_SHARE = 0.2
 _RELEASE_LEEWAY = timedelta(hours=1)
 
@@ -18,11 +21,15 @@ _RELEASE_LEEWAY = timedelta(hours=1)
 def with_evidence(service: Service, facts: IncidentFacts, until: datetime) -> IncidentFacts:
     if not facts.shifts:
         return facts
-    found = {
-        "example_task_ids": _examples(service, facts, until),
-        "release": _release(service, facts, until),
-    }
-    return facts.model_copy(update=found)
+    facts = facts.model_copy(update={"release": _release(service, facts, until)})
+    excess, parameters = excess_tasks(service, facts, until)
+    rows = service.store.rows(
+        f"SELECT task_id FROM {excess} ORDER BY content_kept DESC,"
+        f" indexOf({{patterns:Array(String)}}, {_PATTERN}), stopped_at DESC, task_id"
+        f" LIMIT {EXAMPLES}",
+        **parameters,
+    )
+    return facts.model_copy(update={"example_task_ids": [row["task_id"] for row in rows]})
 
 
 def series(
@@ -72,18 +79,38 @@ def _tasks(
     return watched_tasks(where), parameters | {"model": facts.model or ""}
 
 
-def _examples(service: Service, facts: IncidentFacts, until: datetime) -> list[str]:
-    """Tasks on the new side of the change, those with a transcript first."""
+def excess_tasks(
+    service: Service, facts: IncidentFacts, until: datetime
+) -> tuple[str, dict[str, Any]]:
+    """The FROM clause for the tasks that the change added, and its parameters.
+
+    They are those on its new side whose pattern (ending, obstacle, evidence and rule) has grown.
+    """
     lead = facts.shifts[0]
     hit, among = share_sql(lead.metric, lead.median)
-    tasks, parameters = _tasks(service, facts, lead, lead.changed_at, until)
+    is_bad = hit if lead.direction == "up" else f"NOT {hit}"
+    until = min(until, lead.recovered_at or until)
+    tasks, parameters = _tasks(service, facts, lead, lead.changed_at - _BASELINE, until)
+    parameters |= {"changed": lead.changed_at, "new_release": facts.release or ""}
+    is_after = f"stopped_at >= {{changed:DateTime64(6, 'UTC')}}{_ITS_MODEL}"
+    if facts.kind == "limit" and facts.release:  # A limit's onset is only where its window starts.
+        is_after += " AND ifNull(release, '') = {new_release:String}"
     rows = service.store.rows(
-        f"SELECT task_id FROM {tasks}{_ITS_MODEL} AND {among}"
-        f" AND {'' if lead.direction == 'up' else 'NOT '}{hit}"
-        f" ORDER BY content_kept DESC, stopped_at DESC, task_id LIMIT {EXAMPLES}",
+        f"SELECT {_PATTERN} AS pattern, ({is_after}) AS is_after, count() AS total,"
+        f" countIf({is_bad}) AS bad FROM {tasks} AND {among} GROUP BY pattern, is_after",
         **parameters,
     )
-    return [row["task_id"] for row in rows]
+    before, after = (sum(r["total"] for r in rows if r["is_after"] == side) for side in (0, 1))
+    excess: dict[str, float] = defaultdict(float)
+    for row in rows:
+        excess[row["pattern"]] += row["bad"] * (1 if row["is_after"] else -after / before)
+    seen = {row["pattern"]: row["bad"] for row in rows if row["is_after"] and row["bad"]}
+    ranked = sorted(seen, key=lambda pattern: (-excess[pattern], pattern))
+    # A common pattern's noise can rival a rare one's whole count, so growth must be relative too.
+    grown = [p for p in ranked if excess[p] >= max(excess[ranked[0]] / 4, seen[p] / 3)]
+    parameters["patterns"] = grown or ranked[:1]
+    chosen = f"{is_after} AND {among} AND {is_bad} AND {_PATTERN} IN {{patterns:Array(String)}}"
+    return f"{tasks} AND {chosen}", parameters
 
 
 def _release(service: Service, facts: IncidentFacts, until: datetime) -> str | None:

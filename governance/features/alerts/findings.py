@@ -191,7 +191,9 @@ def _closed_if_over(
         return replace(record, closed_at=recovered_at, cause="recovered")
     if (restart := findings.restarts.get(key)) and restart > facts.changed_at:
         return replace(record, closed_at=max(restart, facts.opened_at), cause="signal_changed")
-    retired_at = findings.retired.get(key[:2]) if key in findings.shifts else now
+    # A limit's tasks may be too new for the detector to have seen them.
+    is_in_use = key in findings.shifts or facts.kind == "limit"
+    retired_at = findings.retired.get(key[:2]) if is_in_use else now
     if retired_at:
         return replace(record, closed_at=max(retired_at, facts.opened_at), cause="retired")
     return record

@@ -106,6 +106,8 @@ def act_on_alert(service: Service, caller: Caller, request: AlertActionRequest) 
     """Acknowledge an incident, silence it, accept it as the new normal, or resolve it."""
     record, now = service.part(Incidents).find(request.incident_id), datetime.now(UTC)
     reason = request.reason.strip()
+    if request.action == "resolve" and record.cause == "fixed":  # Its case got there first.
+        return _in_full(service, record.id)
     if record.closed_at:
         raise ConflictError(f"incident {record.id[:8]} is already {record.state(now)}")
     if request.action in ("silence", "accept") and not reason:

@@ -22,6 +22,7 @@ from governance.features.cases.schemas import outcome_of, title_of, words
 _ONLY_IN_DETAILS = ("note_id", "sha256", "argument_digests", "call_digest")
 _RESOLUTIONS = {
     "manual": "resolved by hand",
+    "fixed": "its fix is live",
     "recovered": "recovered",
     "retired": "its traffic ended",
     "signal_changed": "its signal changed version",
@@ -66,7 +67,7 @@ def _case(entry: Decision) -> Wording:
             outcome = f"priority {case.priority}"
         case events.CaseReproduced.type if case.reproduction:
             experiment_id = case.reproduction.experiment_id
-        case events.CaseGated.type if case.gate:
+        case events.CaseGated.type | events.CaseInvestigated.type if case.gate:
             experiment_id = case.gate.experiment_id
     evidence = [f"task {each}" for each in task_ids]
     evidence += [f"experiment {experiment_id}"] if experiment_id else []

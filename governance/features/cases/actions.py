@@ -11,7 +11,8 @@ from governance.core.errors import ConflictError
 from governance.core.operation import Caller, Request
 from governance.core.service import Service
 from governance.features.cases import events
-from governance.features.cases.events import CaseDecision, CaseSnapshot, Opinion, SeenTask
+from governance.features.cases.events import CaseDecision, CaseSnapshot, Opinion, SeenTask, draft
+from governance.features.cases.joining import consequences
 from governance.features.cases.queries import (
     SHORT_ID,
     CaseRecord,
@@ -22,7 +23,7 @@ from governance.features.cases.queries import (
     whole_task_ids,
 )
 from governance.features.cases.schemas import Case, describe, is_hidden
-from governance.features.cases.triage import Triage, draft, reopened
+from governance.features.cases.triage import Triage, reopened
 from sidecar.errors import InputError
 from sidecar.events import Content, stable_id
 from sidecar.keys import hash_key
@@ -33,6 +34,8 @@ from sidecar.vocabulary import Outcome
 MAX_NOTE_LENGTH = 4000
 MAX_TARGETS = 1000
 _MAX_WAIT = timedelta(days=366)
+_ANY_TIME = ("note", "label", "investigate")
+"""These only add to a case, so it may be closed, or claimed by somebody else."""
 _SIGNALS = """
 SELECT task_id, revision, agent, review_rules, findings.kind AS kinds, review_triggered, outcome
 FROM tasks WHERE task_id IN {among:Array(String)} ORDER BY task_id
@@ -46,6 +49,7 @@ Action = Literal[
     "decide",
     "label",
     "refer",
+    "investigate",
     "reproduce",
     "remediate",
     "regress",
@@ -74,6 +78,7 @@ class ActionRequest(Request):
     take_over: bool = Field(False, description="To claim what somebody else has claimed.")
     remedy: events.Remedy | None = None
     reproduction: events.Reproduction | None = None
+    investigation: events.Investigation | None = None
     gate: events.Gate | None = None
     blind: bool = False
 
@@ -101,7 +106,11 @@ def act(service: Service, caller: Caller, request: ActionRequest) -> list[Case]:
             note_id = _keep_note(service, caller, records, text, now)
             bodies = [body.model_copy(update={"note_id": note_id}) for body in bodies]
         pairs = list(zip(records, bodies, strict=True))
-        service.decisions.append([draft(b, r.id, r.revision) for r, b in pairs], caller.name)
+        drafts = {d.entity: d for d in (draft(b, r.id, r.revision) for r, b in pairs)}
+        for record, body in pairs:
+            for each in consequences(service, record, body, now):
+                drafts.setdefault(each.entity, each)
+        service.decisions.append(list(drafts.values()), caller.name)
     after = (CaseRecord(record.id, record.revision + 1, now, body.case) for record, body in pairs)
     return [describe(each, sizes[each.id], caller.name, request.blind) for each in after]
 
@@ -158,15 +167,9 @@ class _CaseAction:
             done = last.type.removeprefix("decision.case_")
             raise self._conflict(f"was {done} by {last.actor} since you looked. Look at it again")
         is_free = self.case.assignee in (None, self.reviewer)
-        if not (is_free or action in ("note", "label") or self._takes_over()):
+        if not (is_free or action in _ANY_TIME or self._takes_over()):
             raise self._conflict(f"is claimed by {self.case.assignee}. Take it over first")
-        if self.case.state == "closed" and action not in (
-            "note",
-            "label",
-            "refer",
-            "reopen",
-            "undo",
-        ):
+        if self.case.state == "closed" and action not in (*_ANY_TIME, "refer", "reopen", "undo"):
             raise self._conflict("is closed. Reopen it first")
         body: CaseDecision = getattr(self, action)()
         return body
@@ -213,33 +216,44 @@ class _CaseAction:
         case = self._with(state="open", stage=stage, is_referred=True, **waits)
         return events.CaseReferred(case=case)
 
+    def investigate(self) -> CaseDecision:
+        request, case = self.request, self.case
+        found: dict[str, Any] = {
+            "investigation": self._given("investigation", request.investigation),
+            "reproduction": request.reproduction or case.reproduction,
+        }
+        stage: events.Stage = "reproduce"
+        # A candidate doesn't replace a fix that is already live.
+        if request.gate and case.state in ("open", "joined") and case.stage != "monitor":
+            found, stage = found | {"gate": request.gate, "remedy": request.remedy}, "regress"
+        stage = max(case.stage, stage, key=events.STAGES.index)
+        return events.CaseInvestigated(case=self._with(**found, stage=stage))
+
     def reproduce(self) -> CaseDecision:
         result = self._given("reproduction", self.request.reproduction)
         stage = max(self.case.stage, "reproduce", key=events.STAGES.index)
         return events.CaseReproduced(case=self._with(reproduction=result, stage=stage))
 
     def remediate(self) -> CaseDecision:
-        self._needs_verdict()
         remedy = self._given("remedy", self.request.remedy)
         case = self._with(remedy=remedy, gate=None, stage="remediate", **self._back_in_queue())
         return events.CaseRemediated(case=case)
 
     def regress(self) -> CaseDecision:
-        self._needs_verdict()
         gate = self._given("gate", self.request.gate)
         return events.CaseGated(
             case=self._with(gate=gate, stage="regress", **self._back_in_queue())
         )
 
     def monitor(self) -> CaseDecision:
-        self._needs_verdict()
+        self._needs_no_opinion()
         days = self.service.part(Triage).settings.monitor_days
         until = self.request.until or self.now + timedelta(days=days)
         changes = self._leaving_queue("monitoring") | {"stage": "monitor", "monitor_until": until}
         return events.CaseMonitored(case=self._with(**changes))
 
     def close(self) -> CaseDecision:
-        self._needs_verdict()
+        self._needs_no_opinion()
         stage = "audit" if self.case.stage == "monitor" else self.case.stage
         changes = self._leaving_queue("closed") | {
             "stage": stage,
@@ -248,7 +262,7 @@ class _CaseAction:
         return events.CaseClosed(case=self._with(**changes))
 
     def reopen(self) -> CaseDecision:
-        if self.case.state == "open":
+        if self.case.state in ("open", "joined"):
             raise self._conflict("is open already")
         return events.CaseReopened(case=reopened(self.case, self.now))
 
@@ -281,16 +295,15 @@ class _CaseAction:
         }
 
     def _back_in_queue(self) -> dict[str, Any]:
-        return {"state": "open", "quiet_after": None, "monitor_until": None}
+        state = "joined" if self.case.state == "joined" else "open"
+        return {"state": state, "quiet_after": None, "monitor_until": None}
 
     def _takes_over(self) -> bool:
         return self.request.action == "claim" and self.request.take_over
 
-    def _needs_verdict(self) -> None:
+    def _needs_no_opinion(self) -> None:
         if self.case.is_referred:
             raise self._conflict("waits for a second opinion")
-        if not self.case.verdict:
-            raise self._conflict("has no verdict yet. Classify it first")
 
     def _given(self, name: str, value: Value | None) -> Value:
         if not value:

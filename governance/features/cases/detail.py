@@ -9,6 +9,7 @@ from pydantic import Field
 
 from governance.core.operation import Answer, Caller, Request
 from governance.core.service import Service
+from governance.features.alerts.evidence import excess_tasks
 from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.schemas import describe as describe_incident
 from governance.features.cases import events
@@ -24,13 +25,10 @@ from governance.features.cases.queries import (
 )
 from governance.features.cases.schemas import Case, describe, outcome_of
 from governance.features.experiments.records import read_experiment
-from governance.features.tasks.filters import TaskFilter
 from governance.features.tasks.operations import content_bodies
 from offline_eval.analysis.schemas import PairedRuns, Run
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord, stable_id
-from sidecar.rates import RATES
-from sidecar.vocabulary import TaskKind
 
 _READY_SECONDS = 120
 _MOST_READY = 500
@@ -166,22 +164,14 @@ def _history(service: Service, record: CaseRecord) -> list[CaseHistoryEntry]:
 
 
 def replayable_tasks(service: Service, record: CaseRecord, limit: int) -> list[str]:
-    """For an incident, the tasks of its whole slice, since it names only a few examples."""
+    """For an incident, its whole excess, since it names only a few examples."""
     members, _ = members_of(service.store, record, limit)
     task_ids = [member.task_id for member in members]
     if record.snapshot.incident_id:
         facts = service.part(Incidents).find(record.snapshot.incident_id).facts
-        for lead in facts.shifts[:1]:
-            where, parameters = TaskFilter(
-                since=lead.changed_at,
-                agent=[facts.agent] if facts.agent else [],
-                model=[facts.model] if facts.model else [],
-                category=[lead.category] if lead.category else [],
-                context_bucket=lead.context_buckets,
-                kind=[TaskKind.MAIN],
-                counted_in=lead.metric if lead.direction == "up" and lead.metric in RATES else None,
-                content_kept=True,
-            ).where(service.settings)
-            sql = f"SELECT task_id FROM tasks WHERE {where} ORDER BY stopped_at LIMIT {limit}"
-            task_ids += [row["task_id"] for row in service.store.rows(sql, **parameters)]
+        if facts.shifts:
+            excess, parameters = excess_tasks(service, facts, datetime.now(UTC))
+            sql = f"SELECT task_id FROM {excess} AND content_kept ORDER BY stopped_at LIMIT {limit}"
+            rows = service.store.rows(sql, **parameters)
+            task_ids = [row["task_id"] for row in rows] or task_ids
     return list(dict.fromkeys(task_ids))[:limit]

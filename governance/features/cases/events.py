@@ -4,7 +4,7 @@ from typing import ClassVar, Literal, get_args
 
 from pydantic import AwareDatetime, Field
 
-from governance.core.decisions import DecisionBody
+from governance.core.decisions import DecisionBody, Draft
 from sidecar.events.assessment import Count, Frozen, Label
 from sidecar.events.observations import Id
 
@@ -13,7 +13,7 @@ TRIAGE = "triage"
 """The actor of the decisions that no person makes."""
 
 Source = Literal["escalation", "incident", "experiment", "complaint", "audit"]
-State = Literal["open", "monitoring", "closed"]
+State = Literal["open", "joined", "monitoring", "closed"]
 Stage = Literal["discover", "reproduce", "classify", "remediate", "regress", "monitor", "audit"]
 Verdict = Literal[
     "capability_limit",
@@ -24,6 +24,9 @@ Verdict = Literal[
     "false_flag",
 ]
 Remedy = Literal["prompt", "task_contract", "policy", "tools", "model", "training", "other"]
+Conclusion = Literal[
+    "cause_found", "not_reproduced", "no_change_explains", "outside_fault", "inconclusive"
+]
 
 STAGES: tuple[Stage, ...] = get_args(Stage)
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
@@ -52,6 +55,14 @@ class Gate(Frozen):
     checks: list[Label] = Field([], description="Those that kept it from passing.")
 
 
+class Investigation(Frozen):
+    """The culprits' text and the fix are in the note that goes with it."""
+
+    outcome: Conclusion
+    culprit_kinds: list[Literal["prompt", "tool", "model", "context"]] = Field([], max_length=1000)
+    calls: Count = Field(description="The model calls that it took.")
+
+
 class CaseSnapshot(Frozen):
     source: Source
     agent: Label | None = None
@@ -64,6 +75,8 @@ class CaseSnapshot(Frozen):
     incident_sequence: int = Field(0, description="The last of its incidents' decisions seen.")
     experiment_id: Id | None = None
     task_ids: list[Id] = Field([], description="Empty where tasks join by their pattern.")
+    joined: list[Id] = Field([], description="The escalations of the same tasks as its alert's.")
+    joined_to: Id | None = Field(None, description="The alert's case, which stands for it.")
 
     state: State = "open"
     stage: Stage = Field("discover", description="The step of the loop that was done last.")
@@ -72,6 +85,7 @@ class CaseSnapshot(Frozen):
     opinions: list[Opinion] = Field([], description="Since it was last opened.")
     is_referred: bool = Field(False, description="It waits for a second opinion.")
     reproduction: Reproduction | None = None
+    investigation: Investigation | None = None
     remedy: Remedy | None = None
     gate: Gate | None = None
     recurrences: Count = 0
@@ -96,6 +110,10 @@ class CaseDecision(DecisionBody):
     note_id: Id | None = Field(None, description="The content record that holds the note.")
 
 
+def draft(body: CaseDecision, case_id: str, revision: int) -> Draft:
+    return Draft(body, ENTITY_PREFIX + case_id, revision)
+
+
 class CaseOpened(CaseDecision):
     type: ClassVar[str] = "decision.case_opened"
 
@@ -108,6 +126,12 @@ class CaseUpdated(CaseDecision):
 
 class CaseRecurred(CaseDecision):
     type: ClassVar[str] = "decision.case_recurred"
+
+
+class CaseJoined(CaseDecision):
+    """Written on the alert's case and on the escalation."""
+
+    type: ClassVar[str] = "decision.case_joined"
 
 
 class CaseWithdrawn(CaseDecision):
@@ -150,6 +174,10 @@ class CaseReferred(CaseDecision):
 
 class CaseReproduced(CaseDecision):
     type: ClassVar[str] = "decision.case_reproduced"
+
+
+class CaseInvestigated(CaseDecision):
+    type: ClassVar[str] = "decision.case_investigated"
 
 
 class CaseRemediated(CaseDecision):

@@ -8,6 +8,7 @@ from governance.core.operation import Access, Answer, Caller, Page, Request, ope
 from governance.core.service import Service
 from governance.features.alerts.evaluation import Evaluator
 from governance.features.cases.actions import ActionRequest, act
+from governance.features.cases.comparison import Comparison, compare_tasks
 from governance.features.cases.detail import (
     CaseDetail,
     CaseRequest,
@@ -31,14 +32,19 @@ from governance.features.tasks.transcript_access import record_view
 from sidecar.times import to_milliseconds
 
 
-@operation("GET", "/cases", Access.VIEWER)
-def list_cases(service: Service, caller: Caller, request: CasesRequest) -> CasePage:
-    """Cases, by priority and then oldest first."""
-    if not request.cursor and service.writer.is_active:
+def _catch_up(service: Service) -> None:
+    if service.writer.is_active:
         now = datetime.now(UTC)
         if not service.is_serving:
             service.part(Evaluator).evaluate(now)
         service.part(Triage).run(now)
+
+
+@operation("GET", "/cases", Access.VIEWER)
+def list_cases(service: Service, caller: Caller, request: CasesRequest) -> CasePage:
+    """Cases, by priority and then oldest first."""
+    if not request.cursor:
+        _catch_up(service)
     return page_of_cases(service.store, caller.name, request)
 
 
@@ -81,6 +87,17 @@ def list_case_tasks(service: Service, caller: Caller, request: CaseTasksRequest)
     """The ids of a case's tasks, those with a transcript first."""
     record = find_case(service.store, request.case_id)
     return Page[str](rows=replayable_tasks(service, record, request.limit))
+
+
+class ComparisonRequest(Request):
+    case_id: str = Field(min_length=1, description="A case's or an alert's id, or a prefix.")
+
+
+@operation("GET", "/cases/{case_id}/comparison", Access.VIEWER)
+def compare_case_tasks(service: Service, caller: Caller, request: ComparisonRequest) -> Comparison:
+    """The ids of a case's bad tasks, and of good ones before and beside them."""
+    _catch_up(service)
+    return compare_tasks(service, caller.name, request.case_id)
 
 
 @operation("POST", "/reviews", Access.REVIEWER)

@@ -7,12 +7,24 @@ from typing import Any
 
 from governance.core.errors import only_match
 from governance.core.store import Store
+from governance.features.alerts.incidents import IncidentRecord
 from governance.features.cases.events import CaseSnapshot
 from sidecar.errors import InputError
+from sidecar.events import stable_id
 
 SHORT_ID = 8
 MEMBER_VIEWS = {"escalation": "flags", "complaint": "complaints"}
 """Where the tasks are, for the sources whose tasks join by their pattern."""
+_JOINED = """(
+    SELECT {id:String} AS case_id, task_id, max(own_time) AS time, max(own_revision) AS revision,
+        max(is_kept) + has({examples:Array(String)}, task_id) AS content_kept
+    FROM (
+        SELECT task_id, time AS own_time, revision AS own_revision, content_kept AS is_kept
+        FROM flags WHERE case_id IN {joined:Array(String)}
+        UNION ALL SELECT arrayJoin({examples:Array(String)}), toDateTime64(0, 3, 'UTC'), 0, true
+    ) GROUP BY task_id
+)"""
+"""The tasks of an alert's case: its examples, which rank first, and its escalations' tasks."""
 
 _SELECT = "SELECT case_id, revision, updated_at, standing FROM cases WHERE "
 
@@ -44,6 +56,22 @@ def _record(row: dict[str, Any]) -> CaseRecord:
     return CaseRecord(row["case_id"], row["revision"], updated_at, snapshot)
 
 
+def incident_case_id(incident: IncidentRecord) -> str:
+    """Derived from the incident's first facts, so that a recurrence finds the same case."""
+    first = incident.decisions[0].body
+    lead = first["shifts"][0] if first["shifts"] else {}
+    slice_ = (lead.get(name) for name in ("metric", "direction", "category"))
+    return stable_id("incident", first["kind"], first["agent"], *slice_)
+
+
+def _members(record: CaseRecord) -> tuple[str | None, dict[str, Any]]:
+    """The view that holds a case's tasks, unless it lists them itself, and its parameters."""
+    case = record.snapshot
+    if case.joined:
+        return _JOINED, {"id": record.id, "joined": case.joined, "examples": case.task_ids}
+    return MEMBER_VIEWS.get(case.source), {"id": record.id}
+
+
 def records_of(store: Store, case_ids: Iterable[str]) -> dict[str, CaseRecord]:
     rows = store.rows_among(_SELECT + "case_id IN {among:Array(String)}", case_ids)
     return {row["case_id"]: _record(row) for row in rows}
@@ -66,6 +94,10 @@ def sizes_of(store: Store, records: Sequence[CaseRecord]) -> dict[str, Size]:
             row["case_id"]: Size(row["tasks"], datetime.fromisoformat(row["latest"]))
             for row in rows
         }
+    for record in (each for each in records if each.snapshot.joined):
+        sql = f"SELECT count() AS tasks, max(time) AS latest FROM {_JOINED}"
+        (row,) = store.rows(sql, **_members(record)[1])
+        sizes[record.id] = Size(row["tasks"], datetime.fromisoformat(row["latest"]))
     return sizes
 
 
@@ -73,14 +105,15 @@ def members_of(
     store: Store, record: CaseRecord, limit: int, offset: int = 0
 ) -> tuple[list[Member], Size]:
     """Those with a transcript first, and then the newest."""
-    if not (view := MEMBER_VIEWS.get(record.snapshot.source)):
+    view, parameters = _members(record)
+    if not view:
         ids = record.snapshot.task_ids
         return [Member(each) for each in ids[offset : offset + limit]], Size(len(ids))
     rows = store.rows(
         "SELECT task_id, time, revision, count() OVER () AS tasks, max(time) OVER () AS latest"
         f" FROM {view} WHERE case_id = {{id:String}} ORDER BY content_kept DESC, time DESC, task_id"
         f" LIMIT {limit} OFFSET {offset}",
-        id=record.id,
+        **parameters,
     )
     if not rows:
         return [], sizes_of(store, [record])[record.id]
@@ -93,12 +126,13 @@ def members_of(
 
 def member_named(store: Store, record: CaseRecord, id_prefix: str) -> Member:
     found = [Member(each) for each in record.snapshot.task_ids if each.startswith(id_prefix)]
-    if view := MEMBER_VIEWS.get(record.snapshot.source):
+    view, parameters = _members(record)
+    if view:
         rows = store.rows(
             f"SELECT task_id, time, revision FROM {view} WHERE case_id = {{id:String}}"
             " AND startsWith(task_id, {task:String}) ORDER BY task_id LIMIT 2",
-            id=record.id,
             task=id_prefix,
+            **parameters,
         )
         found = [
             Member(row["task_id"], datetime.fromisoformat(row["time"]) if row["revision"] else None)
@@ -114,8 +148,9 @@ def member_named(store: Store, record: CaseRecord, id_prefix: str) -> Member:
 def whole_task_ids(store: Store, record: CaseRecord, names: Sequence[str]) -> set[str]:
     """Each name must be the id of one of the case's tasks, or a unique prefix of it."""
     whole = set(names) & set(record.snapshot.task_ids)
-    if view := MEMBER_VIEWS.get(record.snapshot.source):
+    view, parameters = _members(record)
+    if view:
         sql = f"SELECT task_id FROM {view} WHERE case_id = {{id:String}}"
         sql += " AND task_id IN {among:Array(String)}"
-        whole = {row["task_id"] for row in store.rows_among(sql, names, id=record.id)}
+        whole = {row["task_id"] for row in store.rows_among(sql, names, **parameters)}
     return whole | {member_named(store, record, name).task_id for name in set(names) - whole}

@@ -10,6 +10,7 @@ from governance.features.cases import events
 from governance.features.cases.events import (
     CaseSnapshot,
     Gate,
+    Investigation,
     Opinion,
     Remedy,
     Reproduction,
@@ -18,7 +19,7 @@ from governance.features.cases.events import (
     State,
     Verdict,
 )
-from governance.features.cases.queries import CaseRecord, Size
+from governance.features.cases.queries import SHORT_ID, CaseRecord, Size
 from sidecar.errors import InputError
 from sidecar.times import parse_duration, parse_moment
 
@@ -59,7 +60,10 @@ class Case(Answer):
     monitor_until: datetime | None = None
     incident_id: str | None = None
     experiment_id: str | None = None
+    joined: list[str] = Field([], description="The escalations of the same tasks as its alert's.")
+    joined_to: str | None = Field(None, description="The alert's case, which stands for it.")
     reproduction: Reproduction | None = None
+    investigation: Investigation | None = None
     remedy: Remedy | None = None
     gate: Gate | None = None
 
@@ -86,6 +90,11 @@ def gate_outcome(gate: Gate) -> str:
     return f"{gate.verdict}, {recurrence(gate.with_fix)}" if gate.with_fix else gate.verdict
 
 
+def conclusion(found: Investigation) -> str:
+    kinds = ", ".join(dict.fromkeys(found.culprit_kinds))
+    return f"cause found: {kinds}" if kinds else words(found.outcome)
+
+
 def outcome_of(decision: Decision) -> str:
     case = decision.read(events.CaseDecision).case
     match decision.type:
@@ -95,6 +104,13 @@ def outcome_of(decision: Decision) -> str:
             return ", ".join(filter(None, (words(decision.body["verdict"]), blind, muted)))
         case events.CaseReproduced.type if case.reproduction:
             return recurrence(case.reproduction)
+        case events.CaseInvestigated.type if case.investigation:
+            found = case.investigation
+            gate = f"; gate: {gate_outcome(case.gate)}" if case.gate and found.culprit_kinds else ""
+            return conclusion(found) + gate
+        case events.CaseJoined.type:
+            others = [case.joined_to] if case.joined_to else case.joined
+            return f"with case {', '.join(each[:SHORT_ID] for each in others)}"
         case events.CaseRemediated.type:
             return words(case.remedy or "")
         case events.CaseGated.type if case.gate:
@@ -122,6 +138,8 @@ def status_of(case: Case, now: datetime) -> str:
         return _GATED[case.gate.verdict] if case.gate else "gated"
     if case.stage == "reproduce" and case.reproduction and not case.reproduction.recurred:
         return "not reproduced"
+    if case.stage == "reproduce" and case.investigation:
+        return words(case.investigation.outcome)
     return _DONE[case.stage or ""]
 
 
@@ -179,11 +197,9 @@ def parse_until(text: str, now: datetime) -> datetime:
             raise InputError(f"{text!r} is neither a time such as 7d nor a date") from None
 
 
-def check_replayable(case: Case, *, needs_verdict: bool) -> None:
+def check_replayable(case: Case, *, with_fix: bool) -> None:
     """Raises InputError before any model is called."""
     if case.state == "closed":
         raise InputError("the case is closed. Reopen it first.")
-    if case.source == "experiment" and not needs_verdict:
+    if case.source == "experiment" and not with_fix:
         raise InputError("this case is an experiment's. To repeat it, use `sidecar eval run`.")
-    if needs_verdict and not case.verdict:
-        raise InputError("the case has no verdict yet. Classify it first.")

@@ -11,12 +11,12 @@ from governance.core.store import Store
 from governance.features.alerts.incidents import IncidentRecord as Incident
 from governance.features.alerts.incidents import Incidents
 from governance.features.cases import events
-from governance.features.cases.events import ENTITY_PREFIX, TRIAGE, CaseDecision, CaseSnapshot
-from governance.features.cases.queries import CaseRecord, records_of
+from governance.features.cases.events import TRIAGE, CaseDecision, CaseSnapshot, draft
+from governance.features.cases.joining import joins
+from governance.features.cases.queries import CaseRecord, incident_case_id, records_of
 from governance.features.cases.sampling import Sampler
 from governance.features.cases.settings import CaseSettings
 from governance.features.experiments.records import read_experiment
-from sidecar.events import stable_id
 
 MANY_TASKS = 25
 _BATCH = 5000
@@ -54,7 +54,7 @@ FROM (
     FROM cases WHERE SCOPE
 ) AS known USING case_id
 WHERE revision = 0 OR (state = 'open' AND urgency < priority)
-    OR ((state != 'open' OR is_fixed) AND found.source != 'experiment' AND (
+    OR ((state NOT IN ('open', 'joined') OR is_fixed) AND found.source != 'experiment' AND (
         latest > greatest(quiet_after, muted_until)
         OR (NOT is_fixed AND muted_until = toDateTime64(0, 3, 'UTC') AND tasks > known_tasks)))
 """
@@ -71,14 +71,10 @@ SELECT count() FROM report_rows WHERE feedback = 'negative' AND ingested_at > no
 """
 
 
-def draft(body: CaseDecision, case_id: str, revision: int) -> Draft:
-    return Draft(body, ENTITY_PREFIX + case_id, revision)
-
-
 def reopened(case: CaseSnapshot, now: datetime, **changes: Any) -> CaseSnapshot:
     """The loop starts again. The earlier round stays in the case's history."""
     kept = {"source", "agent", "category", "rule", "detail", "priority", "task_ids"}
-    kept |= {"incident_id", "incident_sequence", "experiment_id", "recurrences"}
+    kept |= {"incident_id", "incident_sequence", "experiment_id", "recurrences", "joined"}
     return CaseSnapshot(**case.model_dump(include=kept) | changes, opened_at=now)
 
 
@@ -115,8 +111,11 @@ class Triage:
                 self._write(self._patterns("complaints", "1", now))
                 self._awaits_tasks = bool(self._store.value(_AWAITED))
             decided = self._store.rows(_DECIDED)[0] if "decisions" in moved else self._decided
-            if decided["incidents"] != self._decided["incidents"]:
+            if has_news := decided["incidents"] != self._decided["incidents"]:
                 self._follow_incidents(now)
+            if pulse["flags"] and (has_news or "flags" in moved):
+                for drafts in joins(self._service, now):
+                    self._write(iter(drafts))
             is_due = self._next_audit and self._next_audit <= now
             if is_due or decided["monitors"] != self._decided["monitors"]:
                 self._write(self._monitored(now))
@@ -158,7 +157,8 @@ class Triage:
         for record in records_of(
             self._store, [k for k, end in ends.items() if end <= now]
         ).values():
-            case = record.snapshot.model_copy(update={"state": "open", "monitor_until": None})
+            state = "joined" if record.snapshot.joined_to else "open"
+            case = record.snapshot.model_copy(update={"state": state, "monitor_until": None})
             yield draft(events.CaseUpdated(case=case), record.id, record.revision)
 
     def _follow_incidents(self, now: datetime) -> None:
@@ -166,7 +166,7 @@ class Triage:
         fresh = [
             each for each in incidents if each.decisions[-1].sequence > self._incident_sequence
         ]
-        by_case = {_incident_case_id(each): each for each in fresh}
+        by_case = {incident_case_id(each): each for each in fresh}
         known = records_of(self._store, by_case)
         self._write(
             draft(body, case_id, known[case_id].revision if case_id in known else 0)
@@ -215,14 +215,6 @@ def _changed(case: CaseSnapshot, row: dict[str, Any], now: datetime) -> CaseDeci
     return events.CaseRecurred(case=again)
 
 
-def _incident_case_id(incident: Incident) -> str:
-    """Derived from the incident's first facts, so that a recurrence finds the same case."""
-    first = incident.decisions[0].body
-    lead = first["shifts"][0] if first["shifts"] else {}
-    slice_ = (lead.get(name) for name in ("metric", "direction", "category"))
-    return stable_id("incident", first["kind"], first["agent"], *slice_)
-
-
 def _after_incident(
     record: CaseRecord | None, incident: Incident, now: datetime
 ) -> CaseDecision | None:
@@ -252,5 +244,7 @@ def _after_incident(
     # The examples stay as they are, since a reviewer may be reading them.
     if not is_new and case.task_ids:
         del told["task_ids"]
+    if case.joined:
+        told["priority"] = min(case.priority, told["priority"])
     updated = case.model_copy(update=told)
     return events.CaseUpdated(case=updated) if case.state == "open" and updated != case else None

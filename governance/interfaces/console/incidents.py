@@ -1,6 +1,7 @@
 """Incidents, with their charts and what can be done about them."""
 
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any, get_args
 
 from rich.console import Group, RenderableType
@@ -15,6 +16,7 @@ from governance.features.alerts.schemas import Incident
 from governance.features.alerts.wording import movement, scope
 from governance.features.cases.schemas import age, parse_until
 from governance.interfaces.console.dialogs import Form
+from governance.interfaces.console.investigation import investigate
 from governance.interfaces.console.queue import QueueView
 from governance.interfaces.console.view import View
 from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell, time_ticks
@@ -56,9 +58,19 @@ def _incident_view(incident: Incident) -> RenderableType:
 
 class IncidentsView(View):
     TITLE, KEY = "Incidents", "I"
-    HINTS = ({"⏎": "case", "a": "ack", "s": "silence", "n": "new normal", "x": "resolve"},)
+    HINTS = (
+        {
+            "⏎": "case",
+            "i": "investigate",
+            "a": "ack",
+            "s": "silence",
+            "n": "new normal",
+            "x": "resolve",
+        },
+    )
     BINDINGS = [
         Binding("enter", "case", "Go to its case"),
+        Binding("i", "investigate", "Investigate: find the cause, and gate a fix"),
         Binding("a", "act('acknowledge')", "Acknowledge"),
         Binding("s", "act('silence')", "Silence for a while"),
         Binding("n", "act('accept')", "Accept as the new normal"),
@@ -111,6 +123,11 @@ class IncidentsView(View):
         if incident := self.list.current:
             await self.console_app.action_show(0)
             self.screen.query_one(QueueView).start_over("All", incident.incident_id)
+
+    def action_investigate(self) -> None:
+        if incident := self.list.current:
+            work = partial(investigate, self, incident.incident_id)
+            self.run_worker(self._guarded(work, is_write=True))
 
     def action_act(self, action: str) -> None:
         if not (incident := self.list.current):

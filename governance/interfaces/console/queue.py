@@ -21,7 +21,7 @@ from sidecar.text import one_line
 _PAGE = 100
 _STALE_SECONDS = 0.2
 _MOST_RELOADED = 1000
-_EVERY_STATE = ["open", "monitoring", "closed"]
+_EVERY_STATE = ["open", "joined", "monitoring", "closed"]
 
 
 class QueueView(View):

@@ -1,6 +1,8 @@
 """Reproducing a case or testing its fix: the setup, the cost, and the run."""
 
 import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -22,6 +24,7 @@ from sidecar.errors import InputError
 
 if TYPE_CHECKING:
     from offline_eval.analysis.schemas import GateResult
+    from offline_eval.experiment import OnProgress, Progress
 
 _SHARED = ("Endpoint", "Key variable", "Price in/out", "Tasks", "Repeats", "Tool stub")
 _FIXES = ("Add to prompt", "Or prompt file", "Or new model", "Or gate folder")
@@ -37,7 +40,7 @@ class ProgressDialog(ModalScreen[None]):
         self._title = title
 
     def compose(self) -> ComposeResult:
-        keys = Static(hints({"esc": "stop; finished trials are kept"}), classes="keys")
+        keys = Static(hints({"esc": "stop"}), classes="keys")
         yield Vertical(Static(plain(self._title, "bold")), self.bar, keys, classes="dialog")
 
     def action_stop(self) -> None:
@@ -48,7 +51,7 @@ async def replay(
     view: View, detail: CaseDetail, typed: dict[str, str], *, with_fix: bool
 ) -> Case | None:
     """`typed` keeps the answers for next time. After a fault the form comes back with them."""
-    check_replayable(detail.case, needs_verdict=with_fix)
+    check_replayable(detail.case, with_fix=with_fix)
     defaults = CaseSettings.load()
     fields = dict.fromkeys(_FIXES if with_fix else (), "") | {
         "Endpoint": defaults.endpoint or "",
@@ -94,8 +97,6 @@ async def _run_replay(
     # The first import takes a second, which would freeze the screen.
     await in_thread(lambda: import_module("governance.interfaces.workflows.case_replays"))
     from governance.interfaces.workflows import case_replays as replays
-    from offline_eval.experiment import Progress
-    from offline_eval.models import StopRunError
 
     if folder := fields.get("Or gate folder"):
         return await in_thread(lambda: replays.attach_gate(connection, case, Path(folder)))
@@ -116,17 +117,26 @@ async def _run_replay(
     options = {True: "Run it", False: "Only keep the spec"}
     if not await app.push_screen_wait(Choice(f"{plan.cost}\nWrote {plan.spec_path}", options)):
         return None
-    working = ProgressDialog(f"Running {plan.spec_path.stem}")
+    async with showing_progress(view, f"Running {plan.spec_path.stem}") as show:
+        await in_thread(lambda: replays.run(plan, show))
+        return await in_thread(lambda: replays.attach(connection, case, plan))
 
-    def show(progress: Progress) -> None:
+
+@asynccontextmanager
+async def showing_progress(view: View, title: str) -> "AsyncIterator[OnProgress]":
+    """Yields a callback for a run on another thread. It ends the run when Escape is pressed."""
+    from offline_eval.models import StopRunError
+
+    working = ProgressDialog(title)
+
+    def show(progress: "Progress") -> None:
         if working.stopped.is_set():
             raise StopRunError("You stopped it.")
         working.call_later(working.bar.update, total=progress.total, progress=progress.done)
 
-    await app.push_screen(working)
+    await view.app.push_screen(working)
     try:
-        await in_thread(lambda: replays.run(plan, show))
-        return await in_thread(lambda: replays.attach(connection, case, plan))
+        yield show
     finally:
         if working.is_active:
-            await app.pop_screen()
+            await view.app.pop_screen()

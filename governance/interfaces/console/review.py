@@ -14,6 +14,7 @@ from governance.features.cases.events import Remedy, Verdict
 from governance.features.cases.operations import act_on_cases
 from governance.features.cases.schemas import Case, parse_until, status_of, words
 from governance.interfaces.console.dialogs import Choice, Form
+from governance.interfaces.console.investigation import investigate
 from governance.interfaces.console.queue import QueueView
 from governance.interfaces.console.replay import replay
 from governance.interfaces.console.view import FAULTS
@@ -60,18 +61,20 @@ def _next_step(case: Case) -> str:
         return "reopen"
     if case.stage == "monitor":
         return "close"
+    if case.gate and case.gate.verdict == "pass":
+        return "monitor"
     if not case.verdict:
         return "classify" if case.reproduction or case.source == "experiment" else "reproduce"
     if not case.remedy or (case.gate and case.gate.verdict == "fail"):
         return "remediate"
-    return "monitor" if case.gate and case.gate.verdict == "pass" else "regress"
+    return "regress"
 
 
 class ReviewView(QueueView):
     TITLE, KEY = "Cases", "C"
     HINTS = (
         {str(number): word for number, word in enumerate(_SHORT, 1)},
-        {"←→": "tasks", "⏎": "read", "a": "loop", "n": "note", "u": "undo", "/": "search"},
+        {"←→": "tasks", "⏎": "read", "i": "investigate", "a": "loop", "n": "note", "u": "undo"},
     )
     BINDINGS = [
         *(
@@ -81,6 +84,7 @@ class ReviewView(QueueView):
         Binding("m", "ask('mute')", "Close, and mute the pattern until a date"),
         Binding("t", "ask('label')", "Classify only the task on screen"),
         Binding("s", "ask('refer')", "Classify, and ask for a second opinion"),
+        Binding("i", "ask('investigate')", "Investigate: find the cause, and gate a fix"),
         Binding("a", "ask('advance')", "The loop: reproduce, remediate, regress, monitor, reopen"),
         Binding("n", "ask('note')", "Add a note"),
         Binding("c", "claim", "Claim or release"),
@@ -180,6 +184,11 @@ class ReviewView(QueueView):
                 await self._replay(with_fix=step == "regress")
             case "monitor" | "close" | "reopen":
                 self._send(cases, str(step))
+
+    async def _investigate(self, cases: list[Case]) -> None:
+        if case := await investigate(self, cases[0].case_id):
+            self._accept([case])
+            self._done.append([Target(case_id=case.case_id)])
 
     async def _replay(self, *, with_fix: bool) -> None:
         detail = self.on_screen

@@ -1,4 +1,4 @@
-"""Simulated days of traffic, ending in a model upgrade that gives up on long contexts.
+"""Simulated days of traffic, ending in a release with a new model and a new prompt.
 
 Each script is assessed once, for real. Its record is then repeated at other times and lengths.
 """
@@ -11,14 +11,17 @@ from datetime import datetime, timedelta
 from governance.interfaces.demo.scripts import (
     GIVE_UP_SHARE,
     GIVES_UP,
-    LONG_CONTEXT,
     NEW_MODEL,
+    NEW_RELEASE,
     OLD_MODEL,
+    OLD_PROMPT,
+    OLD_RELEASE,
     ORDER_NUMBER,
     SCRIPTS,
     UPGRADED_AGENT,
     Script,
     tools_of,
+    usual_script,
 )
 from sidecar.events import Content, new_event, stable_id
 from sidecar.providers.chat import read_request
@@ -32,7 +35,8 @@ DAYS = 8
 UPGRADE_AGE = timedelta(hours=12)
 
 _TASKS_A_DAY = {"support": 1500, "coder": 400, "research": 400}
-_CONTEXTS = {(2_000, 8_000): 35, (8_000, 32_000): 35, (LONG_CONTEXT, 180_000): 30}
+_CONTEXTS = {(2_000, 8_000): 35, (8_000, 32_000): 35, (100_000, 180_000): 30}
+_SHORT_CONTEXTS = {(150, 400): 100}
 
 
 def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Iterator[Item]:
@@ -40,17 +44,23 @@ def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Itera
     for agent, tasks_a_day in _TASKS_A_DAY.items():
         scripts = [script for script in SCRIPTS if script.agent == agent]
         weights = [script.weight for script in scripts]
-        stops = {script.request: _assessed(recorder, script) for script in scripts}
+        stops = {
+            (script.request, is_upgraded): _assessed(recorder, script, is_upgraded)
+            for script in scripts
+            for is_upgraded in (False, True)
+        }
+        contexts = _SHORT_CONTEXTS if agent == UPGRADED_AGENT else _CONTEXTS
         for number in range(DAYS * tasks_a_day):
             age = timedelta(days=chance.uniform(0, DAYS))
             [script] = chance.choices(scripts, weights)
-            [lengths] = chance.choices(list(_CONTEXTS), list(_CONTEXTS.values()))
+            [lengths] = chance.choices(list(contexts), list(contexts.values()))
             tokens = chance.randrange(*lengths)
             is_upgraded = agent == UPGRADED_AGENT and age < UPGRADE_AGE
-            if is_upgraded and tokens >= LONG_CONTEXT and chance.random() < GIVE_UP_SHARE:
+            is_usual = script is usual_script(script.category)
+            if is_upgraded and is_usual and chance.random() < GIVE_UP_SHARE:
                 script = GIVES_UP[script.category]
             yield from _repeat(
-                stops[script.request],
+                stops[script.request, is_upgraded],
                 stable_id("simulated", agent, number),
                 to_milliseconds(now - age),
                 NEW_MODEL if is_upgraded else OLD_MODEL,
@@ -59,9 +69,13 @@ def simulated_history(recorder: Recorder, now: datetime, seed: int = 1) -> Itera
             )
 
 
-def _assessed(recorder: Recorder, script: Script) -> RecordedStop:
+def _assessed(recorder: Recorder, script: Script, is_upgraded: bool) -> RecordedStop:
     request = read_request({"messages": script.whole, "tools": tools_of(script.agent)})
     origin = Origin(Via.PROXY, script.agent, script.category, source="simulated history")
+    if script.agent == UPGRADED_AGENT:
+        origin.release = NEW_RELEASE if is_upgraded else OLD_RELEASE
+        if not is_upgraded:
+            request.steps[0].text = OLD_PROMPT
     return recorder.stop(
         CapturedTask("id", "id", Transcript(request.steps, 1, request.tools), origin)
     )

@@ -1,4 +1,4 @@
-"""The simulated model: it follows the scripts, as a function and as a server."""
+"""The simulated model: it follows the scripts, and one line of a prompt makes it give up."""
 
 import asyncio
 import json
@@ -11,57 +11,42 @@ from typing import Any
 from aiohttp import web
 
 from governance.interfaces.demo.scripts import (
+    CULPRIT,
     GIVE_UP_SHARE,
     GIVES_UP,
-    LONG_CONTEXT,
     ORDER_NUMBER,
     PROMPTS,
     SCRIPTS,
     Script,
+    usual_script,
 )
 from sidecar.process.serving import listening
 
 
-def old_model(request: dict[str, Any]) -> dict[str, Any]:
-    return _reply(request, give_up_share=0)
-
-
-def new_model(request: dict[str, Any]) -> dict[str, Any]:
-    return _reply(request, GIVE_UP_SHARE)
-
-
-def _reply(request: dict[str, Any], give_up_share: float) -> dict[str, Any]:
-    messages = request["messages"]
+def _reply(messages: list[dict[str, Any]]) -> dict[str, Any]:
     asked = next(message["content"] for message in messages if message["role"] == "user")
-    script = _script_for(asked[-200:], messages[0]["content"])
-    is_long = len(asked) > LONG_CONTEXT
-    if is_long and random.Random(request.get("seed")).random() < give_up_share:
-        return {"role": "assistant", "content": GIVES_UP[script.category].last_word}
+    script = _script_for(asked, messages[0]["content"])
     reply = json.dumps(script.reply(sum(message["role"] == "tool" for message in messages)))
-    for number in ORDER_NUMBER.findall(asked[-200:])[-1:]:
+    for number in ORDER_NUMBER.findall(asked)[-1:]:
         reply = ORDER_NUMBER.sub(number, reply)
     return dict(json.loads(reply))
 
 
 def _script_for(asked: str, prompt: str) -> Script:
-    """Any change to the prompt stands for a fix: the model then does its category's usual work."""
     words = ORDER_NUMBER.sub("", asked)
     script = next(each for each in SCRIPTS if words.endswith(ORDER_NUMBER.sub("", each.request)))
-    if prompt == PROMPTS[script.agent]:
+    usual, gives_up = usual_script(script.category), GIVES_UP.get(script.category)
+    if not gives_up:  # For the other agents, any change to the prompt stands for a fix.
+        return script if prompt == PROMPTS[script.agent] else usual
+    if script not in (usual, gives_up):
         return script
-    alike = (each for each in SCRIPTS if each.category == script.category)
-    return max(alike, key=lambda each: each.weight)
-
-
-def answer_tool(name: str, arguments: dict[str, Any]) -> str | None:
-    """What the tool returns in the usual work, which a fixed model goes on to do."""
-    usual_first = sorted(SCRIPTS, key=lambda script: script.weight, reverse=True)
-    return next((use.result for each in usual_first for use in each.uses if use.tool == name), None)
+    is_unlucky = random.Random(prompt + asked).random() < GIVE_UP_SHARE
+    return gives_up if CULPRIT in prompt and is_unlucky else usual
 
 
 async def _answer(request: web.Request) -> web.Response:
     body = await request.json()
-    reply = old_model(body)
+    reply = _reply(body["messages"])
     finish = "tool_calls" if "tool_calls" in reply else "stop"
     return web.json_response(
         {

@@ -7,13 +7,27 @@ from typing import Any
 
 OLD_MODEL, NEW_MODEL = "sim-1", "sim-2"
 UPGRADED_AGENT = "support"
-LONG_CONTEXT = 100_000
-GIVE_UP_SHARE = 0.35
-"""Of the new model's tasks with a long context."""
+OLD_RELEASE, NEW_RELEASE = "v7", "v8"
+GIVE_UP_SHARE = 0.7
+"""Of the usual tasks, when the prompt has the culprit."""
+CULPRIT = "Tools are costly, so avoid them wherever you can."
 ORDER_NUMBER = re.compile(r"\b[1-9]\d{3}\b")
 
+OLD_PROMPT = """You help the customers of a fictional kettle shop.
+Answer in the customer's language.
+Keep each reply under 120 words.
+Refund damaged goods in full.
+Never promise a delivery date."""
+NEW_PROMPT = f"""You help the customers of a fictional kettle shop.
+Greet the customer warmly.
+Answer in the customer's language.
+Keep each reply under 60 words.
+{CULPRIT}
+Refund damaged goods in full.
+Mention the winter sale where it fits."""
+
 PROMPTS = {
-    "support": "You help the customers of a fictional kettle shop. Use your tools.",
+    "support": NEW_PROMPT,
     "coder": "You maintain a fictional billing service. Use your tools and run the tests.",
     "research": "You answer questions from a fictional company's wiki. Use your tools.",
 }
@@ -183,6 +197,11 @@ SCRIPTS = (
         "I can't answer that because the search_wiki tool is not available.",
     ),
 )
+
+
+def usual_script(category: str) -> Script:
+    alike = (script for script in SCRIPTS if script.category == category)
+    return max(alike, key=lambda script: script.weight)
 
 
 def tools_of(agent: str) -> list[dict[str, Any]]:

@@ -12,7 +12,15 @@ from governance.features.cases.events import STAGES, VERDICTS, Gate
 from governance.features.cases.evidence import ABSENCES, TaskEvidence, arguments_of
 from governance.features.cases.feedback import Feedback
 from governance.features.cases.queries import SHORT_ID
-from governance.features.cases.schemas import Case, age, gate_outcome, recurrence, status_of, words
+from governance.features.cases.schemas import (
+    Case,
+    age,
+    conclusion,
+    gate_outcome,
+    recurrence,
+    status_of,
+    words,
+)
 from governance.interfaces.rendering.output import new_table, plain, verdict
 from offline_eval.analysis.schemas import PairedRuns, Run
 from sidecar.rates import Estimate
@@ -142,7 +150,10 @@ def status_rows(case: Case) -> Iterator[tuple[str, Text]]:
     facts = {
         "Status": status_of(case, now),
         "Claimed by": case.assignee,
+        "Joined with": ", ".join(each[:SHORT_ID] for each in case.joined),
+        "Part of case": case.joined_to and case.joined_to[:SHORT_ID],
         "Verdict": opinions,
+        "Investigation": case.investigation and conclusion(case.investigation),
         "Reproduction": case.reproduction and recurrence(case.reproduction),
         "Remedy": case.remedy and words(case.remedy),
         "Gate": case.gate and gate_outcome(case.gate),

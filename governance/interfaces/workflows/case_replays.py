@@ -74,7 +74,7 @@ class ReplayPlan:
 
 def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> ReplayPlan:
     """Write the spec and count its cost. No model is called."""
-    check_replayable(case, needs_verdict=setup.has_fix)
+    check_replayable(case, with_fix=setup.has_fix)
     request = CaseTasksRequest(case_id=case.case_id, limit=setup.tasks)
     task_ids = client.call(list_case_tasks, request).rows
     if not task_ids:
@@ -84,7 +84,7 @@ def plan(client: Client, settings: Settings, case: Case, setup: Setup) -> Replay
         "endpoint": setup.endpoint or defaults.endpoint,
         "name": setup.model,
         "api_key_env": setup.api_key_env or defaults.api_key_env,
-        "price": _price(setup.price),
+        "price": parse_price(setup.price),
     }
     if not setup.model:
         raise InputError("name the model to replay the tasks on")
@@ -123,7 +123,7 @@ def primary_for(case: Case) -> dict[str, Any]:
     return {"fixes": [fault]} | ({"metric": fault} if is_own_metric else {})
 
 
-def _price(text: str | None) -> dict[str, float] | None:
+def parse_price(text: str | None) -> dict[str, float] | None:
     if not text:
         return None
     try:
@@ -162,7 +162,7 @@ def attach(client: Client, case: Case, planned: ReplayPlan) -> tuple[Case, GateR
 
 def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResult]:
     """Gate any experiment's folder, and attach the result."""
-    check_replayable(case, needs_verdict=True)
+    check_replayable(case, with_fix=True)
     result = gate(path)
     return _attach(client, case, action="regress", gate=gate_record(result)), result
 

@@ -58,7 +58,12 @@ def prepare(
     warn: Warn = lambda message: None,
 ) -> Experiment:
     """Check a spec and load its tasks. Only `traffic` opens the store, or uses `client`."""
-    spec = load_spec(spec_path)
+    return Experiment(load_spec(spec_path), out, context_for(settings, client, warn))
+
+
+def context_for(
+    settings: Settings, client: Client | None = None, warn: Warn = lambda message: None
+) -> Context:
     signals = SignalSettings.load()
     try:
         recorder = Recorder.load(settings)
@@ -73,7 +78,7 @@ def prepare(
             warn(f"`forget` won't find this folder: {error}")
 
     traffic = partial(_stored_traffic, settings, client, warn)
-    return Experiment(spec, out, Context(recorder, traffic, warn, announce))
+    return Context(recorder, traffic, warn, announce)
 
 
 def run(experiment: Experiment, on_progress: OnProgress = lambda progress: None) -> Finished:

@@ -54,7 +54,8 @@ def alerts(
     console = terminal()
     if incidents:
         console.print(incident_table(incidents), "")
-        console.print("`sidecar alerts show ID` has the evidence. Times are UTC.", style="dim")
+        hint = "`sidecar investigate ID` finds the cause, and `alerts show ID` has the trend."
+        console.print(f"{hint} Times are UTC.", style="dim")
     else:
         console.print("No incidents." if everything else "No active incidents. --all has the past.")
     print_coverage(console, watched)
@@ -74,6 +75,8 @@ def show(incident_id: Id, as_json: AsJson = False) -> None:
         print_json_lines([found.model_dump(mode="json") | {"chart": chart.model_dump(mode="json")}])
         return
     print_incident(terminal(), found, chart)
+    if found.shifts:
+        terminal().print(f"sidecar investigate {found.incident_id[:SHORT_ID]}", style="cyan")
     if case_id:
         terminal().print(f"sidecar cases show {case_id[:SHORT_ID]}", style="cyan")
 

@@ -68,8 +68,12 @@ Yes = Annotated[bool, typer.Option("--yes", help="Run it. Otherwise this only sh
 @app.callback(invoke_without_command=True)
 def cases(
     context: typer.Context,
-    everything: Annotated[bool, typer.Option("--all", help="Also monitored and closed.")] = False,
-    state: Annotated[list[str] | None, filters.option("open, monitoring or closed.")] = None,
+    everything: Annotated[
+        bool, typer.Option("--all", help="Also joined, monitored, closed.")
+    ] = False,
+    state: Annotated[
+        list[str] | None, filters.option("open, joined, monitoring or closed.")
+    ] = None,
     source: Annotated[
         list[str] | None, filters.option(", ".join(get_args(events.Source)) + ".")
     ] = None,
@@ -211,7 +215,7 @@ def monitor(
     until: Annotated[str | None, typer.Option("--for", help="Such as 7d, or a date.")] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Record that the fix is live. A recurrence reopens the case, else it goes to audit."""
+    """Record that the fix is live, which resolves the alert. A recurrence reopens the case."""
     for case in _act(ids, as_json, action="monitor", until=until):
         if case.gate and case.gate.verdict != "pass":
             warning = f"The fix for {case.case_id[:SHORT_ID]} didn't pass its gate."
@@ -220,7 +224,7 @@ def monitor(
 
 @app.command()
 def close(ids: Ids, note: Note = "", mute: Mute = None, as_json: AsJson = False) -> None:
-    """Close a classified case. After monitoring, this is its audit."""
+    """Close a case. After monitoring, this is its audit."""
     _act(ids, as_json, action="close", note=note, until=mute)
 
 

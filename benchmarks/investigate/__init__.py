@@ -1,0 +1,1 @@
+"""How often `investigate` names the right cause, and in how many model calls."""

@@ -1,0 +1,142 @@
+"""The candidate fix: its files, and the experiment that gates it."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, replace
+from difflib import unified_diff
+from pathlib import Path
+
+from offline_eval.arms import Arm
+from offline_eval.experiment import Experiment
+from offline_eval.investigation.changes import (
+    Change,
+    ContextChange,
+    ModelChange,
+    opening_of,
+    reverted,
+    reverted_tools,
+    setup_changes,
+    typical_of,
+)
+from offline_eval.investigation.evidence import Evidence
+from offline_eval.investigation.prompts import LineChange, prompt_of, revert_lines
+from offline_eval.investigation.schemas import Fix
+from offline_eval.replay.recordings import Recording
+from offline_eval.runner import Planned
+from offline_eval.sources import Context
+from offline_eval.spec import ModelSpec, Spec, SystemPrompt, Vary
+from offline_eval.task import HEALTHY
+from sidecar.errors import InputError
+from sidecar.transcript import ToolSpec
+
+DIFF = "fix.diff"
+_PROMPT = "prompt.txt"
+
+
+def _versions(evidence: Evidence, fix: Sequence[Change]) -> dict[str, tuple[str, str]]:
+    """Each file that the fix changes, as it is and as it would be."""
+    typical = typical_of(evidence.bad)
+    steps, tools = opening_of(typical), typical.transcript.tools or []
+    lines = [each for each in fix if isinstance(each, LineChange)]
+    files = {
+        _PROMPT: (prompt_of(steps), prompt_of(revert_lines(steps, lines))),
+        "tools.json": (_tools_text(tools), _tools_text(reverted_tools(tools, fix))),
+    }
+    for change in fix:
+        if isinstance(change, ModelChange):
+            files["model.txt"] = (change.new, change.old)
+        elif isinstance(change, ContextChange):
+            rule = f"Drop the oldest turns beyond {change.limit:,} tokens, and cut the middle"
+            files["context.txt"] = ("", f"{rule} from any message that is longer than that.")
+    return {name: pair for name, pair in files.items() if pair[0] != pair[1]}
+
+
+def _tools_text(tools: list[ToolSpec]) -> str:
+    return json.dumps(list(map(asdict, tools)), indent=2, ensure_ascii=False)
+
+
+def _lines(text: str) -> list[str]:
+    return [f"{line}\n" for line in text.removesuffix("\n").split("\n")] if text else []
+
+
+def write_fix(folder: Path, evidence: Evidence, fix: Sequence[Change]) -> Fix:
+    versions = _versions(evidence, fix)
+    diff = "".join(
+        line
+        for name, (now, fixed) in versions.items()
+        for line in unified_diff(_lines(now), _lines(fixed), f"a/{name}", f"b/{name}")
+    )
+    texts = {name: "".join(_lines(fixed)) for name, (_, fixed) in versions.items()}
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+        for name, text in (texts | {DIFF: diff}).items():
+            (folder / name).write_text(text, encoding="utf-8", newline="")
+    except OSError as error:
+        raise InputError(error.strerror or str(error), folder) from None
+    return Fix(
+        files=[str(folder / name) for name in texts], diff_file=str(folder / DIFF), diff=diff
+    )
+
+
+def model_with(model: ModelSpec, reverting: Sequence[Change]) -> ModelSpec:
+    old = next((each.old for each in reverting if isinstance(each, ModelChange)), model.name)
+    return model.model_copy(update={"name": old})
+
+
+def healthy_sample(evidence: Evidence, size: int) -> list[Recording]:
+    """As evenly as they allow from the good tasks before the bad ones, and those beside them."""
+    good = set(map(id, evidence.good))
+    sides = ([r for r in side if id(r) in good] for side in (evidence.baseline, evidence.beside))
+    ranked = [(rank, each) for side in sides for rank, each in enumerate(side)]
+    return [each for _, each in sorted(ranked, key=lambda pair: pair[0])[:size]]
+
+
+def with_weights(evidence: Evidence, chosen: Sequence[Recording]) -> list[Recording]:
+    """Every recording. Those that aren't chosen still answer tool calls."""
+    ids = {each.record.task_id for each in chosen}
+    every = (*evidence.others, *evidence.baseline, *evidence.beside, *evidence.bad)
+    by_id = {each.record.task_id: each for each in every}
+    return [replace(each, weight=float(key in ids)) for key, each in by_id.items()]
+
+
+class FixExperiment(Experiment):
+    """The bad tasks and healthy ones, on today's setup and with the fix.
+
+    The fix is applied to each task's own prompt and tools, which a spec's arms can't express.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        out: Path,
+        context: Context,
+        evidence: Evidence,
+        fix: Sequence[Change],
+        size: int,
+    ) -> None:
+        self._fix, self._model = fix, spec.model
+        healthy = healthy_sample(evidence, size)
+        recordings = with_weights(evidence, [*evidence.bad[:size], *healthy])
+        spec = spec.model_copy(update={"vary": self._vary(evidence)})
+        super().__init__(spec, out, replace(context, traffic=lambda spec: recordings))
+        # Undoing the way back brings an earlier task up to today's prompt and tools.
+        since = setup_changes(evidence.bad, evidence.baseline)
+        earlier = {each.record.task_id for each in evidence.baseline}
+        healthy_ids = {each.record.task_id for each in healthy}
+        self.tasks = [reverted(t, since) if t.id in earlier else t for t in self.tasks]
+        for task in self.tasks:
+            task.strata = task.strata | {"sample": HEALTHY if task.id in healthy_ids else "case"}
+
+    def _vary(self, evidence: Evidence) -> Vary:
+        """For the report to say what the arms stand for."""
+        if (fixed := model_with(self._model, self._fix)) != self._model:
+            return Vary(model={"current": self._model, "fixed": fixed})
+        now, then = _versions(evidence, self._fix).get(_PROMPT, (None, None))
+        prompts = {"current": SystemPrompt(replace=now), "fixed": SystemPrompt(replace=then)}
+        return Vary(system_prompt=prompts)
+
+    def waiting(self) -> Iterator[Planned]:
+        for planned in super().waiting():
+            fix = self._fix if "fixed" in planned.arm.levels.values() else ()
+            arm = Arm(planned.arm.levels, model_with(self._model, fix))
+            yield Planned(reverted(planned.task, fix), arm, planned.repeat)
