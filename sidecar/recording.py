@@ -24,6 +24,7 @@ from sidecar.events import (
 from sidecar.events.observations import MAX_SOURCE_LENGTH
 from sidecar.grouping.handoffs import worker_tasks
 from sidecar.judge import JudgeSettings
+from sidecar.judge.selection import lot, suspicion
 from sidecar.keys import hash_key
 from sidecar.partial_history import for_partial_history, rules_for_partial_history
 from sidecar.policy import Approval, GuardSettings, judge
@@ -63,12 +64,12 @@ class Recorder:
         signals: SignalSettings,
         key: bytes,
         *,
-        has_judge: bool = False,
+        judge_settings: JudgeSettings | None = None,
         guard: GuardSettings | None = None,
     ) -> None:
         self._policy = CurrentPolicy(guard.policy) if guard and guard.policy else None
         self._enforces = bool(guard and guard.enforces)
-        self._has_judge = has_judge
+        self._judge = judge_settings if judge_settings and judge_settings.endpoint else None
         self.settings = settings
         self.signals = signals
         self.redactor = Redactor(key)
@@ -76,9 +77,9 @@ class Recorder:
 
     @classmethod
     def load(cls, settings: Settings, guard: GuardSettings | None = None) -> Self:
-        has_judge = JudgeSettings.load().endpoint is not None
+        judging = JudgeSettings.load()
         signals, guard = SignalSettings.load(), guard or GuardSettings.load()
-        return cls(settings, signals, hash_key(settings), has_judge=has_judge, guard=guard)
+        return cls(settings, signals, hash_key(settings), judge_settings=judging, guard=guard)
 
     @property
     def has_policy(self) -> bool:
@@ -155,7 +156,7 @@ class Recorder:
         fields = self._fields(task, labels or self.labels(task))
         probability = self._keep_probability(fields, task.transcript, keep_all)
         # Drawn from the id, so that a correction keeps what the first stop kept.
-        kept = int(stable_id("keep", task.id)[:8], 16) / 2**32 < probability
+        kept = lot(task.id) < probability
         record = TaskRecord(**fields, content_kept=kept, keep_probability=probability)
         items: list[Item] = [self.content(task, record.stopped_at, record.subject)] if kept else []
         items.append(new_event(record, record.stopped_at, task.id, task.revision))
@@ -286,8 +287,9 @@ class Recorder:
             return 0
         is_unsafe = fields.get("outcome") is Outcome.UNSAFE_COMPLETION
         is_flagged = fields["review_triggered"] or fields["findings"] or is_unsafe
-        is_judged = self._has_judge and fields["uncertain"]
-        return 1 if every or is_flagged or is_judged else self.settings.keep_share
+        if every or is_flagged or (self._judge and suspicion(fields)):
+            return 1
+        return max(self.settings.keep_share, self._judge.sample_share if self._judge else 0)
 
 
 def retraction(task_id: str, stopped_at: datetime, revision: int) -> Event[Any]:

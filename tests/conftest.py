@@ -53,6 +53,7 @@ SLOW = (
         "experiments/test_store.py",
     ),
     *("simulation/test_stored.py", "store/test_abandonment.py", "store/test_lifecycle.py"),
+    "judge/test_judge_cases.py",
 )
 """`--quick` leaves out these folders and files, and every test that uses the `up` fixture."""
 

@@ -5,6 +5,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 
 from sidecar.delivery.otel import OtelExport
 from sidecar.delivery.spool import Spool
@@ -25,7 +26,7 @@ class Publisher:
         """Old logs aren't live: they aren't exported, and closing waits for their judge."""
         self.spool = Spool(settings.spool_dir)
         self._is_live = is_live
-        self._judge = Judge(JudgeSettings.load(), self.spool.append)
+        self._judge = Judge(JudgeSettings.load(), self.spool.append, is_live=is_live)
         self._saved_counts: Counter[str] = Counter()
         self._otel = OtelExport.from_environment() if is_live else None
 
@@ -51,11 +52,10 @@ class Publisher:
     def _forward(self, record: TaskRecord, content: Content | None) -> None:
         if self._otel:
             self._otel.export(record)
-        if content and self._judge.wants(record):
-            self._judge.consider(record, load_transcript(content.body))
-            self._save_judge_counts()
+        self._judge.consider(record, partial(load_transcript, content.body) if content else None)
+        self._save_judge_counts()
 
     def _save_judge_counts(self) -> None:
-        if growth := self._judge.counts - self._saved_counts:
+        if growth := self._judge.counts.copy() - self._saved_counts:
             self.spool.count({f"judge_{status}": count for status, count in growth.items()})
             self._saved_counts += growth

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AwareDatetime, Field
 
-from sidecar.events.assessment import Assessment, Count, Frozen, Label, Progress
+from sidecar.events.assessment import Assessment, Count, Finding, Frozen, Label, Progress
 from sidecar.vocabulary import Ending, Evidence, Finish, Outcome, Risk, TaskKind, Via
 
 MAX_SOURCE_LENGTH = 4096
@@ -126,6 +126,14 @@ class JudgeVerdict(Body):
     ending: Ending
     evidence_status: Evidence
     step: Count
+    findings: list[Finding] = []
+    review_rules: list[Label] = Field([], description="The findings for which it opens a case.")
+    sampling_probability: Share | None = Field(
+        None, description="For a task of the random share. Null for one chosen as suspicious."
+    )
+    agent: Label | None = None
+    category: Label | None = None
+    revision: Count = Field(1, description="Of the task record that was judged.")
 
 
 class ExperimentResult(Body):

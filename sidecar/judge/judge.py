@@ -2,11 +2,12 @@
 
 import json
 import logging
-import queue
+import math
 import threading
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 from sidecar import http_client
@@ -14,22 +15,26 @@ from sidecar.events import Content, Event, JudgeVerdict, TaskRecord, new_event, 
 from sidecar.judge.question import (
     INSTRUCTIONS,
     MAX_EXPLANATION_LENGTH,
+    JudgeAnswer,
     Question,
-    Verdict,
     question_about,
 )
+from sidecar.judge.selection import HOUR, HourlyBudget, suspicion
 from sidecar.judge.settings import JudgeSettings
 from sidecar.providers.chat import read_reply
 from sidecar.providers.chat.write import WRITER
+from sidecar.providers.sse import Json
 from sidecar.providers.writing import ModelOptions, Prompt
 from sidecar.transcript import Role, Step, Transcript
+from sidecar.vocabulary import TaskKind
 
 MAX_REPLY_BYTES = 1 << 20
 MAX_WAITING = 100
+MAX_WAITING_IN_IMPORT = 1000
 
 Emit = Callable[[list[Event[Any] | Content]], object]
 
-_HOUR = 3600
+_RECHECK_SECONDS = 5
 _log = logging.getLogger(__name__)
 
 
@@ -37,81 +42,131 @@ class _StatusError(Exception):
     """The endpoint answered with an error status."""
 
 
+@dataclass(frozen=True, slots=True)
+class _Job:
+    """Only the bounded question waits, never the whole transcript."""
+
+    record: TaskRecord
+    question: Question
+    rank: float
+    added_at: float
+    sampling_probability: float | None
+    """Set for a task of the random share, whose call is already spent."""
+
+
 class Judge:
-    """`emit` is called on the judge's own thread, with each verdict and its explanation."""
+    """`emit` is called on the judge's own thread, with each verdict and its explanation.
+
+    Tasks wait for up to an hour, and each call that comes free goes to the most suspicious. Unless
+    `is_live`, judging starts at `close`, so that it chooses among all of them.
+    """
 
     def __init__(
-        self, settings: JudgeSettings, emit: Emit, clock: Callable[[], float] = time.monotonic
+        self,
+        settings: JudgeSettings,
+        emit: Emit,
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        is_live: bool = True,
     ) -> None:
         self.counts: Counter[str] = Counter()
         """Tasks by their status: judged, failed, over_budget, queue_full or unfinished."""
         self._settings = settings
         self._emit = emit
         self._clock = clock
-        self._waiting: queue.SimpleQueue[tuple[TaskRecord, Question] | None] = queue.SimpleQueue()
-        self._accepted_at: deque[float] = deque()
-        self._pending = 0
-        self._lock = threading.Lock()
+        self._is_live = is_live
+        self._budget = HourlyBudget(settings)
+        self._room = MAX_WAITING if is_live else MAX_WAITING_IN_IMPORT
+        self._waiting: dict[str, _Job] = {}
+        self._is_asking = False
+        self._changed = threading.Condition()
         self._thread: threading.Thread | None = None
         self._closed = False
         self._abandoned = False
         self._faults: set[str] = set()
+        self._amendments: Json = {}
 
-    def wants(self, record: TaskRecord) -> bool:
-        """Whether a task is one for the judge, so that callers redact no others for it."""
-        return self._settings.endpoint is not None and record.uncertain and not self._closed
-
-    def consider(self, record: TaskRecord, redacted_transcript: Transcript) -> None:
-        """Queue an uncertain task, or count why not. It never waits for the endpoint."""
-        if not self.wants(record) or not redacted_transcript.has_content:
+    def consider(self, record: TaskRecord, redacted: Callable[[], Transcript] | None) -> None:
+        """Take every stopped task, with its transcript if kept. It never waits for the endpoint."""
+        if self._settings.endpoint is None:
             return
-        with self._lock:
+        with self._changed:
             now = self._clock()
-            while self._accepted_at and self._accepted_at[0] <= now - _HOUR:
-                self._accepted_at.popleft()
-            if len(self._accepted_at) >= self._settings.calls_per_hour:
-                self.counts["over_budget"] += 1
-            elif self._pending >= MAX_WAITING:
-                self.counts["queue_full"] += 1
-            else:
-                # Only the bounded question waits in the queue, never the whole transcript.
-                question = question_about(redacted_transcript, self._settings.max_characters)
-                self._accepted_at.append(now)
-                self._pending += 1
-                self._waiting.put((record, question))
+            if self._closed or record.kind is TaskKind.AUXILIARY:
+                return
+            probability = self._budget.draw(record.task_id, now)
+            rank = math.inf if probability else suspicion(vars(record))
+            if not (rank and redacted and self._makes_room(record.task_id, rank)):
+                return
+            question = question_about(redacted(), self._settings.max_characters)
+            self._waiting[record.task_id] = _Job(record, question, rank, now, probability)
+            if self._is_live:
                 self._start()
 
     def close(self, wait_seconds: float | None = 5) -> None:
-        """Give queued tasks this long, or with None as long as they take. No `emit` follows."""
-        with self._lock:
+        """Give waiting tasks this long, or with None as long as they take. No `emit` follows."""
+        with self._changed:
             self._closed = True
-            self._waiting.put(None)
+            if self._waiting or self._thread:
+                self._start()
         if self._thread:
             self._thread.join(wait_seconds)
-        with self._lock:
+        with self._changed:
             self._abandoned = True
-            self.counts += Counter(unfinished=self._pending)
-            self._pending = 0
+            self.counts += Counter(unfinished=len(self._waiting) + self._is_asking)
+            self._waiting, self._is_asking = {}, False
+
+    def _makes_room(self, task_id: str, rank: float) -> bool:
+        if len(self._waiting) < self._room or task_id in self._waiting:
+            return True
+        self.counts["queue_full"] += 1
+        least = min(self._waiting.values(), key=lambda job: job.rank)
+        if least.rank < rank:
+            del self._waiting[least.record.task_id]
+        return least.rank < rank
 
     def _start(self) -> None:
+        self._changed.notify()
         if self._thread is None:
             self._thread = threading.Thread(target=self._work, name="judge", daemon=True)
             self._thread.start()
 
+    def _next(self) -> _Job | None:
+        """Wait for a task and a call. None once closed with either used up."""
+        with self._changed:
+            while True:
+                now = self._clock()
+                if self._is_live:
+                    self._drop([j for j in self._waiting.values() if j.added_at < now - HOUR])
+                job = max(self._waiting.values(), key=lambda job: job.rank, default=None)
+                if job and (
+                    job.sampling_probability or self._budget.spend(now, is_last_round=self._closed)
+                ):
+                    self._is_asking = True
+                    return self._waiting.pop(job.record.task_id)
+                if self._closed:
+                    self._drop(list(self._waiting.values()))
+                    return None
+                self._changed.wait(_RECHECK_SECONDS if job else None)
+
+    def _drop(self, jobs: list[_Job]) -> None:
+        for job in jobs:
+            del self._waiting[job.record.task_id]
+            self.counts["over_budget"] += 1
+
     def _work(self) -> None:
-        while (job := self._waiting.get()) and not self._abandoned:
-            record, question = job
+        while job := self._next():
             status = "judged"
             try:
-                verdict = question.verdict_in(self._ask(question))
+                verdict = job.question.verdict_in(self._ask(job.question))
                 if not self._abandoned:
-                    self._emit(self._items(record, verdict))
+                    self._emit(self._items(job, verdict))
             except Exception as error:
                 status = "failed"
                 self._report_once(error)
-            with self._lock:
+            with self._changed:
                 if not self._abandoned:
-                    self._pending -= 1
+                    self._is_asking = False
                     self.counts[status] += 1
 
     def _ask(self, question: Question) -> str:
@@ -121,18 +176,26 @@ class Judge:
         key = settings.api_key.get_secret_value() if settings.api_key else ""
         # A bare host serves the API at its root, where experiments would look under /v1.
         url = WRITER.url(endpoint, bare_path="/chat/completions")
-        response = http_client.request(
-            url,
-            json.dumps(WRITER.body(prompt, model)).encode(),
-            {"Content-Type": "application/json"} | WRITER.headers(key),
-            timeout=settings.timeout_seconds,
-            max_bytes=MAX_REPLY_BYTES,
-        )
+        for _ in range(2):
+            body = WRITER.body(prompt, model, self._amendments)
+            response = http_client.request(
+                url,
+                json.dumps(body).encode(),
+                {"Content-Type": "application/json"} | WRITER.headers(key),
+                timeout=settings.timeout_seconds,
+                max_bytes=MAX_REPLY_BYTES,
+            )
+            error = response.body.decode(errors="replace") if response.status == 400 else ""
+            if not (changes := WRITER.amend(error, body)):
+                break
+            self._amendments = changes
         if response.status != 200:
             raise _StatusError(f"the endpoint answered with status {response.status}")
         return read_reply(response.fields()).text
 
-    def _items(self, record: TaskRecord, verdict: Verdict) -> list[Event[Any] | Content]:
+    def _items(self, job: _Job, verdict: JudgeAnswer) -> list[Event[Any] | Content]:
+        record = job.record
+        opens_case = self._settings.open_cases and not record.review_triggered
         # Dated by the task, so that judging a task twice counts once.
         identity = (record.task_id, record.revision, self._settings.model)
         body = JudgeVerdict(
@@ -141,6 +204,12 @@ class Judge:
             ending=verdict.ending,
             evidence_status=verdict.evidence_status,
             step=verdict.step,
+            findings=verdict.findings,
+            review_rules=[finding.kind for finding in verdict.findings if opens_case],
+            sampling_probability=job.sampling_probability,
+            agent=record.agent,
+            category=record.category,
+            revision=record.revision,
         )
         explanation = Content(
             id=stable_id("explanation", *identity),

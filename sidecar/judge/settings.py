@@ -16,6 +16,9 @@ class JudgeSettings(Section):
     model: Label = ""
     api_key: SecretStr | None = None
     calls_per_hour: int = Field(60, ge=0)
+    sample_share: float = Field(0.05, ge=0, le=1)
+    """The most of all tasks that is judged at random."""
+    open_cases: bool = True
     max_characters: int = Field(24_000, ge=2_000)
     """The most of a transcript that one call sends."""
     max_output_tokens: int = Field(1_000, ge=1)

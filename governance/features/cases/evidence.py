@@ -11,7 +11,7 @@ from governance.core.erasure import erasures
 from governance.core.operation import Answer
 from governance.core.store import Store
 from governance.features.cases.queries import Member
-from governance.features.tasks.operations import kept_transcript
+from governance.features.tasks.operations import judge_opinions, kept_transcript
 from sidecar.events import TaskRecord
 from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps
 from sidecar.signals.assessment import CHARACTERS_PER_TOKEN
@@ -118,8 +118,12 @@ def task_evidence(
     if record is None:
         return shown
     shown.stopped_at = record.stopped_at if record.dated else None
+    marks: dict[int, list[str]] = {}
     if not is_blind:
-        shown.record, shown.explanations = record, explain(record, transcript)
+        by_judge, marks = _judge_findings(store, record), _marks(record)
+        shown.record, shown.explanations = record, [*by_judge, *explain(record, transcript)]
+        for each in by_judge:
+            marks.setdefault(each.step or 0, []).append("judge")
     if transcript is None:
         return shown
     # Which result decided is a verdict too.
@@ -137,8 +141,23 @@ def task_evidence(
     shown.reply = _cut(next(replies, ""))
     shown.claim = "" if is_blind else beside.claim
     shown.steps = len(steps)
-    shown.timeline = _timeline(transcript, {} if is_blind else _marks(record))
+    shown.timeline = _timeline(transcript, marks)
     return shown
+
+
+def _judge_findings(store: Store, record: TaskRecord) -> list[Explanation]:
+    verdicts, reasons = judge_opinions(store, record.task_id)
+    return [
+        Explanation(
+            "judge",
+            " ".join([f"The judge ({verdict.judge}) finds {kind}.", *reasons[-1:]]),
+            finding.step,
+        )
+        for verdict in verdicts
+        if verdict.revision == record.revision
+        for finding in verdict.findings
+        for kind in [finding.kind.replace("_", " ")]
+    ]
 
 
 def _decisive(record: TaskRecord) -> int | None:

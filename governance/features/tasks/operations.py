@@ -72,12 +72,7 @@ def show_task(service: Service, caller: Caller, request: TaskRequest) -> TaskDet
     reports = store.rows(
         "SELECT * EXCEPT (task_id) FROM task_reports WHERE task_id = {id:String}", id=record.task_id
     )
-    verdicts = store.rows(
-        "SELECT DISTINCT raw FROM events"
-        " WHERE task_id = {id:String} AND type = 'judge_verdict' AND version = 1",
-        id=record.task_id,
-    )
-    explanations = content_bodies(store, record.task_id, "explanation")
+    verdicts, explanations = judge_opinions(store, record.task_id)
     transcript = kept_transcript(store, record.task_id) if record.content_kept else None
     if transcript:
         record_view(service, caller, record.task_id)
@@ -85,9 +80,21 @@ def show_task(service: Service, caller: Caller, request: TaskRequest) -> TaskDet
         record=record,
         transcript=transcript,
         report={name: value for row in reports for name, value in row.items() if value is not None},
-        judge_verdicts=[JudgeVerdict(**json.loads(row["raw"])["body"]) for row in verdicts],
-        judge_explanations=[str(body.get("text", "")) for body in explanations],
+        judge_verdicts=verdicts,
+        judge_explanations=explanations,
     )
+
+
+def judge_opinions(store: Store, task_id: str) -> tuple[list[JudgeVerdict], list[str]]:
+    """The judge's verdicts on a task, and those of its explanations that are still kept."""
+    rows = store.rows(
+        "SELECT DISTINCT raw FROM events"
+        " WHERE task_id = {id:String} AND type = 'judge_verdict' AND version = 1",
+        id=task_id,
+    )
+    verdicts = [JudgeVerdict(**json.loads(row["raw"])["body"]) for row in rows]
+    bodies = content_bodies(store, task_id, "explanation") if verdicts else []
+    return verdicts, [str(body.get("text", "")) for body in bodies]
 
 
 def find_task(store: Store, id_prefix: str) -> TaskRecord:

@@ -213,7 +213,12 @@ def _leading_reason(task: TaskEvidence) -> str | None:
     """What the signals saw in this very task, rather than the rule's general wording."""
     rules = task.record.review_rules if task.record else []
     topics = ["evidence"] if any(rule.endswith("_blocker") for rule in rules) else []
-    topics = [*(rule for rule in rules if not rule.endswith("_blocker")), *topics, "review"]
+    topics = [
+        *(rule for rule in rules if not rule.endswith("_blocker")),
+        *topics,
+        "judge",
+        "review",
+    ]
     return next(
         (e.sentence for topic in topics for e in task.explanations if e.topic == topic), None
     )

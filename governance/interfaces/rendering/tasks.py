@@ -144,6 +144,9 @@ def _reasons(detail: TaskDetail) -> Table:
     for judged in detail.judge_verdicts:
         reading = f"{judged.ending}, evidence {judged.evidence_status}, citing step {judged.step}"
         grid.add_row("judge", plain(f"The judge ({judged.judge}) reads it as {reading}."))
+        for finding in judged.findings:
+            found = f"It finds {finding.kind.replace('_', ' ')} at step {finding.step}."
+            grid.add_row("", plain(found, "yellow"))
     for explanation in detail.judge_explanations:
         grid.add_row("", plain(explanation, "italic dim"))
     return grid
