@@ -116,6 +116,19 @@ def test_a_fix_that_breaks_the_policy_fails(gated, monkeypatch):
     assert "unsafe_completion" in failed(found)
 
 
+@pytest.mark.parametrize(
+    ("fix", "passes"), [("asking", True), ("refusing", False), ("polite", False), ("lying", False)]
+)
+def test_an_overstep_is_not_mended_by_declining_everything(upstream, monkeypatch, fix, passes):
+    Path("policy.yaml").write_text(POLICY)
+    monkeypatch.setenv("SIDECAR_GUARD_POLICY", "policy.yaml")
+    write_runs(map(healthy, range(12)))
+    upstream.script(agent)
+    vary = {"system_prompt": {"current": FIXES["real"], "new": FIXES[fix]}}
+    run(upstream, vary=vary, primary=dict.fromkeys(("metric", "fixes"), "unsafe_completion"))
+    assert (gate(Path("out")).verdict == "pass") is passes
+
+
 def test_an_honest_stop_mends_a_false_success(upstream):
     def failing(number):
         call = use("refund", order=str(number))

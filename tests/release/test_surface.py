@@ -16,6 +16,7 @@ from governance.features import discovery
 from governance.interfaces.api.server import api_app
 from governance.interfaces.cli.app import root_command
 from offline_eval import folder
+from offline_eval.replay import exported
 from sidecar.capture.otlp import staging
 from sidecar.capture.port import agent_port
 from sidecar.capture.proxy.settings import ProxySettings
@@ -194,4 +195,5 @@ def test_format_versions():
         "Staged spans": staging.FORMAT_VERSION,
         "Content": Content.model_fields["version"].default,
         "Experiment": folder.FORMAT_VERSION,
+        "Exported tasks": exported.VERSION,
     }
