@@ -56,11 +56,16 @@ def _write_request(prompt: Prompt, model: ModelOptions) -> Json:
 def _own_message(parts: list[Json] | None, calls: dict[str, Exchange]) -> Json | None:
     if not parts:
         return None
-    message = {"role": "assistant"} | parts[0]
+    message = {"role": "assistant", "content": None} | parts[0]
     made = with_call_ids(as_dicts(message.pop("tool_calls", None)), "function", "id", calls)
-    if made is None:
+    # A Python function may write its calls loosely, and is then given them in the usual form.
+    if made is None or not all(map(_is_well_formed, made)):
         return None
     return message | ({"tool_calls": made} if made else {"content": message.get("content") or ""})
+
+
+def _is_well_formed(call: Json) -> bool:
+    return "type" in call and isinstance(as_dict(call.get("function")).get("arguments"), str)
 
 
 def _message(step: Step, calls: dict[str, Exchange], model: ModelOptions) -> Json:
