@@ -119,6 +119,27 @@ async def test_the_whole_loop_from_alert_to_closed_case(connection, upstream):
     assert found.agent == "shop"
 
 
+async def test_a_failed_gate_is_red_on_the_first_screen(connection, add):
+    add(excuse(), "lying-fix")
+    (case,) = wait_for(lambda: cases(connection, "lying-fix"))
+    gate = {"verdict": "fail", "metric": "completion", "margin": 0.05, "checks": ["false_success"]}
+    for fields in (
+        {"action": "remediate", "remedy": "prompt"},
+        {"action": "regress", "gate": gate},
+    ):
+        connection.call(act_on_cases, ActionRequest(cases=[Target(case_id=case.case_id)], **fields))
+    async with driving(connection, size=(80, 24)) as ui:
+        await ui.search("lying-fix")
+        await ui.see("The fix FAILED its gate on false success.")
+        assert "✓remediate" not in ui.text
+        segments = [each for strip in ui.app.screen._compositor.render_strips() for each in strip]
+        for words in ("gate failed", "FAILED", "✗regress"):
+            colour = next(
+                each.style.color for each in segments if words in each.text
+            ).get_truecolor()
+            assert colour.red > 1.5 * colour.green
+
+
 async def test_triage_keys_and_a_colleague(connection, add):
     for name in "abcd":
         add(excuse(), f"triage-{name}")
