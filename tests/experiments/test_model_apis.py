@@ -242,10 +242,13 @@ def test_another_result_of_the_tool_answers_with_this_calls_arguments(upstream):
     assert found.notes[0].startswith("Simulated: 24 of 26 tool results")
 
 
-def test_a_tool_that_was_failing_still_fails(upstream):
-    down = conversation("Where is order 5?", use("get_order", id=5), result("Error: down"), GIVE_UP)
-    write_runs([lookup(99), down])
-    assert run_fix(upstream, "other_results")[1] == {"Order 99 has shipped.", "Error: down"}
+@pytest.mark.parametrize(
+    ("recorded", "answer"), [({"order": "6"}, "Error: down"), ({"id": 5}, "Order 5 has shipped.")]
+)
+def test_a_failing_tool_still_fails_a_call_of_the_same_form(upstream, recorded, answer):
+    failure = (use("get_order", **recorded), result("Error: down"))
+    write_runs([lookup(99), conversation("Where is order 5?", *failure, GIVE_UP)])
+    assert run_fix(upstream, "other_results")[1] == {"Order 99 has shipped.", answer}
 
 
 def test_a_model_answers_each_call_once_and_blind_to_the_arm(upstream):
