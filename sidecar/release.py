@@ -10,6 +10,7 @@ from sidecar.events import stable_id
 from sidecar.transcript import Role, Transcript
 
 _TEMPLATE_LENGTH = 32_000
+_as_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 # What a template usually has filled in: addresses, ids, dates, times and long numbers.
 _FILLED_IN = re2.compile(
@@ -26,8 +27,7 @@ def fingerprint(transcript: Transcript) -> str | None:
     opening = takewhile(lambda step: step.role is Role.SYSTEM, transcript.steps)
     prompt = "\n".join(step.text for step in opening)[:_TEMPLATE_LENGTH]
     tools = sorted(
-        json.dumps([tool.name, tool.description, tool.parameters], sort_keys=True, default=str)
-        for tool in transcript.tools or ()
+        _as_json([tool.name, tool.description, tool.parameters]) for tool in transcript.tools or ()
     )
     return stable_id(_template(prompt), *tools)[:8] if prompt or tools else None
 

@@ -111,7 +111,8 @@ def worker_turns(transcript: Transcript) -> list[Turn]:
 
 def worker_tasks(task: CapturedTask) -> Iterator[tuple[Turn, CapturedTask]]:
     """A `subagent` task for each worker's turn. It stops and is corrected with `task`."""
-    if task.is_turn or task.origin.kind is TaskKind.AUXILIARY:
+    is_one_call = len(task.transcript.steps) - task.transcript.start <= 2
+    if is_one_call or task.is_turn or task.origin.kind is TaskKind.AUXILIARY:
         return
     for number, turn in enumerate(worker_turns(task.transcript)):
         origin = replace(

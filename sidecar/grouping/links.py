@@ -56,7 +56,7 @@ def offered(request: Sequence[Step], reply: Step, *, may_resume: bool) -> list[L
         kinds.append(LinkKind.HANDOFF)
     links = _users_request(request, *kinds) + (of_summary(reply) if reply.compaction else [])
     if not may_resume and crews.is_task(request):
-        links += [Link(LinkKind.CREW, text) for text in crews.openings(reply.text)[:1]]
+        links += _crew_links(reply.text)[:1]
     return links
 
 
@@ -69,8 +69,7 @@ def sought(request: Sequence[Step], start: int) -> Iterator[tuple[list[Link], li
         step = request[index]
         if step.role is Role.USER or step.compaction:
             context = crews.context_of(step)
-            links = [Link(LinkKind.CREW, text) for text in crews.openings(context)]
-            links = links or quoted_by(step)
+            links = _crew_links(context) if context else quoted_by(step)
             if step.compaction:
                 links += _users_request(request, LinkKind.REQUEST)
             yield links, [replace(step, role=Role.USER, compaction=True), *request[index + 1 :]]
@@ -133,6 +132,10 @@ def delegates(tool: str) -> bool:
     """Whether a tool's name says that it starts a subagent."""
     name = tool.lower()
     return name in ("task", "new_task") or any(word in name for word in _DELEGATING_WORDS)
+
+
+def _crew_links(answer: str) -> list[Link]:
+    return [Link(LinkKind.CREW, text) for text in crews.openings(answer)]
 
 
 def _users_request(request: Sequence[Step], *kinds: LinkKind) -> list[Link]:

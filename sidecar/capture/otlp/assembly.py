@@ -88,9 +88,8 @@ def assemble(pieces: Iterable[Piece]) -> Assembly:
     open_links += _give_tools_to_calls(tools, turns, tree)
     _fail_last_calls(turns)
     span_tasks = _span_tasks(calls)
-    _find_subagents(
-        [span_task for span_task in span_tasks if not span_task.last.piece.is_side_call]
-    )
+    if any(call.runner for call in turns):
+        _find_subagents([each for each in span_tasks if not each.last.piece.is_side_call])
     _place_by_links(span_tasks)
     return Assembly(span_tasks, open_links)
 

@@ -23,6 +23,10 @@ from sidecar.transcript import Role, Step, ToolSpec
 
 DETAILS_EVENT = "gen_ai.client.inference.operation.details"
 _MESSAGE_EVENTS = {f"gen_ai.{role}.message": role for role in Role}
+_LIST_KEYS = {
+    *("gen_ai.input.messages", "gen_ai.output.messages", "gen_ai.tool.definitions"),
+    *("gen_ai.prompt", "gen_ai.completion"),
+}
 _LISTS = (
     "llm.input_messages.",
     "llm.output_messages.",
@@ -40,12 +44,17 @@ class Text:
     history: list[Step] = field(default_factory=list)
     reply: Step | None = None
     tools: list[ToolSpec] | None = None
+    is_normal: bool = False
+    """Normalising it was found to change nothing."""
 
     def normalised(self, finishing_tools: Sequence[str]) -> "Text":
         """With tool use and compactions that were written as text read as what they are."""
+        if self.is_normal:
+            return self
         if not self.reply:
             return Text(normalised(self.history, finishing_tools), None, self.tools)
         *history, reply = normalised([*self.history, self.reply], finishing_tools)
+        self.is_normal = reply is self.reply and history == self.history
         return Text(history, reply, self.tools)
 
 
@@ -58,7 +67,7 @@ class CallText:
 
 def read_call(span: Span) -> CallText:
     attributes = span.attributes
-    said = _read_lists(attributes)
+    said = CallText() if _LIST_KEYS.isdisjoint(attributes) else _read_lists(attributes)
     if not (said.text.history and said.text.reply):
         _fill(said, _read_flattened(attributes))
     if span.events and not (said.text.history and said.text.reply):
@@ -165,19 +174,23 @@ def _read_flattened(attributes: Attributes) -> CallText:
 def _flattened_lists(attributes: Attributes) -> list[list[dict[str, Any]]]:
     lists: dict[str, dict[int, dict[str, Any]]] = {name: {} for name in _LISTS}
     for key, value in attributes.items():
-        if key.startswith(_LISTS) and (place := _place(key[:200])):
+        if place := _place(key[:200]):
             name, index, inner, inner_index, leaf = place
             item = lists[name].setdefault(index, {})
             if inner:
                 item = item.setdefault(inner, {}).setdefault(inner_index, {})
             item[leaf] = value
-    return [[_as_message(items[index]) for index in sorted(items)] for items in lists.values()]
+    return [
+        [_as_message(items[index]) for index in sorted(items)] if items else []
+        for items in lists.values()
+    ]
 
 
 @lru_cache(maxsize=8192)
 def _place(key: str) -> tuple[str, int, str, int, str] | None:
     """Split `llm.input_messages.2.message.tool_calls.0.tool_call.id` at its indexes."""
-    name = next(name for name in _LISTS if key.startswith(name))
+    if not (name := next((name for name in _LISTS if key.startswith(name)), None)):
+        return None
     index, *path = key.removeprefix(name).split(".")
     if not index.isdecimal() or not path:
         return None

@@ -15,6 +15,7 @@ REPLIES_DIGESTED = 6
 """A task still holds together when all but one of so many calls in a row are lost."""
 
 _MAX_LINKS = 12
+_LINK_KINDS = {str(kind): kind for kind in links.LinkKind}
 
 
 class MessageDigest(NamedTuple):
@@ -36,7 +37,7 @@ def digest_link(link: links.Link) -> str:
 
 
 def link_kind(key: str) -> links.LinkKind:
-    return links.LinkKind(key.partition(" ")[0])
+    return _LINK_KINDS[key.partition(" ")[0]]
 
 
 def sought_links(
@@ -51,9 +52,10 @@ def sought_links(
 
 def longest_links(sought: Iterable[links.Link]) -> list[str]:
     """Digests are stored, so a long message keeps only the lines likeliest to be offered."""
-    ordered = sorted(
-        sought, key=lambda link: (link.kind is links.LinkKind.REQUEST, -len(link.text))
-    )
+    ordered = list(sought)
+    if len(ordered) == 1:
+        return [digest_link(ordered[0])]
+    ordered.sort(key=lambda link: (link.kind is links.LinkKind.REQUEST, -len(link.text)))
     last = [link for link in ordered[_MAX_LINKS:] if link.kind is links.LinkKind.REQUEST]
     return [digest_link(link) for link in ordered[:_MAX_LINKS] + last]
 

@@ -46,9 +46,11 @@ def link(calls: list[SpanCall], traces_with_tools: set[str]) -> list[OpenLink]:
     sought = {call: list(_sought(call)) for call in calls}
     for call in calls:
         trace, by_order = call.piece.trace, _BY_ORDER + call.runner
-        _find(call, sought[call], offers, trace, by_order)
-        for key, holder in _offers(call, by_order, trace in traces_with_tools, is_near=True):
-            offers[trace + key].append(holder)
+        if offers:
+            _find(call, sought[call], offers, trace, by_order)
+        if call is not calls[-1]:
+            for key, holder in _offers(call, by_order, trace in traces_with_tools, is_near=True):
+                offers[trace + key].append(holder)
 
     ends = []
     far: list[tuple[SpanCall, str, str]] = []
@@ -98,7 +100,9 @@ def _keys(sought: list[Sought], by_order: str) -> Iterator[tuple[str, Sought]]:
 
 def _find(call: SpanCall, sought: list[Sought], offers: Offers, place: str, by_order: str) -> None:
     for key, each in _keys(sought, by_order):
-        waiting, is_prompt = offers.get(place + key, []), each.kind is LinkKind.PROMPT
+        if not (waiting := offers.get(place + key)):
+            continue
+        is_prompt = each.kind is LinkKind.PROMPT
         while waiting and waiting[-1].next and not is_prompt:
             waiting.pop()
         candidates = [c for c in waiting[-_CANDIDATES:] if _may_precede(c, call, each)]

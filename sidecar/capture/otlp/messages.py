@@ -12,6 +12,7 @@ _ROLES = {
     **dict.fromkeys(("assistant", "model", "ai"), Role.ASSISTANT),
     **dict.fromkeys(("tool", "function", "tool-response"), Role.TOOL),
 }
+_PLAIN_KEYS = {"role", "content"}
 _HIDDEN = ("__REDACTED__", "<elided>", "[REDACTED]")
 """What instrumentors write in place of content that they were told not to capture."""
 
@@ -57,6 +58,9 @@ def read_message(message: dict[str, Any], usual_role: str) -> list[Step]:
     if "parts" in message:
         return _read_parts(role, message["parts"])
     content = message.get("content")
+    is_plain = isinstance(content, str) and not content.startswith("[")
+    if is_plain and (role in (Role.USER, Role.SYSTEM) or message.keys() <= _PLAIN_KEYS):
+        return [Step(role, visible_text(content))]  # Most of every history.
     if role is Role.TOOL and not _has_converse_blocks(blocks := _blocks(content)):
         call_id = as_name(message.get("tool_call_id") or message.get("id"))
         name = as_name(message.get("name"))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from cachetools import FIFOCache
 from filelock import FileLock
@@ -25,6 +26,7 @@ from sidecar.events import TaskRecord
 FORMAT_VERSION = 1
 
 _ORIGINALS_BYTES = 32 << 20
+_RECENT_BYTES = 4 << 20
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -67,12 +69,22 @@ class Recorded:
     """A digest of what the record was made from. None once it is retracted."""
 
 
+class _Staged(NamedTuple):
+    piece: Piece
+    text: Text | None
+    size: int
+
+
 class Staging:
     def __init__(self, folder: Path) -> None:
         self.path = folder / STAGING_FILE
         self._originals: FIFOCache[tuple[str, str], Text] = FIFOCache(
             _ORIGINALS_BYTES, lambda text: len(_TEXT.dump_json(text))
         )
+        self._recent: FIFOCache[tuple[str, str], _Staged] = FIFOCache(
+            _RECENT_BYTES, lambda staged: staged.size
+        )
+        """What was just written, most of which is read back within a second."""
         try:
             with FileLock(folder / "setup.lock"):
                 self._db = self._connect()
@@ -121,12 +133,15 @@ class Staging:
             if not run("INSERT OR IGNORE INTO pieces VALUES (?, ?, ?)", row).rowcount:
                 continue
             traces.append(each.piece.trace)
+            text = b""
             if each.text:
                 text = _TEXT.dump_json(each.text, exclude_defaults=True)
                 run("REPLACE INTO texts VALUES (?, ?, ?, ?)", (*key, text_until, text))
                 if each.original:
                     with suppress(ValueError):  # It alone is larger than the cache.
                         self._originals[key] = each.original
+            if (size := len(row[2]) + len(text)) <= _RECENT_BYTES:
+                self._recent[key] = _Staged(each.piece, each.text, size)
         self._db.executemany(
             "INSERT INTO traces VALUES (?, ?, ?)"
             " ON CONFLICT (trace) DO UPDATE SET due = min(due, excluded.due)",
@@ -139,6 +154,8 @@ class Staging:
         key = piece.trace, piece.id
         if key in self._originals:
             return self._originals[key]
+        if key in self._recent:
+            return self._recent[key].text
         row = self._db.execute("SELECT text FROM texts WHERE trace = ? AND id = ?", key).fetchone()
         return _TEXT.validate_json(row[0]) if row else None
 
@@ -155,6 +172,7 @@ class Staging:
             self._db.execute("DELETE FROM texts WHERE until <= ?", [until])
         for key in keys:
             self._originals.pop(key, None)
+            self._recent.pop(key, None)
         return bool(keys)
 
     def scrub(self) -> bool:
@@ -171,13 +189,16 @@ class Staging:
         self._db.execute("UPDATE traces SET due = ? WHERE family = ?", [due, group])
 
     def pieces(self, group: str) -> list[Piece]:
-        rows = self._db.execute(f"SELECT piece FROM pieces WHERE {_OF_GROUP}", [group])
-        return [_PIECE.validate_json(row[0]) for row in rows]
+        rows = self._db.execute(f"SELECT trace, id, piece FROM pieces WHERE {_OF_GROUP}", [group])
+        return [
+            staged.piece if (staged := self._recent.get(row[:2])) else _PIECE.validate_json(row[2])
+            for row in rows
+        ]
 
     def counterpart(self, group: str, end: OpenLink) -> str | None:
         """The other group that best matches an open link."""
+        sql = _LATER_SEEKER if end.is_offer else _EARLIER_OFFER
         for key in end.keys:
-            sql = _LATER_SEEKER if end.is_offer else _EARLIER_OFFER
             if row := self._db.execute(sql, [key, end.time, group]).fetchone():
                 return str(row[0])
         return None

@@ -162,6 +162,7 @@ def _whole_text(call: SpanCall, text_of: TextOf) -> Text | None:
             return None
         if text:
             whole.history += text.history
+            whole.is_normal = text.is_normal and len(call.sources) == 1
             whole.reply, whole.tools = whole.reply or text.reply, whole.tools or text.tools
     whole.history = join_replies(whole.history)
     return whole

@@ -116,6 +116,8 @@ class Tree:
         for call in calls:
             call.ancestors = self.ancestors(call.piece)
         calls += self._runs(calls)
+        if len(calls) < 2:
+            return calls
         calls.sort(key=lambda call: (call.piece.start, call.piece.end, call.piece.id))
         return _without_sibling_duplicates(_without_nested_duplicates(calls))
 
