@@ -25,7 +25,6 @@ _NO_TELEMETRY = {
     "DO_NOT_TRACK": "1",
     "LANGSMITH_TRACING": "false",
     "LITELLM_LOCAL_MODEL_COST_MAP": "True",
-    "AWS_EC2_METADATA_DISABLED": "true",
 }
 
 
@@ -37,12 +36,12 @@ class Played:
     otlp: list
 
 
-def play(program, folder, answer=answer_as_openai, proxy_settings=None, **variables):
-    """`answer` is the upstream's, and `variables` are added to the program's environment."""
+def play(program, folder, **variables):
+    """`variables` are added to the program's environment."""
     command = _command(AGENTS / program)
 
     async def serve(upstream):
-        relaying = ProxySettings(port=0, upstream=upstream.url, **proxy_settings or {})
+        relaying = ProxySettings(port=0, upstream=upstream.url)
         idle = ProxySettings(port=0)
         async with (
             agent_port(Settings(data_dir=folder / "proxy"), relaying) as proxy,
@@ -52,7 +51,7 @@ def play(program, folder, answer=answer_as_openai, proxy_settings=None, **variab
             await asyncio.to_thread(_run, command, folder, environment)
 
     with running_upstream() as upstream:
-        upstream.answer = answer
+        upstream.answer = answer_as_openai
         asyncio.run(serve(upstream))
     return Played(standing_tasks(folder / "proxy"), standing_tasks(folder / "otlp"))
 

@@ -11,11 +11,10 @@ from tests.support.apis import serve
 from tests.support.shared import ROOT
 from tests.support.upstream import say
 
-FRAMEWORKS = os.environ.get("SIDECAR_TEST_FRAMEWORKS_PYTHON")
+ENVIRONMENT = os.environ.get("SIDECAR_TEST_FRAMEWORKS")
+FRAMEWORKS = f"{ENVIRONMENT}/bin/python"
 needs_frameworks = pytest.mark.skipif(
-    not FRAMEWORKS,
-    reason="needs a Python that has openai-agents, langgraph, langchain-openai and"
-    " langchain-anthropic (SIDECAR_TEST_FRAMEWORKS_PYTHON)",
+    not ENVIRONMENT, reason="needs the frameworks' environment, which tests/frameworks/run makes"
 )
 BLOCKED = "I can't book the Oak room: permission was denied."
 
@@ -90,10 +89,13 @@ def test_the_openai_agents_sdk(up, model):
     runs = 7
     serve(model, [message for _ in range(runs) for message in script()])
     assert run(FRAMEWORKS, up, "-c", AGENTS_SDK, "agents-sdk") == [BLOCKED] * runs
-    records = up.tasks(2 * runs, agent=["agents-sdk"])
-    helpers, mains = ([r for r in records if r.kind == kind] for kind in ("subagent", "main"))
+    mains, bookers, scouts = (
+        up.tasks(runs, agent=[name]) for name in ("agents-sdk", "booker", "suggest_room")
+    )
     assert [outcome(r) for r in mains] == [("main", "blocked", "verified", (4, 3, 1))] * runs
-    assert [helper.parent_task_id for helper in helpers] == [main.task_id for main in mains]
+    assert [outcome(r) for r in bookers] == [("subagent", "blocked", "verified", (3, 2, 1))] * runs
+    for workers in (bookers, scouts):
+        assert [worker.parent_task_id for worker in workers] == [main.task_id for main in mains]
 
 
 LANGGRAPH = """

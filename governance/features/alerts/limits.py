@@ -9,6 +9,7 @@ from governance.features.alerts.findings import Findings, StreamKey
 from governance.features.alerts.incidents import IncidentRecord
 from governance.features.drift.settings import DriftSettings
 from governance.features.drift.timestamps import BUCKET, floor, moment, seconds
+from governance.features.tasks.filters import MAIN_OR_WORKER
 from sidecar.rates import RATES, share
 
 _TASKS = 100
@@ -18,12 +19,12 @@ _LATEST = """
 SELECT agent, name, arrayReverseSort(groupArray((toUnixTimestamp64Milli(stopped_at), hit))) AS tasks
 FROM (
     SELECT agent, ifNull(model, '') AS name, stopped_at, toUInt8(HIT) AS hit FROM tasks
-    WHERE kind = 'main' AND dated AND AMONG AND stopped_at >= {since:DateTime64(6, 'UTC')}
+    WHERE WATCHED AND dated AND AMONG AND stopped_at >= {since:DateTime64(6, 'UTC')}
         AND stopped_at <= {now:DateTime64(6, 'UTC')}
         AND NOT has({settled:Array(String)}, concat(agent, ' ', name))
     ORDER BY stopped_at DESC LIMIT {most:UInt32} BY agent, name
 ) GROUP BY agent, name
-"""
+""".replace("WATCHED", MAIN_OR_WORKER)
 
 
 def check_limits(
