@@ -44,13 +44,11 @@ def link(calls: list[SpanCall], traces_with_tools: set[str]) -> list[OpenLink]:
     """Link calls that are in the order in which they began, and return what stays open."""
     offers: Offers = defaultdict(list)
     sought = {call: list(_sought(call)) for call in calls}
-    for call in calls:
+    for call in calls if len(calls) > 1 else ():
         trace, by_order = call.piece.trace, _BY_ORDER + call.runner
-        if offers:
-            _find(call, sought[call], offers, trace, by_order)
-        if call is not calls[-1]:
-            for key, holder in _offers(call, by_order, trace in traces_with_tools, is_near=True):
-                offers[trace + key].append(holder)
+        _find(call, sought[call], offers, trace, by_order)
+        for key, holder in _offers(call, by_order, trace in traces_with_tools, is_near=True):
+            offers[trace + key].append(holder)
 
     ends = []
     far: list[tuple[SpanCall, str, str]] = []
