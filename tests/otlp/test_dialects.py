@@ -220,3 +220,30 @@ def test_a_run_counts_once_where_its_calls_have_spans_too(rig):
     run = Run()
     rig.send(run.span(genai(blocked_messages()[:2], say(GAVE_UP))))
     assert rig.send(agent_span(run, GAVE_UP), scope=AGENT_SDK).task["context_tokens"] == 200
+
+
+ODD_VALUES = (7, True, "", "[", "null", "[1, null]", '{"role": 1}', '[{"content": [[]]}]', ["x", 2])
+ODD_VALUES += (
+    '{"type": "x", "id": []}',
+    '[{"role": "tool", "content": [{"type": "tool-result"}]}]',
+)
+
+
+def test_no_odd_value_of_one_attribute_costs_a_request(rig):
+    history, reply = each_call(blocked_messages())[1]
+    vercel = json.loads(CASES[-1].read_text())["otlp"]["resourceSpans"][0]["scopeSpans"][0]
+    samples = [
+        {pair["key"]: pair["value"].get("stringValue", 1) for pair in span["attributes"]}
+        for span in vercel["spans"][:2]
+    ]
+    samples += [by_chat(history, reply), by_responses(history, reply)]
+    samples.append(by_chat(history, reply) | {"langfuse.observation.type": "tool"})
+    run = {"openinference.span.kind": "AGENT", "input.value": "Go.", "output.value": "Done."}
+    tool = {"openinference.span.kind": "TOOL", "tool.name": "Task", "tool.id": "toolu_1"}
+    samples += [run | {"llm.output_messages.0.message.content.0": "Done."}]
+    samples += [run | tool | {"input.value": '{"prompt": "Go on."}'}]
+    for sample in samples:
+        scope = AGENT_SDK if "input.value" in sample else "scripted"
+        odd = [sample | {key: value} for key in sample for value in ODD_VALUES]
+        rig.send(*(Run().span(attributes) for attributes in odd), scope=scope)
+    assert rig.tasks
