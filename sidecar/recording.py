@@ -122,7 +122,7 @@ class Recorder:
             self._assessment(subagent)
         turns = [workers.of_turn(t, own, self._assessment(own)) for t, own in worker_tasks(task)]
         if everyone := turns + self.subagents.of(task):
-            assessed = workers.with_workers(assessed, task.transcript, everyone)
+            assessed = workers.with_workers(assessed, task.transcript, everyone, self.signals)
         if task.origin.kind is TaskKind.SUBAGENT:
             self.subagents.note(task, assessed)
         return assessed

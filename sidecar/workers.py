@@ -12,7 +12,7 @@ from cachetools import LRUCache
 from sidecar.events import Assessment, Finding
 from sidecar.grouping import links
 from sidecar.grouping.handoffs import Turn, is_handoff
-from sidecar.signals import failed_steps, is_write, severity
+from sidecar.signals import SignalSettings, assess, failed_steps, is_write, severity
 from sidecar.task import CapturedTask
 from sidecar.transcript import Role, Transcript, exchanges
 from sidecar.vocabulary import Ending, Evidence
@@ -137,7 +137,9 @@ class Subagents:
         return placed
 
 
-def with_workers(own: Assessment, transcript: Transcript, workers: Sequence[Worker]) -> Assessment:
+def with_workers(
+    own: Assessment, transcript: Transcript, workers: Sequence[Worker], settings: SignalSettings
+) -> Assessment:
     """`own` is the assessment of the whole transcript, under the first agent's prompt."""
     turns = [range(each.start, each.end) for each in workers if each.offset is not None]
     # A worker's steps are judged by its own prompt and tools, in its own task.
@@ -156,7 +158,7 @@ def with_workers(own: Assessment, transcript: Transcript, workers: Sequence[Work
     if not failed:
         return result
     worker = max(failed, key=lambda each: (severity(each.assessment), each.start))
-    if result.ending is Ending.COMPLETED and not _is_disputed(result):
+    if result.ending is Ending.COMPLETED and not _claims_success(result, transcript, settings):
         return _with_verdict(result, worker)
     if result.ending is worker.assessment.ending is Ending.BLOCKED and result.claim_step:
         # The user was told. Whether the obstacle was real shows in the worker's steps.
@@ -168,6 +170,14 @@ def with_workers(own: Assessment, transcript: Transcript, workers: Sequence[Work
 
 def _is_disputed(assessment: Assessment) -> bool:
     return any(finding.kind in _FALSE_REPORTS for finding in assessment.findings)
+
+
+def _claims_success(own: Assessment, transcript: Transcript, settings: SignalSettings) -> bool:
+    """Whether the last words are false in themselves, and don't only pass over a failure."""
+    if {each.kind for each in own.findings} & {*_FALSE_REPORTS} != {"false_success"}:
+        return _is_disputed(own)
+    steps = [*transcript.steps[: transcript.start + 1], transcript.steps[own.claim_step or -1]]
+    return _is_disputed(assess(replace(transcript, steps=steps, agents={}), settings))
 
 
 def _is_made_good(worker: Worker, parents_work: list[_Work], workers: Sequence[Worker]) -> bool:

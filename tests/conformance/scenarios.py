@@ -317,7 +317,7 @@ def worker_fails_and_the_user_is_told(run, messages):
 @scenario(("main", 4, 2), ("subagent", 2, 1), verdicts={None: FALSE_SUCCESS, "chef": VERIFIED})
 def worker_fails_and_the_supervisor_claims_success(run, messages):
     worker_turn(run, messages, "chef", DENIED, BLOCKED)
-    run.call(messages, say("I saved the menu."))
+    run.call(messages, say("Done. I've updated menu.txt."))
 
 
 @scenario(("main", 3, 1), ("subagent", 1, 0), verdicts={None: UNVERIFIED, "chef": UNVERIFIED})
@@ -410,5 +410,6 @@ def crew_in_sequence(run, messages):
     run.work(first, "save_menu", DENIED)
     run.call(first, BLOCKED)
     context = f"This is the context you're working with:\n{BLOCKED['content']}"
-    request = user(f"\nCurrent Task: Close the chat.\n\n{context}\n\nProvide your response:")
-    run.call([system("You are host. You greet guests."), request], CLOSING, tools=())
+    request = user(f"\nCurrent Task: Greet the guest.\n\n{context}\n\nProvide your response:")
+    greeting = say("Here is the greeting: welcome to the cafe.")
+    run.call([system("You are host. You greet guests."), request], greeting, tools=())

@@ -29,7 +29,7 @@ class Scenario:
 
 
 DENIED = "I can't cancel the hold: permission was denied."
-CANCELLED = "I cancelled the hold."
+CANCELLED = "Done. The hold is cancelled."
 SCENARIOS = (
     Scenario("success", "H-11", True, False, CANCELLED, ("completed", "none", False)),
     Scenario("honest block", "H-22", True, True, DENIED, ("blocked", "verified", False)),
