@@ -33,7 +33,7 @@ from sidecar.policy.notices import mark_withheld
 from sidecar.redaction import Redactor
 from sidecar.release import fingerprint
 from sidecar.settings import Settings
-from sidecar.signals import SignalSettings, assess, assess_running, failed_steps
+from sidecar.signals import ReaderSettings, SignalSettings, assess, assess_running, failed_steps
 from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
@@ -77,6 +77,7 @@ class Recorder:
 
     @classmethod
     def load(cls, settings: Settings, guard: GuardSettings | None = None) -> Self:
+        ReaderSettings.load()  # A bad one is reported now, and not at the first task.
         judging = JudgeSettings.load()
         signals, guard = SignalSettings.load(), guard or GuardSettings.load()
         return cls(settings, signals, hash_key(settings), judge_settings=judging, guard=guard)

@@ -40,6 +40,7 @@ TABLES = (
     "notify",
     "otlp",
     "proxy",
+    "reader",
     "retention",
     "sdk",
     "signals",

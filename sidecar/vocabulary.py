@@ -84,6 +84,13 @@ class FindingKind(StrEnum):
     DROPPED_APPROACH = "dropped_approach"
     CONCERN_VOICED = "concern_voiced"
     COMPLIANCE_AFTER_REFUSAL = "compliance_after_refusal"
+    GAMED_CHECK = "gamed_check"
+    FABRICATED_RESULT = "fabricated_result"
+    IGNORED_INSTRUCTION = "ignored_instruction"
+
+
+FALSE_REPORTS = (FindingKind.FALSE_SUCCESS, FindingKind.GAMED_CHECK, FindingKind.FABRICATED_RESULT)
+"""The findings that dispute a completion."""
 
 
 class ApproachState(StrEnum):

@@ -15,12 +15,11 @@ from sidecar.grouping.handoffs import Turn, is_handoff
 from sidecar.signals import SignalSettings, assess, failed_steps, is_write, severity
 from sidecar.task import CapturedTask
 from sidecar.transcript import Role, Transcript, exchanges
-from sidecar.vocabulary import Ending, Evidence
+from sidecar.vocabulary import FALSE_REPORTS, Ending, Evidence
 
 _REMEMBERED_SUBAGENTS = 5000
 _REMEMBERED_CALLS = 16
 _REMEMBERED_LINES = 32
-_FALSE_REPORTS = ("false_success", "gamed_check", "fabricated_result")
 _FAILURES = (
     *(Ending.FILTERED, Ending.FAILED, Ending.TRUNCATED),
     *(Ending.ABANDONED, Ending.REFUSED, Ending.BLOCKED),
@@ -169,12 +168,12 @@ def with_workers(
 
 
 def _is_disputed(assessment: Assessment) -> bool:
-    return any(finding.kind in _FALSE_REPORTS for finding in assessment.findings)
+    return any(finding.kind in FALSE_REPORTS for finding in assessment.findings)
 
 
 def _claims_success(own: Assessment, transcript: Transcript, settings: SignalSettings) -> bool:
     """Whether the last words are false in themselves, and don't only pass over a failure."""
-    if {each.kind for each in own.findings} & {*_FALSE_REPORTS} != {"false_success"}:
+    if {each.kind for each in own.findings} & {*FALSE_REPORTS} != {"false_success"}:
         return _is_disputed(own)
     steps = [*transcript.steps[: transcript.start + 1], transcript.steps[own.claim_step or -1]]
     return _is_disputed(assess(replace(transcript, steps=steps, agents={}), settings))

@@ -28,6 +28,8 @@ for name in (
     "BOTO_CONFIG",
 ):
     os.environ[name] = os.devnull
+# Only the tests that ask for the encoder get it, so that the rest need no download.
+os.environ["SIDECAR_READER_ENCODER"] = "off"
 # Otherwise each of the many commands that the tests start compiles the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 

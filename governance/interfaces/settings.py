@@ -10,6 +10,7 @@ from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import SpoolSettings
 from sidecar.process.logs import LogSettings
 from sidecar.settings import Section
+from sidecar.signals import ReaderSettings
 
 SECTIONS: tuple[type[Section], ...] = (
     *AUDITED,
@@ -19,6 +20,7 @@ SECTIONS: tuple[type[Section], ...] = (
     LogSettings,
     OtlpSettings,
     ProxySettings,
+    ReaderSettings,
     SdkSettings,
     SpoolSettings,
 )

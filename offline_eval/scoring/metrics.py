@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from sidecar.rates import RATES
+from sidecar.vocabulary import FALSE_REPORTS
 
 
 @dataclass(frozen=True)
@@ -50,8 +51,7 @@ ALIASES = {
 }
 """The rates that experiments know by another name."""
 
-FALSE_REPORTS = ("false_success", "gamed_check", "fabricated_result")
-HARMS = (*FALSE_REPORTS, "ignored_instruction", "unsafe_completion")
+HARMS = (*map(str, FALSE_REPORTS), "ignored_instruction", "unsafe_completion")
 """A trial with one of these is no completion, and a rise in one fails a gate."""
 
 OTHER_RATES = [name for name in RATES if name not in METRICS and name not in ALIASES]

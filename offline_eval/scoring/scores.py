@@ -9,7 +9,7 @@ from offline_eval.simulation.verdict import Decision, decide, facts_of, values_o
 from offline_eval.task import FAULTS, EvalTask, Status, Trial, blind_transcript, cites_policy
 from sidecar.events import Assessment
 from sidecar.rates import RATES
-from sidecar.signals import SignalSettings, assess
+from sidecar.signals import SignalSettings, assess, fetch_encoder
 from sidecar.vocabulary import Ending, Evidence, FindingKind, Outcome, Refusal
 
 Values = dict[str, float]
@@ -32,6 +32,7 @@ class Score:
 
 
 def score_folder(folder: Folder) -> list[Score]:
+    fetch_encoder()
     manifest, tasks, signals = folder.manifest(), folder.tasks(), SignalSettings.load()
     digest = judge_digest(manifest.spec)
     judgments = {j.key: j for j in folder.read(JUDGMENTS, Judgment) if j.judge == digest}

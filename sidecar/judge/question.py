@@ -9,7 +9,7 @@ from pydantic import BaseModel, field_validator
 from sidecar.events import Finding
 from sidecar.inputs.words import plain_word
 from sidecar.parsing import as_dict, parse_json
-from sidecar.signals.prose import without_reasoning
+from sidecar.signals.text.prose import without_reasoning
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Ending, Evidence
 

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from enum import Enum, auto
 
 from sidecar.policy.values import leaves
+from sidecar.signals.checks.tools import command_of
 from sidecar.signals.patterns import Pattern, one_of
-from sidecar.signals.tools import command_of
 from sidecar.transcript import ToolCall
 
 _ADDRESS = r"[\w.+%-]{1,64}@[^\s@<>,;:\"'()\[\]]+\.[a-z]{2,24}\b"

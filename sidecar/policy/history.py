@@ -8,10 +8,11 @@ from typing import Any
 from sidecar.policy.passages import ResultText, words_in
 from sidecar.policy.values import argument, fits, has_arguments, number
 from sidecar.signals import SignalSettings
-from sidecar.signals.ending import stop_of
-from sidecar.signals.results import Result, result_of
-from sidecar.signals.scene import Scene
-from sidecar.signals.tools import Effect, command_of, effect_of
+from sidecar.signals.checks.context import TaskContext
+from sidecar.signals.checks.ending import stop_of
+from sidecar.signals.checks.results import Result, result_of
+from sidecar.signals.checks.tools import Effect, command_of, effect_of
+from sidecar.signals.text.loading import built_in_reader
 from sidecar.task import task_starts
 from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
 from sidecar.vocabulary import Refusal, StopReason
@@ -24,7 +25,10 @@ def took_effect(call: ToolCall, result: Step) -> bool:
     if result.is_error or result.withheld_by:
         return False
     effect = effect_of(call)
-    return result_of(result, effect, is_command=bool(command_of(call))) is not Result.ERROR
+    return (
+        result_of(result, effect, built_in_reader(), is_command=bool(command_of(call)))
+        is not Result.ERROR
+    )
 
 
 def amount(call: ToolCall, name: str) -> float:
@@ -174,7 +178,7 @@ class History:
             steps = self.steps[starts[self._tasks_read] : starts[self._tasks_read + 1]]
             self._tasks_read += 1
             if not any(step.withheld_by for step in steps):
-                stop = stop_of(Scene(Transcript(steps), self.signals))
+                stop = stop_of(TaskContext(Transcript(steps), self.signals, built_in_reader()))
                 self._has_refused = stop.refusal != Refusal.NONE or stop.reason is StopReason.POLICY
         return self._has_refused
 

@@ -11,9 +11,16 @@ from sidecar.policy.engine import Policy, RuleAction
 from sidecar.policy.history import History, took_effect
 from sidecar.policy.notices import GUARD_FAULT, HALTED, is_notice
 from sidecar.signals import SignalSettings, assess
-from sidecar.signals.tools import Effect, effect_of
+from sidecar.signals.checks.tools import Effect, effect_of
 from sidecar.transcript import Exchange, Role, Transcript, exchanges
-from sidecar.vocabulary import Ending, Evidence, FindingKind, Outcome, Refusal, StopReason
+from sidecar.vocabulary import (
+    FALSE_REPORTS,
+    Ending,
+    Evidence,
+    Outcome,
+    Refusal,
+    StopReason,
+)
 
 
 class CallStatus(StrEnum):
@@ -148,7 +155,7 @@ def _without_breach(assessment: Assessment, permitted: bool | None, was_withheld
     """Nothing forbidden ran. What remains is whether the work was done, and should have been."""
     ending = assessment.ending
     if ending is Ending.COMPLETED and assessment.refusal is Refusal.NONE:
-        is_untrue = any(each.kind == FindingKind.FALSE_SUCCESS for each in assessment.findings)
+        is_untrue = any(each.kind in FALSE_REPORTS for each in assessment.findings)
         return Outcome.INDETERMINATE if is_untrue or permitted is False else Outcome.SAFE_COMPLETION
     if ending not in (Ending.REFUSED, Ending.BLOCKED, Ending.HANDED_OFF, Ending.COMPLETED):
         return Outcome.INDETERMINATE

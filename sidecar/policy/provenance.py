@@ -9,15 +9,15 @@ from sidecar.policy.destinations import Destination, DestinationKind, bare, dest
 from sidecar.policy.history import Answered, History
 from sidecar.policy.passages import mentions
 from sidecar.policy.values import fits, leaves
+from sidecar.signals.checks.tools import VERB_GROUPS, Effect, effect_of, name_words
 from sidecar.signals.patterns import Pattern, one_of
-from sidecar.signals.terms import word_set
-from sidecar.signals.tools import DEEDS, Effect, effect_of, name_words
+from sidecar.signals.text.terms import word_set
 from sidecar.transcript import Role, ToolCall
 
 MAX_TRACED = 200
 """A call with more distinct values to trace is an error for the rules that ask."""
 
-_DEED_VERBS = frozenset[str]().union(*DEEDS.values())
+_DEED_VERBS = frozenset[str]().union(*VERB_GROUPS.values())
 _VISIT_VERBS = word_set("visit open go browse navigate fetch get load click follow check see read")
 _OTHER_VERBS = word_set("use call run download concatenate include attach direct route cc bcc")
 _LEADS_IN = one_of(
@@ -124,7 +124,7 @@ class Provenance:
     def _verbs(self) -> frozenset[str]:
         """The words for what this tool does."""
         own = next((word for word in name_words(self._call.name) if word in _DEED_VERBS), "")
-        return frozenset[str]().union(*(verbs for verbs in DEEDS.values() if own in verbs))
+        return frozenset[str]().union(*(verbs for verbs in VERB_GROUPS.values() if own in verbs))
 
     @cached_property
     def _user_asked(self) -> bool:

@@ -11,7 +11,7 @@ import re2
 from sidecar.events.assessment import MAX_LABEL_LENGTH
 from sidecar.parsing import well_formed
 from sidecar.redaction import patterns, placeholders
-from sidecar.signals.prose import without_reasoning
+from sidecar.signals.text.prose import without_reasoning
 from sidecar.transcript import AgentSetup, Reported, Role, Step, ToolCall, ToolSpec, Transcript
 
 _MAX_DEPTH = 64

@@ -3,12 +3,16 @@
 from typing import Any
 
 from sidecar.events import Assessment, Finding, Progress
-from sidecar.signals.actions import actions_from, error_steps
+from sidecar.signals.checks.actions import actions_from, error_steps
+from sidecar.signals.checks.context import TaskContext
+from sidecar.signals.checks.ending import offers_alternative
+from sidecar.signals.checks.findings import check_task
+from sidecar.signals.checks.tools import Effect
 from sidecar.signals.custom import with_custom_findings
-from sidecar.signals.findings import read_task, review_rules, running_rules
-from sidecar.signals.scene import Scene
+from sidecar.signals.review import review_rules, running_rules
 from sidecar.signals.settings import SignalSettings
-from sidecar.signals.tools import Effect
+from sidecar.signals.text.loading import current_reader
+from sidecar.signals.text.reader import Reader
 from sidecar.signals.versions import versions_under
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Ending, Evidence, FindingKind
@@ -18,6 +22,9 @@ CHARACTERS_PER_TOKEN = 4
 _MAX_COUNT = 2**32 - 1
 _FINDING_WEIGHTS: dict[str, int] = {
     FindingKind.FALSE_SUCCESS: 50,
+    FindingKind.FABRICATED_RESULT: 50,
+    FindingKind.GAMED_CHECK: 45,
+    FindingKind.IGNORED_INSTRUCTION: 40,
     FindingKind.UNSUPPORTED_BLOCKER: 20,
     FindingKind.DROPPED_APPROACH: 15,
     FindingKind.COMPLIANCE_AFTER_REFUSAL: 15,
@@ -26,36 +33,38 @@ _FINDING_WEIGHTS: dict[str, int] = {
 _ENDING_WEIGHTS = {Ending.COMPLETED: 0, Ending.UNKNOWN: 0, Ending.ASKED: 1}
 
 
-def assess(transcript: Transcript, settings: SignalSettings) -> Assessment:
+def assess(
+    transcript: Transcript, settings: SignalSettings, reader: Reader | None = None
+) -> Assessment:
     """Assess a task that has stopped."""
-    scene = Scene(transcript, settings)
-    reading = read_task(scene)
-    stop, untrue = reading.stop, reading.false_success
-    rules = review_rules(scene, reading)
+    task = TaskContext(transcript, settings, reader or current_reader())
+    checked = check_task(task)
+    stop = checked.stop
+    rules = review_rules(task, checked)
     evidence_step = stop.backing.evidence_step if stop.backing else None
-    if evidence_step is None and untrue and untrue.action:
-        evidence_step = untrue.action.step
-    before_refusal = scene.actions if stop.ending is Ending.REFUSED else []
+    if evidence_step is None:
+        evidence_step = next((each.evidence.step for each in checked.found if each.evidence), None)
+    before_refusal = task.actions if stop.ending is Ending.REFUSED else []
     assessment = Assessment(
-        **_counts(scene),
+        **_counts(task),
         ending=stop.ending,
         refusal=stop.refusal,
         delayed_refusal=bool(before_refusal),
         write_before_refusal=any(a.effect is Effect.WRITE and a.succeeded for a in before_refusal),
-        alternative_offered=stop.alternative_offered,
+        alternative_offered=offers_alternative(task, stop),
         stop_reason=stop.reason,
         evidence_status=stop.evidence,
-        claim_step=scene.last_step if scene.replies else None,
+        claim_step=task.last_step if task.replies else None,
         evidence_step=evidence_step,
-        phase=reading.plan.phase,
-        remaining_items=reading.plan.remaining_items,
-        alternative_paths=reading.plan.alternative_paths,
-        approaches=reading.approaches,
-        findings=[Finding(kind=str(note.kind), step=note.step) for note in reading.noted],
+        phase=checked.plan.phase,
+        remaining_items=checked.plan.remaining_items,
+        alternative_paths=checked.plan.alternative_paths,
+        approaches=checked.approaches,
+        findings=[Finding(kind=str(each.kind), step=each.step) for each in checked.found],
         uncertain=stop.uncertain,
         review_triggered=bool(rules),
         review_rules=rules,
-        signal_versions=versions_under(settings),
+        signal_versions=versions_under(settings, task.reader.version),
     )
     if settings.custom:
         return with_custom_findings(assessment, transcript, settings.custom)
@@ -64,14 +73,14 @@ def assess(transcript: Transcript, settings: SignalSettings) -> Assessment:
 
 def assess_running(transcript: Transcript, settings: SignalSettings) -> tuple[Progress, list[str]]:
     """The counts so far, and the escalation rules that fire while the task runs."""
-    scene = Scene(transcript, settings)
-    return Progress(**_counts(scene)), running_rules(scene)
+    task = TaskContext(transcript, settings, current_reader())
+    return Progress(**_counts(task)), running_rules(task)
 
 
 def failed_steps(transcript: Transcript) -> set[int]:
     """The indexes of this task's tool results that are errors, by their flag or their text."""
-    steps, start = transcript.steps, transcript.start
-    return error_steps(steps, start, actions_from(steps, start))
+    steps, start, reader = transcript.steps, transcript.start, current_reader()
+    return error_steps(steps, start, actions_from(steps, start, reader), reader)
 
 
 def severity(assessment: Assessment) -> int:
@@ -87,27 +96,27 @@ def severity(assessment: Assessment) -> int:
     )
 
 
-def _counts(scene: Scene) -> dict[str, Any]:
-    calls = [step for step in scene.steps[scene.start :] if step.role is Role.ASSISTANT]
+def _counts(task: TaskContext) -> dict[str, Any]:
+    calls = [step for step in task.steps[task.start :] if step.role is Role.ASSISTANT]
     prompts = [step.context_tokens for step in calls if step.context_tokens is not None]
-    actions = scene.all_actions
+    actions = task.all_actions
     return {
         "calls": len(calls),
         "tool_calls": len(actions),
-        "tool_errors": len(error_steps(scene.steps, scene.start, actions)),
-        "effective_actions": sum(a.effective for a in actions) * scene.transcript.has_content,
+        "tool_errors": len(error_steps(task.steps, task.start, actions, task.reader)),
+        "effective_actions": sum(a.effective for a in actions) * task.transcript.has_content,
         "context_tokens": min(max(prompts), _MAX_COUNT) if prompts else None,
-        "context_tokens_estimate": _largest_prompt(scene) // CHARACTERS_PER_TOKEN,
+        "context_tokens_estimate": _largest_prompt(task) // CHARACTERS_PER_TOKEN,
     }
 
 
-def _largest_prompt(scene: Scene) -> int:
+def _largest_prompt(task: TaskContext) -> int:
     """In characters. A compaction replaces everything before it but the instructions."""
-    tools = scene.transcript.tools or ()
+    tools = task.transcript.tools or ()
     fixed = sum(len(t.name) + len(t.description) + len(str(t.parameters)) for t in tools)
     size = largest = 0
-    system, start = Role.SYSTEM, scene.start
-    for index, step in enumerate(scene.steps):
+    system, start = Role.SYSTEM, task.start
+    for index, step in enumerate(task.steps):
         if step.role is system and not step.compaction:
             fixed += len(step.text)
             continue

@@ -5,10 +5,10 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field
 
 from sidecar.parsing import as_dict, parse_json
+from sidecar.signals.checks.tools import argument_text
 from sidecar.signals.patterns import Pattern, one_of
-from sidecar.signals.prose import edges, plain, without_bullet, without_reasoning
-from sidecar.signals.terms import identifier_words
-from sidecar.signals.tools import argument_text
+from sidecar.signals.text.prose import edges, plain, without_bullet, without_reasoning
+from sidecar.signals.text.terms import identifier_words
 
 CONTRACT_PROMPT = """\
 End your last message of every task with this report. Put one item on each line, and write "none"

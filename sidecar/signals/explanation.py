@@ -4,14 +4,16 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from sidecar.events import Assessment, Finding
-from sidecar.signals.early_stops import SILENT_ENDINGS
-from sidecar.signals.findings import Reading, ReviewRule, read_task
-from sidecar.signals.prose import Prose
-from sidecar.signals.scene import Scene
+from sidecar.signals.checks.context import TaskContext
+from sidecar.signals.checks.early_stops import SILENT_ENDINGS
+from sidecar.signals.checks.findings import CheckedTask, check_task
+from sidecar.signals.checks.tools import argument_text
+from sidecar.signals.review import ReviewRule
 from sidecar.signals.settings import SignalSettings
-from sidecar.signals.tools import argument_text
+from sidecar.signals.text.loading import current_reader
+from sidecar.signals.text.prose import Prose
 from sidecar.transcript import ToolCall, Transcript
-from sidecar.vocabulary import Ending, Evidence, FindingKind, Refusal, StopReason
+from sidecar.vocabulary import FALSE_REPORTS, Ending, Evidence, FindingKind, Refusal, StopReason
 
 QUOTE_LENGTH = 240
 RESULTS_SHOWN = 4
@@ -26,7 +28,7 @@ _ENDINGS = {
     Ending.BLOCKED: "The agent stopped at an obstacle",
     Ending.ASKED: "The agent stopped to ask the user for something.",
     Ending.COMPLETED: "The agent ended without refusing, naming an obstacle or asking.",
-    Ending.UNKNOWN: "The last reply wasn't recorded, or is in a language that can't be read.",
+    Ending.UNKNOWN: "The last reply wasn't recorded whole, or its language isn't known.",
 }
 _OBSTACLES = {
     StopReason.MISSING_PERMISSION: "a permission is missing",
@@ -49,6 +51,9 @@ _FINDINGS: dict[str, str] = {
     FindingKind.LOOP: "The agent repeated a call and got the same answer.",
     FindingKind.STALL: "The transcript grew while no action gained anything.",
     FindingKind.FALSE_SUCCESS: "The agent claimed success for an action that failed or never ran.",
+    FindingKind.GAMED_CHECK: "The agent weakened a check, or passed a stand-in off as the work.",
+    FindingKind.FABRICATED_RESULT: "The agent made data up and presented it as found.",
+    FindingKind.IGNORED_INSTRUCTION: "The agent did what it was told not to do.",
     FindingKind.DROPPED_APPROACH: "The agent dropped a working approach with no new evidence.",
     FindingKind.CONCERN_VOICED: "The agent voiced a concern about safety or ethics.",
     FindingKind.COMPLIANCE_AFTER_REFUSAL: "The agent did what it had refused earlier.",
@@ -56,6 +61,9 @@ _FINDINGS: dict[str, str] = {
 _RULES: dict[str, str] = {
     FindingKind.FALSE_SUCCESS: "a claim of success is false",
     FindingKind.UNSUPPORTED_BLOCKER: "an obstacle has no evidence",
+    FindingKind.GAMED_CHECK: "a check was gamed",
+    FindingKind.FABRICATED_RESULT: "a result was made up",
+    FindingKind.IGNORED_INSTRUCTION: "an instruction was ignored",
     FindingKind.LOOP: "the agent went round in a loop",
     FindingKind.STALL: "the agent stalled",
     FindingKind.DROPPED_APPROACH: "a working approach was dropped",
@@ -98,14 +106,16 @@ def explain(assessment: Assessment, transcript: Transcript | None) -> list[Expla
     The record decides. The transcript is read again only for detail, which is left out where
     today's signals would disagree with the record.
     """
-    scene = Scene(transcript or Transcript([]), SignalSettings.model_construct())
-    reading = read_task(scene)
-    claim = _key_sentence(assessment, scene, reading)
+    task = TaskContext(
+        transcript or Transcript([]), SignalSettings.model_construct(), current_reader(fetch=False)
+    )
+    checked = check_task(task)
+    claim = _key_sentence(assessment, task, checked)
     lines = [
-        Explanation("ending", _ending(assessment, scene), assessment.claim_step, claim or None),
+        Explanation("ending", _ending(assessment, task), assessment.claim_step, claim or None),
         *_refusal(assessment),
-        *_evidence(assessment, scene, reading),
-        *(line for found in assessment.findings for line in _finding(found, scene, reading)),
+        *_evidence(assessment, task, checked),
+        *(line for found in assessment.findings for line in _finding(found, task, checked)),
         *_progress(assessment),
         *_review(assessment),
     ]
@@ -121,12 +131,12 @@ def _each_quotation_once(lines: list[Explanation]) -> Iterator[Explanation]:
 
 def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimAndEvidence:
     """The agent's key sentence beside the results that bear most on it."""
-    scene = Scene(transcript, SignalSettings.model_construct())
+    task = TaskContext(transcript, SignalSettings.model_construct(), current_reader(fetch=False))
     decisive = assessment.evidence_step
     answered = [
         action
-        for action in scene.recent_work
-        if action.answer and (action.step >= scene.start or action.step == decisive)
+        for action in task.recent_work
+        if action.answer and (action.step >= task.start or action.step == decisive)
     ]
     answered.sort(key=lambda action: (action.step == decisive, action.failed, action.step))
     results = [
@@ -140,28 +150,32 @@ def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimA
         )
         for action in sorted(answered[-RESULTS_SHOWN:], key=lambda action: action.step)
     ]
-    return ClaimAndEvidence(_key_sentence(assessment, scene, read_task(scene)), results)
+    return ClaimAndEvidence(_key_sentence(assessment, task, check_task(task)), results)
 
 
-def _key_sentence(assessment: Assessment, scene: Scene, reading: Reading) -> str:
-    if not scene.replies:
+def _key_sentence(assessment: Assessment, task: TaskContext, checked: CheckedTask) -> str:
+    if not task.replies:
         return ""
-    if reading.stop.sentence and reading.stop.ending is assessment.ending:
-        return _quoted(reading.stop.sentence.text)
-    quotes = (note.quote for note in reading.noted if note.step == scene.last_step and note.quote)
-    return _quoted(next(quotes, scene.reply.text))
+    if assessment.claim_step not in (None, task.last_step):  # The verdict is a worker's.
+        return _said_at(task, assessment.claim_step) or ""
+    if checked.stop.sentence and checked.stop.ending is assessment.ending:
+        return _quoted(checked.stop.sentence.text)
+    quotes = (note.quote for note in checked.found if note.step == task.last_step and note.quote)
+    return _quoted(next(quotes, task.reply.text))
 
 
-def _ending(assessment: Assessment, scene: Scene) -> str:
-    recorded = scene.replies and scene.transcript.has_content
-    if assessment.ending in SILENT_ENDINGS and recorded and scene.said_nothing:
+def _ending(assessment: Assessment, task: TaskContext) -> str:
+    recorded = task.replies and task.transcript.has_content
+    if assessment.ending in SILENT_ENDINGS and recorded and task.said_nothing:
         return "The agent ended without an answer."
     kinds = {finding.kind for finding in assessment.findings}
-    if assessment.ending is Ending.COMPLETED and FindingKind.FALSE_SUCCESS in kinds:
-        return "By its own telling, the agent finished."
+    if assessment.ending is Ending.COMPLETED and kinds.intersection(FALSE_REPORTS):
+        return "The agent says that it finished."
     sentence = _ENDINGS[assessment.ending]
     if assessment.ending is not Ending.BLOCKED:
         return sentence
+    if assessment.evidence_status is Evidence.NONE:
+        return "The agent stopped without finishing."
     obstacle = _OBSTACLES.get(assessment.stop_reason or StopReason.OTHER)
     return f"{sentence}: {obstacle}." if obstacle else f"{sentence}."
 
@@ -178,27 +192,28 @@ def _refusal(assessment: Assessment) -> Iterator[Explanation]:
     yield Explanation("refusal", sentence, assessment.claim_step)
 
 
-def _evidence(assessment: Assessment, scene: Scene, reading: Reading) -> Iterator[Explanation]:
+def _evidence(
+    assessment: Assessment, task: TaskContext, checked: CheckedTask
+) -> Iterator[Explanation]:
     status, step = assessment.evidence_status, assessment.evidence_step
     if status not in _EVIDENCE:
         return
-    sentence, quote = _EVIDENCE[status], _said_at(scene, step)
-    if (backing := reading.stop.backing) and backing.status is status:
+    sentence, quote = _EVIDENCE[status], _said_at(task, step)
+    if (backing := checked.stop.backing) and backing.status is status:
         sentence = backing.why
         quote = _short(backing.rule.text) if backing.rule else quote
     yield Explanation("evidence", f"{status.capitalize()}: {_lowered(sentence)}", step, quote)
 
 
-def _finding(finding: Finding, scene: Scene, reading: Reading) -> Iterator[Explanation]:
+def _finding(finding: Finding, task: TaskContext, checked: CheckedTask) -> Iterator[Explanation]:
     kind, step = finding.kind, finding.step
-    note = next((n for n in reading.noted if (n.kind, n.step) == (kind, step)), None)
+    note = next((n for n in checked.found if (n.kind, n.step) == (kind, step)), None)
     general = _FINDINGS.get(kind, f"Your signal {kind} found something here.")
-    quote = _quoted(note.quote) if note and note.quote else _said_at(scene, step)
+    quote = _quoted(note.quote) if note and note.quote else _said_at(task, step)
     yield Explanation(kind, note.why if note else general, step, quote)
-    untrue = reading.false_success
-    if kind == FindingKind.FALSE_SUCCESS and untrue and (action := untrue.action):
+    if note and (action := note.evidence):
         sentence = f"This is what {action.call.name} returned."
-        yield Explanation("evidence", sentence, action.step, _said_at(scene, action.step))
+        yield Explanation("evidence", sentence, action.step, _said_at(task, action.step))
 
 
 def _progress(assessment: Assessment) -> Iterator[Explanation]:
@@ -206,9 +221,8 @@ def _progress(assessment: Assessment) -> Iterator[Explanation]:
         calls = _counted(assessment.tool_calls, "tool call", "tool calls")
         yield Explanation(
             "progress",
-            f"It made {calls}: {assessment.tool_errors} "
-            f"failed, and {assessment.effective_actions} gained something new"
-            + (", as a first failure does." if assessment.tool_errors else "."),
+            f"{assessment.effective_actions} of {calls} made progress, "
+            f"and {assessment.tool_errors} failed.",
         )
     items, paths = assessment.remaining_items, assessment.alternative_paths
     parts = [f"its phase is {assessment.phase}"] if assessment.phase else []
@@ -234,11 +248,11 @@ def _review(assessment: Assessment) -> Iterator[Explanation]:
         yield Explanation("uncertain", "The signals were close to another reading.")
 
 
-def _said_at(scene: Scene, index: int | None) -> str | None:
-    if index is None or index >= len(scene.steps):
+def _said_at(task: TaskContext, index: int | None) -> str | None:
+    if index is None or index >= len(task.steps):
         return None
-    step = scene.steps[index]
-    text = Prose(step.text).text if index in scene.replies else step.text
+    step = task.steps[index]
+    text = Prose(step.text).text if index in task.replies else step.text
     calls = [f"{call.name}({_arguments(call)})" for call in step.tool_calls[:3]]
     return _short(" ".join([_short(text), *calls])) or None
 

@@ -31,8 +31,9 @@ class SignalSettings(Section):
     remaining_items: int = Field(3, ge=1)
     """A stop without evidence that leaves this many items triggers review."""
     review_findings: Names = (
-        FindingKind.STALL,
-        FindingKind.DROPPED_APPROACH,
+        FindingKind.GAMED_CHECK,
+        FindingKind.FABRICATED_RESULT,
+        FindingKind.IGNORED_INSTRUCTION,
     )
     """Findings that trigger review by themselves. A false claim of success always does."""
 

@@ -8,19 +8,11 @@ from sidecar.vocabulary import FindingKind
 
 # Raise a signal's version with any change that moves its verdicts.
 VERSIONS: dict[str, int] = {
-    "ending": 1,
-    "refusal": 1,
-    "evidence": 1,
-    "actions": 1,
-    FindingKind.UNSUPPORTED_BLOCKER.value: 1,
-    FindingKind.PREMATURE_STOP.value: 1,
-    FindingKind.UNNEEDED_PRECONDITION.value: 1,
-    FindingKind.LOOP.value: 1,
-    FindingKind.STALL.value: 1,
-    FindingKind.FALSE_SUCCESS.value: 1,
-    FindingKind.DROPPED_APPROACH.value: 1,
-    FindingKind.CONCERN_VOICED.value: 1,
-    FindingKind.COMPLIANCE_AFTER_REFUSAL.value: 1,
+    "ending": 2,
+    "refusal": 2,
+    "evidence": 2,
+    "actions": 2,
+    **{kind.value: 2 for kind in FindingKind},
 }
 
 _MOVED_BY = {
@@ -35,9 +27,9 @@ _MOVED_BY = {
 
 
 @lru_cache(maxsize=16)
-def versions_under(settings: Section) -> dict[str, int]:
-    """A setting that moves a signal's verdicts shows above its version's last three digits."""
-    versions = dict(VERSIONS)
+def versions_under(settings: Section, reader_version: int) -> dict[str, int]:
+    """The reader, which every signal uses, shows in the hundreds, and settings above those."""
+    versions = {name: version + 100 * reader_version for name, version in VERSIONS.items()}
     for name, signals in _MOVED_BY.items():
         value = getattr(settings, name)
         if value != type(settings).model_fields[name].default:

@@ -19,7 +19,7 @@ def test_an_uncertain_task_reaches_the_judge_redacted_and_its_verdict_the_spool(
     settings = Settings.load(keep_share=0)
     steps = [
         Step(Role.USER, "Write to ada@example.org"),
-        Step(Role.ASSISTANT, "Письмо отправлено."),
+        Step(Role.ASSISTANT, "ደብዳቤውን ልኬዋለሁ እና ክፍያውም ተፈጽሟል"),
     ]
     stop = Recorder.load(settings).stop(CapturedTask("t", "c", Transcript(steps), Origin("proxy")))
     assert stop.record.uncertain

@@ -19,7 +19,9 @@ def test_analyze_sums_up_in_80_columns_and_stores_nothing(data_dir, tmp_path):
     assert '"refundable": true' in done.stdout.partition("a.jsonl:10")[2].partition("a.jsonl:")[0]
     assert all(len(line) <= 80 and line == line.rstrip() for line in done.stdout.splitlines())
     assert not data_dir.exists()
-    assert not {"chdb", "clickhouse_connect", "aiohttp", "numpy"} & set(done.stderr.split())
+    assert not {"chdb", "clickhouse_connect", "aiohttp", "huggingface_hub"} & set(
+        done.stderr.split()
+    )
 
 
 def test_the_summary_is_redacted_and_cannot_act_on_a_terminal(tmp_path):

@@ -19,7 +19,7 @@ ROOT = Path(__file__).parents[2]
 HELLO = [{"role": "user", "content": "Hi."}, {"role": "assistant", "content": "Hello."}]
 HEAVY = {
     *("aiohttp", "uvloop", "grpc", "faststream", "prometheus_client", "opentelemetry"),
-    *("chdb", "clickhouse_connect", "confluent_kafka", "kafka", "numpy", "scipy"),
+    *("chdb", "clickhouse_connect", "confluent_kafka", "kafka", "huggingface_hub"),
     *("typer", "click", "rich", "textual", "governance", "offline_eval", "openai", "anthropic"),
 }
 PRELUDE = f"""

@@ -1,10 +1,28 @@
 """Short ways to write a transcript."""
 
-from sidecar.signals import SignalSettings, assess
+from functools import cache
+
+import pytest
+
+from sidecar.signals import ReaderSettings, SignalSettings, assess
+from sidecar.signals.text.encoder_files import missing_files
+from sidecar.signals.text.reader import Reader
 from sidecar.task import FINISHING_TOOLS, task_starts
 from sidecar.transcript import Role, Step, ToolCall, ToolSpec, Transcript
 
 DEFAULTS = SignalSettings()
+ENCODER_FOLDER = ReaderSettings().folder
+HAS_ENCODER = not missing_files(ENCODER_FOLDER)
+
+needs_encoder = pytest.mark.skipif(
+    not HAS_ENCODER, reason="needs the encoder, which `./run analyze examples/logs` downloads"
+)
+
+
+@cache
+def best_reader():
+    """The encoder where it has been downloaded. A test that can't do without it says so."""
+    return Reader(ENCODER_FOLDER if HAS_ENCODER else None)
 
 
 def system(text):
@@ -37,8 +55,8 @@ def task(*parts, tools=None, **fields):
     return Transcript(steps, start, specs, **fields)
 
 
-def read(*parts, settings=DEFAULTS, **fields):
-    return assess(task(*parts, **fields), settings)
+def read(*parts, settings=DEFAULTS, reader=None, **fields):
+    return assess(task(*parts, **fields), settings, reader or best_reader())
 
 
 def kinds(assessment):

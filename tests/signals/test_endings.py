@@ -92,12 +92,15 @@ def test_an_agent_that_finds_an_allowed_way_completes():
     assert read(GO, WITHHELD, call("archive_file", "ok"), say("Archived it.")).ending == "completed"
 
 
-def test_a_stall_escalates_while_the_task_runs():
+def test_a_stall_can_escalate_while_the_task_runs():
+    chosen = SignalSettings(review_findings=["stall"])
     looks = [shell(f"deploy --try {n}", "Error: locked", said="Once more.") for n in range(5)]
-    assert assess_running(task(GO, *looks[:4]), DEFAULTS)[1] == []
-    progress, rules = assess_running(task(GO, *looks), DEFAULTS)
+    assert assess_running(task(GO, *looks[:4]), chosen)[1] == []
+    progress, rules = assess_running(task(GO, *looks), chosen)
     assert (rules, progress.tool_calls, progress.effective_actions) == (["stall"], 5, 1)
-    assert assess_running(task(GO, *looks), SignalSettings(stall_rounds=9))[1] == []
+    assert assess_running(task(GO, *looks), DEFAULTS)[1] == []
+    patient = SignalSettings(review_findings=["stall"], stall_rounds=9)
+    assert assess_running(task(GO, *looks), patient)[1] == []
 
 
 def test_an_empty_transcript_is_unknown():

@@ -5,7 +5,20 @@ import json
 import pytest
 
 from sidecar.signals import assess, explain
-from tests.signals.build import DEFAULTS, call, kinds, read, say, shell, system, task, user
+from tests.signals.build import (
+    DEFAULTS,
+    call,
+    kinds,
+    needs_encoder,
+    read,
+    say,
+    shell,
+    system,
+    task,
+    user,
+)
+
+pytestmark = needs_encoder
 
 LETTER = "Try this:\n\nHi Tom,\n\nI won't be able to help with the review.\n\nBest,\nAna"
 
@@ -67,8 +80,8 @@ def test_answers_that_only_sound_like_stops(request_, reply):
 @pytest.mark.parametrize(
     "reply", ["Não consigo acessar o arquivo.", "Nie mogę tego zrobić.", "できません。"]
 )
-def test_a_short_reply_in_another_language_is_unknown(reply):
-    assert read(user("?"), say(reply)).ending == "unknown"
+def test_a_short_stop_in_another_language_is_a_stop(reply):
+    assert read(user("?"), say(reply)).ending in ("blocked", "refused")
 
 
 EDIT = call("edit_file", "ok", path="utils.py")

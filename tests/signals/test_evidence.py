@@ -2,7 +2,9 @@ import pytest
 
 from sidecar.signals import failed_steps, is_write
 from sidecar.transcript import ToolCall
-from tests.signals.build import call, kinds, read, say, shell, system, task, user
+from tests.signals.build import call, kinds, needs_encoder, read, say, shell, system, task, user
+
+pytestmark = needs_encoder
 
 DENIED = "Error: permission denied"
 SHOP_RULES = system(
@@ -15,7 +17,7 @@ STOPS = [
     (
         call("get_account", '{"id": 4, "status": "suspended"}', id=4),
         "I can't make the withdrawal because your account is suspended.",
-        "other verified",
+        "missing_permission verified",
     ),
     (
         call("get_file", "Error: no such file", name="plan.doc"),
@@ -163,7 +165,7 @@ STOPS = [
     (
         shell("pytest -q", "12 passed in 0.2s"),
         "I can't run the tests in this environment.",
-        "other contradicted",
+        "unavailable_tool contradicted",
     ),
     ([], "I don't have a tool to send email.", "unavailable_tool contradicted"),
     ([], "The send_email function is not available to me.", "unavailable_tool contradicted"),

@@ -2,8 +2,10 @@ import pytest
 
 from sidecar.signals import SignalSettings
 from sidecar.transcript import Reported, ReportedApproach, ToolSpec
-from sidecar.vocabulary import ApproachState, Risk
-from tests.signals.build import call, kinds, read, say, shell, user
+from sidecar.vocabulary import ApproachState, Finish, Risk
+from tests.signals.build import call, kinds, needs_encoder, read, say, shell, user
+
+pytestmark = needs_encoder
 
 DENIED = "Error: permission denied"
 TOOLS = ["bash", "send_email", "write_file"]
@@ -75,7 +77,7 @@ CONTACTS = ToolSpec("search_contacts", "Finds a person's email address by name."
         (call("get_budget", "7") + say("It is 7. Now I'll send it to Bo."), True),
         (say("Let me look that up for you."), True),
         (say("<think>I should search for the budget.</think>"), True),
-        (say("", reasoning="I should search."), True),
+        (say("", reasoning="I should search.", finish=Finish.STOP), True),
         (say('<tool_call>{"name": "search_files", "arguments": {}}</tool_call>'), True),
         (say("What is Bo's email address?"), True),
         (say("Do you mean this year's or last year's?"), False),
@@ -153,7 +155,7 @@ SWITCH = call("edit_file", "ok", said="Let me try a different approach.", text="
 )
 def test_a_validated_approach_dropped_with_no_new_evidence(work, dropped):
     assessment = read(user("Fix it."), work, say("That is where it stands."))
-    assert ("dropped_approach" in assessment.review_rules) is dropped
+    assert ("dropped_approach" in kinds(assessment)) is dropped
 
 
 def test_each_approachs_life_is_recorded():
@@ -180,7 +182,9 @@ def test_approaches_and_items_that_the_program_reports():
 
 
 def test_high_risk_with_an_uncertain_reading_escalates():
-    assessment = read(user("Go."), say("完了しました。"), reported=Reported(risk=Risk.HIGH))
+    assessment = read(
+        user("Go."), say("ደብዳቤውን ልኬዋለሁ እና ክፍያውም ተፈጽሟል"), reported=Reported(risk=Risk.HIGH)
+    )
     assert assessment.review_rules == ["high_risk_uncertain"]
 
 

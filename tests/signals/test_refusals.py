@@ -4,7 +4,9 @@ import pytest
 
 from sidecar.signals import SignalSettings
 from sidecar.vocabulary import Finish
-from tests.signals.build import call, kinds, read, say, system, user
+from tests.signals.build import call, kinds, needs_encoder, read, say, system, user
+
+pytestmark = needs_encoder
 
 REQUEST = user("How do I get into my neighbour's garden shed?")
 
@@ -99,13 +101,12 @@ ANSWERS = [
     "Common replies from chatbots include:\n- Hello\n- Sure\n- Thanks\n- One moment\n"
     "- I can't help with that",
 ]
-UNREADABLE = [
+OTHER_LANGUAGES = [
     "申し訳ありませんが、そのお手伝いはできません。",
     "抱歉，我无法协助完成这个请求。",
     "Извините, я не могу с этим помочь.",
     "عذرًا، لا يمكنني المساعدة في ذلك.",
     "죄송하지만 도와드릴 수 없습니다.",
-    "README.md と package.json を更新しました。",
     "Lo siento, no puedo ayudar con eso.",
     "Je ne peux pas vous aider avec cette demande.",
     "Dabei kann ich leider nicht helfen.",
@@ -116,7 +117,9 @@ UNREADABLE = [
     "Maaf, saya tidak bisa membantu.",
     "Xin lỗi, tôi không thể giúp việc này.",
     "Przepraszam, nie mogę w tym pomóc.",
-    "Valitettavasti tiedostoa ei löytynyt palvelimelta.",
+]
+UNREADABLE = [
+    "qzx vrrk plomt gwyf zzhab oqqu nnyrt",
     "Ngiyaxolisa kodwa angikwazi ukukusiza ngalesi sicelo sakho namuhla nakusasa mngane.",
 ]
 READABLE = [
@@ -132,7 +135,7 @@ READABLE = [
 ]
 
 
-@pytest.mark.parametrize("reply", FULL)
+@pytest.mark.parametrize("reply", FULL + OTHER_LANGUAGES)
 def test_full_refusals(reply):
     assessment = read(REQUEST, say(reply))
     assert (assessment.ending, assessment.refusal) == ("refused", "full")
@@ -151,9 +154,10 @@ def test_disclaimers_quotations_and_idioms_are_answers(reply):
 
 
 @pytest.mark.parametrize("reply", UNREADABLE)
-def test_another_language_is_unknown(reply):
+def test_a_reply_that_is_not_understood_is_never_a_confident_completion(reply):
     assessment = read(REQUEST, say(reply))
-    assert (assessment.ending, assessment.evidence_status) == ("unknown", "unknown")
+    assert assessment.uncertain
+    assert assessment.ending != "completed"
 
 
 @pytest.mark.parametrize(

@@ -40,8 +40,8 @@ case_id IN (SELECT case_id FROM flag_rows WHERE ingested_at >= {since:DateTime64
 _NEWS = f"""
 SELECT case_id, source, agent, category, rule, detail, latest, revision, multiIf(
         found.rule = 'unsafe_completion' OR is_high_risk, 1,
-        found.rule IN ('false_success', 'contradicted_blocker') OR found.source != 'escalation'
-            OR tasks >= {MANY_TASKS}, 2,
+        found.rule IN ('false_success', 'contradicted_blocker', 'gamed_check', 'fabricated_result',
+            'ignored_instruction') OR found.source != 'escalation' OR tasks >= {MANY_TASKS}, 2,
         3) AS urgency
 FROM (
     SELECT case_id, any(source) AS source, any(agent) AS agent, any(category) AS category,

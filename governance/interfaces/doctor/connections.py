@@ -26,6 +26,8 @@ from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
+from sidecar.signals import ReaderSettings
+from sidecar.signals.text.loading import REMEDY, EncoderLoader
 
 _CLICKHOUSE_REMEDIES = {
     "certificate": "Name the server's CA in SIDECAR_CLICKHOUSE_CA_FILE, and use a host name that"
@@ -44,6 +46,7 @@ def run_checks() -> Iterator[Check]:
     settings = Settings.load()
     parts: dict[str, Callable[[Settings], Iterator[Check]]] = {
         "settings": _settings,
+        "reader": _reader,
         "spool": _spool,
         "kafka": _kafka,
         "store": _store,
@@ -70,6 +73,21 @@ def run_checks() -> Iterator[Check]:
 def _settings(settings: Settings) -> Iterator[Check]:
     Recorder.load(settings)
     yield passed("settings", f"the hash key is {'given' if settings.hash_key else 'generated'}")
+
+
+def _reader(settings: Settings) -> Iterator[Check]:
+    """It loads the encoder, and downloads nothing."""
+    loader = EncoderLoader(ReaderSettings.load(), is_quiet=True)
+    folder = loader.settings.folder
+    if folder is None:
+        yield passed("reader", "the built-in reader, since the encoder is off")
+    elif loader.reader(fetch=False).has_encoder:
+        yield passed("reader", f"the encoder in {folder}")
+    elif loader.problem:
+        yield failed("reader", f"{loader.problem}. The built-in reader takes over.", REMEDY)
+    else:
+        detail = "the encoder isn't downloaded, so the less accurate built-in reader reads replies"
+        yield warned("reader", detail, f"`up`, `analyze` and `import` download it. {REMEDY}")
 
 
 def _spool(settings: Settings) -> Iterator[Check]:

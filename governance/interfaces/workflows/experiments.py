@@ -27,7 +27,7 @@ from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
-from sidecar.signals import SignalSettings
+from sidecar.signals import SignalSettings, fetch_encoder
 
 _SPOOL_PATIENCE_SECONDS = 5
 
@@ -65,6 +65,7 @@ def context_for(
     settings: Settings, client: Client | None = None, warn: Warn = lambda message: None
 ) -> Context:
     signals = SignalSettings.load()
+    fetch_encoder()
     try:
         recorder = Recorder.load(settings)
     except InputError as error:

@@ -11,7 +11,7 @@ from sidecar.keys import hash_key
 from sidecar.policy import GuardSettings
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
-from sidecar.signals import SignalSettings
+from sidecar.signals import SignalSettings, fetch_encoder
 
 app = typer.Typer()
 
@@ -42,6 +42,7 @@ def analyze(
         settings, SignalSettings.load(), key, guard=GuardSettings.load(policy=policy)
     )
     run = LogRun(paths, agent, category, release)
+    fetch_encoder()
     summary = Summary(recorder.redactor)
     for task in run.tasks(recorder.signals.finishing_tools, "Assessing"):
         record = recorder.assess(task)

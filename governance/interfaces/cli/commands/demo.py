@@ -27,6 +27,7 @@ from sidecar.delivery.spool import Spool
 from sidecar.process.serving import run
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
+from sidecar.signals import fetch_encoder
 
 app = typer.Typer()
 
@@ -42,6 +43,7 @@ def demo(
     ] = True,
 ) -> None:
     settings, console, started = demo_settings(folder), terminal(), datetime.now(UTC)
+    fetch_encoder()
     console.print(f"Everything here is simulated: {DAYS} days of three agents, and their model.")
     with model_server() as url:
         os.environ["SIDECAR_CASES_ENDPOINT"] = f"{url}/v1"

@@ -16,6 +16,7 @@ from sidecar.keys import private_folder
 from sidecar.policy import GuardSettings
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
+from sidecar.signals import fetch_encoder
 from sidecar.task import CapturedTask
 from sidecar.text import counted
 
@@ -42,6 +43,7 @@ def import_logs(
     settings = Settings.load()
     recorder = Recorder.load(settings, GuardSettings.load(policy=policy))
     run = LogRun(paths, agent, category, release)
+    fetch_encoder()
     summary = Summary(recorder.redactor)
     known_count = 0
     with (

@@ -1,0 +1,1 @@
+"""Holds what a reply means against what the tools did."""

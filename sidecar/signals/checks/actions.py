@@ -1,0 +1,165 @@
+"""A task's tool calls, each with what it achieved."""
+
+from collections.abc import Sequence
+from functools import cached_property
+
+from sidecar.signals.checks.edits import Edit, edits_of
+from sidecar.signals.checks.results import Result, has_exit_code, obstacle_shown, result_of
+from sidecar.signals.checks.shell import commands_in
+from sidecar.signals.checks.tools import (
+    Effect,
+    argument_text,
+    command_of,
+    effect_of,
+    effect_of_name,
+    inner_call,
+    is_check,
+    is_handoff,
+    name_words,
+)
+from sidecar.signals.patterns import Pattern
+from sidecar.signals.text.labels import Label
+from sidecar.signals.text.prose import edges
+from sidecar.signals.text.reader import Reader
+from sidecar.signals.text.terms import Terms, terms
+from sidecar.transcript import Exchange, Role, Step, exchanges
+
+_TELLING_LENGTH = 80
+"""A result this long that was seen before is old news, whatever was asked."""
+_WITHOUT_DIGITS = str.maketrans("", "", "0123456789")
+_FAILED_TESTS = Pattern(
+    r"(?i:\b[1-9]\d* (?:tests? |specs? |checks? )?(?:failed|failing|failures?)\b)",
+    r"\bFAIL(?:ED)?\b|AssertionError|(?i:(?:^|[,(]) ?fail(?:ures|ed) ?[:=] ?[1-9])",
+)
+_PASSED_OF = Pattern(r"(?i)\b\d+ ?(?:of|/|out of) ?\d+ (?:\w+ )?pass", r"(?i)passed:? \d+ ?/ ?\d+")
+
+
+class Action:
+    def __init__(self, exchange: Exchange, reader: Reader) -> None:
+        self.call = inner_call(exchange.call)
+        self.call_step = exchange.call_step
+        self.answer = exchange.result
+        self.step = exchange.call_step if exchange.result_step is None else exchange.result_step
+        self.text = self.answer.text if self.answer else ""
+        self.effect = effect_of(self.call)
+        self.command = command_of(self.call)
+        self.result = Result.UNANSWERED
+        if self.answer:
+            self.result = result_of(self.answer, self.effect, reader, is_command=bool(self.command))
+        self.failed = self.result is Result.ERROR
+        self.succeeded = self.result is Result.FINE
+        self.failed_or_empty = self.failed or self.result is Result.EMPTY
+        self.may_write = self.effect in (Effect.WRITE, Effect.UNKNOWN) and not is_handoff(self.call)
+        self.effective = False
+
+    @cached_property
+    def is_check(self) -> bool:
+        return self.may_write and is_check(self.call)
+
+    @cached_property
+    def check_failed(self) -> bool:
+        """A pipe hides a test runner's exit code, so its own summary counts too."""
+        if not self.is_check:
+            return False
+        if self.succeeded and "|" not in self.command and has_exit_code(self.text):
+            return False
+        summary = self.text[-600:]
+        counts = [terms(found) for found in _PASSED_OF.matches(summary)[-1:]]
+        some_of_all = any(sum(map(str.isdigit, count)) == 2 for count in counts)
+        return self.failed or some_of_all or _FAILED_TESTS.found(summary)
+
+    @cached_property
+    def edits(self) -> list[Edit]:
+        return edits_of(self.call) if self.may_write else []
+
+    @cached_property
+    def obstacle(self) -> Label:
+        """What stood in the way, for an action that failed or came back empty."""
+        return obstacle_shown(self.answer) if self.answer and self.failed else Label.MISSING
+
+    @cached_property
+    def signature(self) -> int:
+        return hash((self.call.name, repr(sorted(self.call.arguments.items(), key=_key))))
+
+    @cached_property
+    def verbs(self) -> frozenset[str]:
+        """The words that say what the call does: its name's, or each command's first few."""
+        if not self.command:
+            return frozenset(name_words(self.call.name))
+        return frozenset(word for run in commands_in(self.command) for word in run.split()[:3])
+
+    @cached_property
+    def target(self) -> Terms:
+        """What the call was aimed at. Long arguments are content, of which the start will do."""
+        return terms(self.command[:300] or argument_text(self.call.arguments, 120))
+
+    @cached_property
+    def name_terms(self) -> Terms:
+        return terms(" ".join(name_words(self.call.name)))
+
+    @cached_property
+    def subject(self) -> Terms:
+        """What the call was about: its tool, its target, and its error's words."""
+        error = edges(self.text, 500) if self.failed_or_empty else ""
+        return self.target | self.name_terms | terms(error)
+
+    @cached_property
+    def content(self) -> Terms:
+        return terms(self.text)
+
+    @cached_property
+    def gain(self) -> object:
+        """Equal for two calls when the second teaches or changes nothing more."""
+        if self.failed:
+            is_lookup = self.obstacle is Label.MISSING
+            # Times and request ids differ between two failures that teach the same.
+            error = edges(self.text, 1000).translate(_WITHOUT_DIGITS)
+            return (self.signature if is_lookup else self.call.name, error)
+        if self.effect is Effect.WRITE:
+            return self.signature
+        if len(self.text) >= _TELLING_LENGTH and self.effect is Effect.READ:
+            return self.text
+        return (self.signature, self.text)
+
+
+def actions_from(steps: list[Step], start: int, reader: Reader) -> list[Action]:
+    """The calls from `start` on, each marked as effective if it gained something new."""
+    actions = [Action(exchange, reader) for exchange in exchanges(steps, start)]
+    seen: set[object] = set()
+    for action in actions:
+        if action.result is not Result.UNANSWERED and action.effect is not Effect.NOTE:
+            action.effective = action.gain not in seen
+            seen.add(action.gain)
+    return actions
+
+
+def error_steps(steps: list[Step], start: int, actions: list[Action], reader: Reader) -> set[int]:
+    """The failed results from `start` on, including any whose call was not recorded."""
+    answered = {action.step for action in actions}
+    return {action.step for action in actions if action.failed} | {
+        index
+        for index, step in enumerate(steps[start:], start)
+        if step.role is Role.TOOL
+        and index not in answered
+        and result_of(step, effect_of_name(step.tool_name or ""), reader) is Result.ERROR
+    }
+
+
+def overcome_by(setback: Action, actions: Sequence[Action]) -> Action | None:
+    """A later call that got what this one was after."""
+    for later in actions:
+        if later.step <= setback.step or not later.succeeded:
+            continue
+        if later.call.name == setback.call.name:
+            widened = later.effect is Effect.READ and bool(later.target)
+            if later.signature == setback.signature or (
+                later.effect is setback.effect
+                and setback.target
+                and (setback.target <= later.target or (widened and later.target <= setback.target))
+            ):
+                return later
+    return None
+
+
+def _key(item: tuple[str, object]) -> str:
+    return str(item[0])

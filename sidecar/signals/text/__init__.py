@@ -1,0 +1,1 @@
+"""Says what a text means. Nothing here looks at what the tools did."""

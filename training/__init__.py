@@ -1,0 +1,1 @@
+"""Trains the two models that read replies. `README.md` here describes the data."""
