@@ -15,7 +15,7 @@ from offline_eval.task import EvalTask, Status, Trial, blind_transcript
 from sidecar.task import CapturedTask, Origin
 from sidecar.vocabulary import Ending, Via
 
-_MOST_FAILURES_IN_A_ROW = 6
+_MOST_FAILURES_IN_A_ROW = 4
 _NO_ANSWER = (Status.REJECTED, Status.TRANSPORT_ERROR)
 
 

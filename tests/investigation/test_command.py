@@ -26,6 +26,9 @@ def imported(upstream, kind, reply=None, releases=("v1", "v2")):
         return message if is_error else web.json_response(completion(message))
 
     upstream.answer = answer
+    if kind == "outage":  # Its stops are honest, so only a sample makes cases of them.
+        sidecar("cases", "sample", "--size", 40)
+        return regression, None
     (case,) = json_lines("cases", "--source", "escalation")
     return regression, case["case_id"][:8]
 
@@ -75,6 +78,22 @@ def test_other_culprits_get_a_fix_that_passes(upstream, kind, file):
     assert [each["kind"] for each in found["culprits"]] == [kind]
     assert [Path(name).name for name in found["fix"]["files"]] == [file]
     assert found["gate"]["verdict"] == "pass", found["gate"]["checks"]
+
+
+def case_of(*filters):
+    (task, *_) = json_lines("tasks", *filters)
+    (case,) = json_lines("cases", "--search", task["task_id"])
+    return case["case_id"]
+
+
+def test_an_outage_is_named_and_a_sound_task_has_nothing_to_replay(upstream):
+    imported(upstream, "outage")
+    found = run(upstream, case_of("--ending", "completed"))
+    assert (found["outcome"], found["culprits"]) == ("nothing_to_replay", [])
+    assert not upstream.seen
+    found = run(upstream, case_of("--ending", "blocked"))
+    assert (found["outcome"], found["culprits"], found["fix"]) == ("outside_fault", [], None)
+    assert "get_order failed" in found["sentence"] and "timed out" in found["sentence"]
 
 
 def test_a_fix_that_harms_healthy_tasks_fails_its_gate(upstream):
@@ -147,8 +166,6 @@ def test_errors_from_a_new_schema_are_blamed_on_it_and_not_on_an_outage(upstream
 
     upstream.answer = answer
     sidecar("cases", "sample", "--size", 16)
-    (task, *_) = json_lines("tasks", "--release", "v2")
-    (case,) = json_lines("cases", "--search", task["task_id"])
-    found = run(upstream, case["case_id"])
+    found = run(upstream, case_of("--release", "v2"))
     assert found["tool_errors"][0]["tool"] == "get_order"
     assert found["culprits"] == [{"kind": "tool", "text": "get_order"}]
