@@ -1,4 +1,4 @@
-"""./run bench investigate [--each 6] [--first-seed 0] [--no-rival]"""
+"""./run bench investigate [--each 10] [--first-seed 0] [--no-rival]"""
 
 import argparse
 import tempfile
@@ -26,7 +26,7 @@ def row(name, pairs):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--each", type=int, default=6, help="regressions of each kind")
+parser.add_argument("--each", type=int, default=10, help="regressions of each kind")
 parser.add_argument("--first-seed", type=int, default=0)
 parser.add_argument("--no-rival", action="store_true", help="leave out one change at a time")
 arguments = parser.parse_args()

@@ -23,10 +23,11 @@ async def model(request):
 
 
 class OneAtATime(Search):
-    """Reverts each change alone, with the same test, and keeps those that end the fault."""
+    """Reverts each change alone, with the same tests, and keeps those that end the fault."""
 
     async def _narrow(self):
         found = [each for each in self._all if not await self._has_fault(self._all - {each})]
+        found = [c for c in found if not await self._has_fault(self._all - {c}, is_strict=True)]
         return [frozenset(found)] if found else []
 
 
