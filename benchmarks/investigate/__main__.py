@@ -1,6 +1,7 @@
 """./run bench investigate [--each 10] [--first-seed 0] [--no-rival]"""
 
 import argparse
+import os
 import tempfile
 from statistics import median
 
@@ -31,6 +32,7 @@ parser.add_argument("--first-seed", type=int, default=0)
 parser.add_argument("--no-rival", action="store_true", help="leave out one change at a time")
 arguments = parser.parse_args()
 
+os.environ.setdefault("SIDECAR_READER_ENCODER", "off")  # The replies are plain, and many.
 print("| Cause | Right | Wrong culprit | Median calls | The same three, one change at a time |")
 with tempfile.TemporaryDirectory() as folder:
     recorder = Recorder(Settings(data_dir=folder), SignalSettings.load(), b"simulated")
