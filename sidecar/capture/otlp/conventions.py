@@ -107,6 +107,9 @@ def _with_reply(text: Text, outputs: list[dict[str, Any]]) -> CallText:
         outputs = outputs if wanting else outputs[:1]
     steps = read_messages(outputs, "assistant")
     text.reply = next((step for step in reversed(steps) if step.role is Role.ASSISTANT), None)
+    if text.history and steps and steps[0].tool_calls and text.reply is steps[-1]:
+        # The provider's own tools ran before the reply, and the next request repeats them so.
+        text.history += steps[:-1]
     return CallText(text, as_name(outputs[-1].get("finish_reason")) if outputs else None)
 
 

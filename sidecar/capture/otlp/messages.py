@@ -56,7 +56,7 @@ def join_replies(steps: list[Step]) -> list[Step]:
 def read_message(message: dict[str, Any], usual_role: str) -> list[Step]:
     role = _ROLES.get(str(message.get("role") or usual_role).lower(), Role.USER)
     if "parts" in message:
-        return _read_parts(role, message["parts"])
+        return _read_turn(role, as_dicts(message["parts"]))
     content = message.get("content")
     is_plain = isinstance(content, str) and not content.startswith("[")
     if is_plain and (role in (Role.USER, Role.SYSTEM) or message.keys() <= _PLAIN_KEYS):
@@ -114,6 +114,31 @@ def _converse_part(block: dict[str, Any]) -> dict[str, Any]:
         flag = {"is_error": True} if fields.get("status") == "error" else {}
         return named | flag | {"type": "tool_call_response", "response": shown}
     return {"type": "reasoning" if kind == "reasoningContent" else kind, "content": held}
+
+
+def _read_turn(role: Role, parts: list[dict[str, Any]]) -> list[Step]:
+    """A tool that the provider ran is a call and its result, between the model's own steps."""
+    steps: list[Step] = []
+    said: list[dict[str, Any]] = []
+    for part in parts:
+        if part.get("type") == "server_tool_call_response":
+            outcome = part.get("server_tool_call_response")
+            inner = as_dict(as_dict(outcome).get("content")) or as_dict(outcome)
+            has_failed = bool(inner.get("error") or inner.get("error_code"))
+            steps += _read_parts(role, said) if said else []
+            steps.append(_result(part | {"response": _untyped(outcome), "is_error": has_failed}))
+            said = []
+        elif part.get("type") == "server_tool_call":
+            arguments = _untyped(part.get("server_tool_call"))
+            said.append(part | {"type": "tool_call", "arguments": arguments})
+        else:
+            said.append(part)
+    return steps + _read_parts(role, said) if said or role is Role.ASSISTANT or not steps else steps
+
+
+def _untyped(details: object) -> object:
+    """Their `type` only repeats which tool it was."""
+    return {key: value for key, value in as_dict(details).items() if key != "type"} or details
 
 
 def _read_parts(role: Role, parts: object) -> list[Step]:
