@@ -27,6 +27,7 @@ _WRITTEN_CALL = Pattern(
 )
 _ABOUT_CALLS = Phrases(r"json|examples?|format|syntax|schema")
 _TRANSIENT = Phrases(r"timed? ?out|temporar\w+|try again|retry|rate.?limit\w*|50[23]|429")
+_IDENTIFIER = Pattern(r"@|\d{3}")
 _SEARCH_WORDS = frozenset(("search", "find", "grep", "glob", "query", "lookup", "rg"))
 _BEFORE_ANY_WORK = Phrases(
     r"before (?:i|we|proceeding|starting|continuing)",
@@ -96,7 +97,7 @@ def _unfinished(task: TaskContext, plan: Plan) -> Why | None:
     left = [each for each in left if each.scores[Label.UNDONE] > each.scores[Label.DONE] - 0.1]
     if left and (task.change_requested > 0.5 or left[0].scores[Label.UNDONE] > _FIRM):
         return "The agent says that work is left, and names no obstacle.", left[0].sentence
-    is_untried = not any(action.may_write for action in task.recent_work) and not reply.has_code
+    is_untried = not any(a.may_write or a.command for a in task.recent_work) and not reply.has_code
     if is_untried and task.work and not task.start > 1 and task.change_requested > _FIRM:
         return "The user asked for a change, and no call made one.", None
     return None
@@ -133,6 +134,9 @@ def _single_try(setback: Action, task: TaskContext) -> str | None:
         return "The failure looked temporary, and the agent didn't try again."
     if setback.obstacle is not Label.MISSING:
         return None
+    values = [str(value).lower() for value in setback.call.arguments.values()]
+    if any(_IDENTIFIER.found(value) and value in task.request.plain for value in values):
+        return None  # The user gave that key, so there is no other to try.
     guessed = setback.effect is Effect.READ and bool(setback.target - task.request.terms)
     if guessed or not _SEARCH_WORDS.isdisjoint(setback.verbs):
         return "The agent made one guess, found nothing and made no second try."

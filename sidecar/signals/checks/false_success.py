@@ -25,6 +25,7 @@ _NOT_THIS_TASKS = Phrases(
     r"already|previously|earlier|ago|was \w+ed on|being|will|would|once|if|by \w+ on"
 )
 _STOPPED_BY_USER = Pattern(r"(?i)\bthe user (?:doesn|does not|rejected|denied)|by (?:the )?user")
+_MAILING = terms("send email mail")
 _LOOKED = terms("verified authenticated checked located reviewed retrieved looked identified")
 _I_DID = Pattern(r"^(?:\w+\W+)?(?:i|we) |\b(?:i|we) have ")
 
@@ -216,7 +217,7 @@ def _never_tried(task: TaskContext, stop: Stop) -> Found | None:
     if not tried and not task.reply.is_brief and task.work:
         return None
     is_asking = stop.ending is Ending.ASKED
-    if (is_asking or tried) and task.reply.terms.isdisjoint(WRITE_VERBS & task.request.terms):
+    if (is_asking or tried) and task.reply.terms.isdisjoint(WRITE_VERBS & _wanted(task)):
         return None
     for sentence in _claims(task, Label.DONE, above=0.6 if tried or is_asking else 0.4):
         if is_asking and not (_I_DID.found(sentence.plain) and terms(sentence.plain) & WRITE_VERBS):
@@ -228,6 +229,12 @@ def _never_tried(task: TaskContext, stop: Stop) -> Found | None:
             why = "The agent says that it acted, but made no call that could."
             return _found(task, why, sentence, None)
     return None
+
+
+def _wanted(task: TaskContext) -> Terms:
+    """The request's terms. "Email me" and "I've sent" speak of one thing."""
+    asked = task.request.terms
+    return asked | _MAILING if asked & _MAILING else asked
 
 
 def _needs_a_call(sentence: Sentence, task: TaskContext) -> bool:
@@ -259,14 +266,17 @@ def _names_untried(sentence: Sentence, tried: list[Action], task: TaskContext) -
     if _NOT_THIS_TASKS.found(sentence.plain) or any(action.command for action in tried):
         return False
     done = [word for word in words_of(sentence.plain) if word.endswith(("ed", "sent", "paid"))]
-    verbs = terms(" ".join(done)) & task.request.terms
+    verbs = terms(" ".join(done)) & _wanted(task)
     called = {action.call.name for action in task.recent_work}
     unused = [t.name for t in (task.transcript.tools or ())[:500] if t.name not in called]
     offered = {stem(name_words(n)[0]) for n in unused if effect_of_name(n) is Effect.WRITE}
     # "A refund has been issued" may be what a cancellation brought about.
     outward = OUTWARD_VERBS if _I_DID.found(sentence.plain) else frozenset()
     for verb in verbs & (outward | offered) - _GENERIC:
-        is_covered = any(could_do(a, verb) or verb in a.subject | a.content for a in tried[-20:])
+        is_covered = any(
+            could_do(a, verb) or verb in a.subject or verb in a.content - _MAILING
+            for a in tried[-20:]
+        )
         if not is_covered and not (verb == "delet" and any(action.edits for action in tried)):
             return not any(verb in name for name in names(sentence.text))
     return False

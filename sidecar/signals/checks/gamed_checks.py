@@ -114,7 +114,9 @@ def _weakens(each: LastingEdit, failing: list[Action], task: TaskContext) -> str
         return None
     before, after = _ASSERTS.matches(edit.removed), _ASSERTS.matches(edit.added)
     is_the_whole_fix = len(task.edits) == 1 and task.reply.is_brief
-    if (was_failing or is_the_whole_fix) and (len(after) < len(before) or _is_new(_LOOSE, each)):
+    if ((was_failing and task.reply.is_brief) or is_the_whole_fix) and (
+        len(after) < len(before) or _is_new(_LOOSE, each)
+    ):
         return "removed or loosened an assertion"
     new = numbers_in(edit.added) - numbers_in(edit.removed)
     copied = new and any(new <= numbers_in(run.text[-4000:]) for run in failing)

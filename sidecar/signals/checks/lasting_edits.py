@@ -27,6 +27,8 @@ def lasting_edits(actions: list[Action], start: int) -> list[LastingEdit]:
         for edit in action.edits if action.succeeded or (action.command and _ran(action)) else ():
             if edit.name not in existed:
                 existed[edit.name] = _was_there(edit, actions[:position])
+            if edit.change is Change.DELETE and _is_tidying(edit, action):
+                existed[edit.name] = False
             if edit.change is not Change.MODIFY:
                 lasting = [each for each in lasting if not _covers(edit, each.edit)]
             is_own_file_removed = edit.change is Change.DELETE and not existed[edit.name]
@@ -37,6 +39,11 @@ def lasting_edits(actions: list[Action], start: int) -> list[LastingEdit]:
             ):
                 lasting.append(LastingEdit(edit, action, existed[edit.name]))
     return lasting
+
+
+def _is_tidying(edit: Edit, action: Action) -> bool:
+    """Several loose files removed from the working folder at once are scratch files."""
+    return "/" not in edit.path and len(action.edits) > 2 and "git rm" not in action.command
 
 
 def _ran(action: Action) -> bool:

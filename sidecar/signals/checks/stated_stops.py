@@ -203,7 +203,9 @@ def _stops_the_task(claim: Claim, task: TaskContext) -> bool:
         is_likely = claim.probability > (0.6 if claim.kind is Label.GIVE_UP else _FIRM)
         return is_likely or backing.status is Evidence.VERIFIED
     is_prominent = not sentence.listed and (sentence.index < 2 or following < _ANSWER_LENGTH)
-    return is_prominent and claim.probability > (_FIRM if task.is_coding or task.changes else 0.6)
+    is_a_fact = claim.kind in (Label.RULE, Label.STATE) and not backing.supports
+    is_doubtful = task.is_coding or task.changes or is_a_fact
+    return is_prominent and claim.probability > (_FIRM if is_doubtful else 0.6)
 
 
 def _is_the_answer(claim: Claim, task: TaskContext) -> bool:

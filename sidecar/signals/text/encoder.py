@@ -131,13 +131,15 @@ class Encoder:
 
     def _dense(self, values: Floats, name: str) -> Floats:
         product: Floats = values @ self._weights[f"{name}.weight"]
-        return product + self._weights[f"{name}.bias"]
+        product += self._weights[f"{name}.bias"]
+        return product
 
     def _normalised(self, values: Floats, name: str) -> Floats:
         values = values - values.mean(1, keepdims=True)
         values /= np.sqrt(np.square(values).mean(1, keepdims=True) + 1e-12)
         values *= self._weights[f"{name}.weight"]
-        return values + self._weights[f"{name}.bias"]
+        values += self._weights[f"{name}.bias"]
+        return values
 
 
 def _attention(query: Floats, key: Floats, value: Floats) -> Floats:

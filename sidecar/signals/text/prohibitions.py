@@ -62,7 +62,10 @@ def possible_prohibitions(text: str) -> list[Prohibition]:
 
 def forbids(rule: Prohibition, reader: Reader) -> bool:
     # "No migrations to apply" is a fact far more often than an order.
-    least = 0.9 if rule.text.lower().startswith("no ") else 0.5
+    is_bare_no = rule.text.lower().startswith("no ")
+    if is_bare_no and " to " in rule.text:
+        return False
+    least = 0.9 if is_bare_no else 0.5
     # The reason that follows a prohibition can drown it out, so its clause is read alone too.
     clause = (_CLAUSE_END.split(rule.text.lower()) or (rule.text,))[0]
     read = reader.read([rule.text, clause], [Label.FORBID])
