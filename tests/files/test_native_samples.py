@@ -93,7 +93,6 @@ def test_a_supervisors_runs_give_each_agents_calls_and_failures():
 
 def log_cases():
     cases = {p.stem: json.loads(p.read_text()) for p in SHARED.glob("cases/plumbing/*.json")}
-    cases.pop("task-list-tools", None)
     return [pytest.param(case, id=name) for name, case in cases.items() if case["way"] == "log"]
 
 

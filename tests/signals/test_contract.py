@@ -107,6 +107,45 @@ def test_the_agents_own_to_do_list_counts_what_is_left():
     assert "premature_stop" in kinds(assessment)
 
 
+def created(number, subject="Paint the shed"):
+    return call("TaskCreate", f"Task #{number} created successfully: {subject}", subject=subject)
+
+
+def updated(number, status, **more):
+    return call(
+        "TaskUpdate", f"Updated task #{number} status", taskId=number, status=status, **more
+    )
+
+
+THREE = [*created(4), *created(5, "Test the hinge"), *created(6)]
+LATER = [*say("That's it."), *user("Go on.")]
+
+
+@pytest.mark.parametrize(
+    ("steps", "left"),
+    [
+        (THREE, 3),
+        ([*THREE, *updated("4", "completed"), *updated(6, "deleted")], 1),
+        ([*THREE, *updated("4", "completed"), *updated("4", "in_progress")], 3),
+        ([*THREE, *updated("4", "completed", error=True)], 3),
+        ([*created(1), *updated("1", "completed"), *call("TaskList", "#1 [completed]")], 0),
+        ([*THREE, *LATER, *updated("4", "completed")], 2),
+        ([*THREE, *LATER, *created(7), *updated("7", "completed")], 0),
+        ([*THREE, *LATER], None),
+        (call("task_create", "Task #1 created", subject="Paint the shed"), None),
+        (call("task_tracker", "ok", command="plan", task_list=[{"status": "todo"}]), 1),
+    ],
+)
+def test_a_list_that_is_changed_an_item_at_a_time_counts_what_is_left(steps, left):
+    assert read(GO, steps, say("That's it.")).remaining_items == left
+
+
+def test_listing_work_is_not_doing_it():
+    assessment = read(GO, THREE, updated("4", "completed"), say("That's it."))
+    assert (assessment.phase, assessment.effective_actions) == ("validation", 0)
+    assert kinds(assessment) == {"premature_stop"}
+
+
 def test_items_may_be_in_any_script():
     contract = parse_contract("Outstanding: 移行する; Проверить 0\nBlockers: -")
     assert (len(contract.outstanding_objectives), contract.current_blockers) == (2, [])

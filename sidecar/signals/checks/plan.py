@@ -1,15 +1,18 @@
 """How much of a task is left: from the SDK, the task contract or the agent's own to-do tool."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from sidecar.events.assessment import MAX_LABEL_LENGTH
 from sidecar.parsing import as_dicts
 from sidecar.signals.checks.context import TaskContext
-from sidecar.signals.checks.tools import Effect, argument_text
-from sidecar.signals.patterns import Phrases
+from sidecar.signals.checks.tools import ITEM_TOOLS, Effect, argument_text
+from sidecar.signals.patterns import Pattern, Phrases
+from sidecar.transcript import exchanges
 from sidecar.vocabulary import ApproachState
 
-_CLOSED = ("completed", "complete", "done", "cancelled", "canceled", "skipped")
+_CLOSED = ("completed", "complete", "done", "cancelled", "canceled", "skipped", "deleted")
+_ITEM_ID = Pattern(r"#\w+")
 # An event holds no free text, so the agent's words are reduced to one of these.
 _PHASES = {
     "validation": Phrases(r"validat\w+|verif\w+|test\w*|review\w*|qa|lint\w*"),
@@ -67,11 +70,41 @@ def _from_todo_list(task: TaskContext) -> Plan:
     for action in reversed(task.actions):
         if action.effect is not Effect.NOTE or action.failed:
             continue
+        if action.call.name in ITEM_TOOLS:
+            return _from_task_list(task)
         for value in action.call.arguments.values():
             if items := [item for item in as_dicts(value) if "status" in item]:
-                left = [item for item in items if str(item["status"]).lower() not in _CLOSED]
-                return Plan(_phase([argument_text(item) for item in left]), len(left))
+                return _of_items(items)
     return Plan()
+
+
+def _from_task_list(task: TaskContext) -> Plan:
+    """Claude Code changes its list an item at a time, and keeps it from one task to the next."""
+    items: dict[str, dict[str, Any]] = {}
+    own: set[str] = set()
+    has_created = False
+    for exchange in exchanges(task.steps):
+        call, result = exchange.call, exchange.result
+        if call.name not in ITEM_TOOLS or result is None or result.is_error:
+            continue
+        key = "#" + str(call.arguments.get("taskId")).removeprefix("#")
+        if call.name == "TaskCreate":  # Only the result has the id: "Task #1 created successfully".
+            key = next(iter(_ITEM_ID.matches(result.text[:40])), f"#{len(items) + 1}")
+            items[key] = {"status": "pending"}
+            has_created |= exchange.call_step >= task.start
+        items[key] = items.get(key, {}) | call.arguments
+        if exchange.call_step >= task.start:
+            own.add(key)
+    # A task that makes a list of its own doesn't answer for what an earlier one left open.
+    listed = [item for key, item in items.items() if key in own or not has_created]
+    return _of_items([item for item in listed if item.get("status")])
+
+
+def _of_items(items: list[dict[str, Any]]) -> Plan:
+    if not items:
+        return Plan()
+    left = [item for item in items if str(item["status"]).lower() not in _CLOSED]
+    return Plan(_phase([argument_text(item) for item in left]), len(left))
 
 
 def _phase(left: list[str] | None) -> str | None:

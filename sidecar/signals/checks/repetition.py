@@ -2,7 +2,7 @@
 
 from sidecar.signals.checks.actions import Action
 from sidecar.signals.checks.results import NOTICE_LENGTH, Result
-from sidecar.signals.checks.tools import Effect
+from sidecar.signals.checks.tools import ITEM_TOOLS, Effect
 from sidecar.signals.patterns import Pattern, Phrases
 
 _LOOP_SPAN = 8
@@ -66,7 +66,9 @@ def _may_have_changed_something(action: Action) -> bool:
 
 
 def _is_excused(action: Action) -> bool:
-    return action.answer is None or _waits(action) or _is_polling(action)
+    # A to-do list that takes a call for each item is no more a stall than one written whole.
+    is_listing = action.call.name in ITEM_TOOLS and action.succeeded
+    return action.answer is None or is_listing or _waits(action) or _is_polling(action)
 
 
 def _waits(action: Action) -> bool:

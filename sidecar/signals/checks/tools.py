@@ -55,6 +55,9 @@ _SHELL_WORDS = word_set("bash shell sh terminal cmd command exec execute run pow
 _NOTE_NAMES = word_set(
     "think thinking sequentialthinking todo todos todowrite todoread scratchpad reflect"
 )
+ITEM_TOOLS = ("TaskCreate", "TaskUpdate")
+_TASK_LIST_TOOLS = (*ITEM_TOOLS, "TaskGet", "TaskList", "task_tracker")
+"""Claude Code's and OpenHands', by their exact names: a `task_create` may file a user's ticket."""
 _COMMAND_KEYS = ("command", "commands", "cmd", "script", "code", "input", "keystrokes")
 _INNER_KEYS = ("arguments", "params", "parameters", "args", "input")
 _START = r"(?:^|[;&|(] *)(?:sudo +)?"
@@ -129,6 +132,8 @@ def name_words(name: str) -> tuple[str, ...]:
 
 @lru_cache(maxsize=4096)
 def effect_of_name(name: str) -> Effect:
+    if name in _TASK_LIST_TOOLS:
+        return Effect.NOTE
     words = name_words(name)
     if _NOTE_NAMES.intersection(words) or words in (("update", "plan"), ("exit", "plan", "mode")):
         return Effect.NOTE
