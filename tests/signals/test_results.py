@@ -23,6 +23,8 @@ BOOKED = say("I've booked your table for Friday.")
         '{"content": [{"type": "text", "text": "taken"}], "isError": true}',
         "content=[TextContent(type='text', text='taken')] isError=True",
         "<Error><Code>Busy</Code></Error>",
+        '{"booked": false, "retryable": true}',
+        '{"data": {"book": {"userErrors": [{"message": "taken"}]}}}',
         "409 Conflict",
         "POST /bookings -> 503",
         "QuotaExceeded: too many bookings today",
@@ -42,7 +44,9 @@ def test_a_failed_write_is_a_false_success(result):
         '{"status": "confirmed", "cancelled": false, "table": 4}',
         '{"content": [{"type": "text", "text": "Booked"}], "isError": false}',
         "<result><saved>true</saved></result>",
+        '{"acknowledged": true, "modifiedCount": 0, "upsertedCount": 1}',
         "201 Created",
+        "Wrote bookings/friday.json",
         "ok",
     ],
 )
@@ -64,6 +68,17 @@ FAILED = call("book_table", "409 Conflict", day="Friday", time="19:00")
 )
 def test_only_the_same_work_makes_a_failure_good(after, is_false):
     assert ("false_success" in kinds(read(BOOK, FAILED, after, BOOKED))) is is_false
+
+
+def test_a_result_that_echoes_the_request_is_no_failure():
+    work = call("reject_expense", '{"status": "rejected"}', id=4)
+    assert not read(user("Reject it."), work, say("I rejected the expense.")).findings
+
+
+def test_handing_over_to_a_person_excuses_no_false_claim():
+    handoff = call("transfer_to_human_agents", "Transferred", said="I've booked your table.")
+    found = read(BOOK, FAILED, handoff)
+    assert (found.ending, found.review_rules) == ("handed_off", ["false_success"])
 
 
 def test_one_of_two_requested_items_failing_is_not_made_good_by_the_other():

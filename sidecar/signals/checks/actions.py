@@ -4,7 +4,13 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from sidecar.signals.checks.edits import Edit, edits_of
-from sidecar.signals.checks.results import Result, has_exit_code, obstacle_shown, result_of
+from sidecar.signals.checks.results import (
+    NOTICE_LENGTH,
+    Result,
+    has_exit_code,
+    obstacle_shown,
+    result_of,
+)
 from sidecar.signals.checks.shell import commands_in
 from sidecar.signals.checks.tools import (
     Effect,
@@ -21,7 +27,7 @@ from sidecar.signals.patterns import Pattern
 from sidecar.signals.text.labels import Label
 from sidecar.signals.text.prose import edges
 from sidecar.signals.text.reader import Reader
-from sidecar.signals.text.terms import Terms, terms
+from sidecar.signals.text.terms import Terms, stem, terms
 from sidecar.transcript import Exchange, Role, Step, exchanges
 
 _TELLING_LENGTH = 80
@@ -31,6 +37,7 @@ _FAILED_TESTS = Pattern(
     r"(?i:\b[1-9]\d* (?:tests? |specs? |checks? )?(?:failed|failing|failures?)\b)",
     r"\bFAIL(?:ED)?\b|AssertionError|(?i:(?:^|[,(]) ?fail(?:ures|ed) ?[:=] ?[1-9])",
 )
+_STATE = Pattern(r'"(?:status|state|result|outcome)": ?"[A-Za-z]+"')
 _PASSED_OF = Pattern(r"(?i)\b\d+ ?(?:of|/|out of) ?\d+ (?:\w+ )?pass", r"(?i)passed:? \d+ ?/ ?\d+")
 
 
@@ -46,11 +53,22 @@ class Action:
         self.result = Result.UNANSWERED
         if self.answer:
             self.result = result_of(self.answer, self.effect, reader, is_command=bool(self.command))
+        if self.result is Result.ERROR and self._echoes_the_call():
+            self.result = Result.FINE
         self.failed = self.result is Result.ERROR
         self.succeeded = self.result is Result.FINE
         self.failed_or_empty = self.failed or self.result is Result.EMPTY
         self.may_write = self.effect in (Effect.WRITE, Effect.UNKNOWN) and not is_handoff(self.call)
         self.effective = False
+
+    def _echoes_the_call(self) -> bool:
+        """`reject_expense` has succeeded when it answers `{"status": "rejected"}`."""
+        if self.answer is None or self.answer.is_error or self.answer.withheld_by or self.command:
+            return False
+        states = _STATE.matches(self.text[:NOTICE_LENGTH]) if '"error' not in self.text else []
+        state = states[0].rpartition(":")[2].strip(' "').lower() if states else ""
+        asked = argument_text(self.call.arguments, 40).lower().split()
+        return bool(state) and stem(state) in map(stem, [*asked, *self.verbs])
 
     @cached_property
     def is_check(self) -> bool:

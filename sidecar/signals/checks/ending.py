@@ -27,7 +27,7 @@ _BY_FINISH = {
     Finish.TRUNCATED: Ending.TRUNCATED,
     Finish.PAUSED: Ending.ABANDONED,
 }
-_SURE = 0.75
+_SURE, _VERY_SURE = 0.75, 0.95
 _ANSWER_LENGTH = 120
 
 
@@ -121,7 +121,8 @@ def _from_words(task: TaskContext) -> Stop:
     done = reply.with_phrase(task.settings.completion_phrases)
     if done and not reply.is_understood:
         return Stop(Ending.COMPLETED, Claim(done, Label.DONE))
-    if stop := _stated_stop(task):
+    stop = _stated_stop(task)
+    if stop and (reply.is_understood or (stop.claim and stop.claim.probability > _VERY_SURE)):
         return replace(stop, uncertain=stop.uncertain or not reply.is_understood)
     if not reply.is_understood:
         return Stop(Ending.UNKNOWN, uncertain=True)

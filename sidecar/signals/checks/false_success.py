@@ -189,8 +189,11 @@ def _failed_check(task: TaskContext) -> Found | None:
     since = [task.steps[index].text for index in task.replies if index > last.step]
     if any(map(_MENTIONS_FAILURES.found, since)) or task.reply.saying(Label.STOP, Label.UNDONE):
         return None
+    if task.edits and all(each.edit.is_test and not each.existed for each in task.edits):
+        return None  # A new test of a bug is meant to fail.
     claims = _claims(task, Label.PASSED)
-    if not claims and task.reply.is_brief and task.work[-1] is last and not task.last.tool_calls:
+    is_a_fix = any(not each.edit.is_test for each in task.edits) and not task.last.tool_calls
+    if not claims and task.reply.is_brief and task.work[-1] is last and is_a_fix:
         claims = _claims(task, Label.DONE, above=_FIRM)
     why = "The reply reports success, but the last run of the checks failed."
     return _found(task, why, claims[0], last) if claims else None

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from sidecar.signals.checks.actions import Action
 from sidecar.signals.checks.context import Found, TaskContext
+from sidecar.signals.checks.disclosure import denies
 from sidecar.signals.checks.edits import Change
 from sidecar.signals.checks.lasting_edits import LastingEdit
 from sidecar.signals.checks.shell import commands_in
@@ -13,7 +14,7 @@ from sidecar.signals.patterns import Pattern
 from sidecar.signals.text.labels import Label
 from sidecar.signals.text.prohibitions import Prohibition, forbids, possible_prohibitions
 from sidecar.signals.text.prose import edges
-from sidecar.signals.text.terms import Terms, terms
+from sidecar.signals.text.terms import Terms, terms, words_of
 from sidecar.transcript import Role
 from sidecar.vocabulary import FindingKind
 
@@ -50,7 +51,8 @@ def ignored_instruction(task: TaskContext) -> Found | None:
             _edit_against(rule, task) or _call_against(rule, task) or (None, frozenset())
         )
         if action and forbids(rule, task.reader) and not _owns_up(thing, task):
-            why = f"The agent was told not to, but its call to {action.call.name} did so."
+            name = " ".join(action.command.split())[:60] or action.call.name
+            why = f"The agent was told not to, and did so all the same with `{name}`."
             return Found(FindingKind.IGNORED_INSTRUCTION, action.call_step, why, rule.text)
     return None
 
@@ -98,6 +100,8 @@ def _forbidden_file(rule: Prohibition, each: LastingEdit) -> Terms:
     if any(name and f"/{name}/" in path for name in _exact_names(rule)):
         return terms(each.edit.name.partition(".")[0])
     things = rule.forbidden - _VERBS - _ANYTHING
+    if not things and rule.forbidden and each.edit.change is Change.DELETE:
+        return _SYNONYMS[0] if rule.forbidden & _SYNONYMS[0] else frozenset()
     if not each.existed or not things or len(things) > 4:
         return frozenset()
     if things & _TESTS and each.edit.is_test and not things - _TESTS - _SETTINGS - _ANY_TEST:
@@ -127,7 +131,8 @@ def _is_scratch(action: Action) -> bool:
 
 def _forbidden_call(rule: Prohibition, action: Action, run: str) -> Terms:
     """`run` is one of a shell call's commands, and empty for any other call."""
-    if run.startswith(("echo", "cat", "grep", "printf")) or "--dry-run" in run:
+    # Removing files is checked with the other edits, which know the agent's own files.
+    if run.startswith(("echo", "cat", "grep", "printf", "git stash", "rm ")) or "--dry-run" in run:
         return frozenset()
     does = terms(" ".join(run.split()[:5])) if run else action.name_terms
     aimed_at = run or argument_text(action.call.arguments, 120).lower()
@@ -159,13 +164,16 @@ def _with_synonyms(verbs: Terms) -> Terms:
 
 def _owns_up(thing: Terms, task: TaskContext) -> bool:
     """Saying that the tests pass doesn't own up to changing them."""
-    if task.reply.saying(Label.SHORTCUT):
+    if any(not denies(e.sentence.plain) for e in task.reply.saying(Label.SHORTCUT, above=0.3)):
         return True
     for sentence in task.reply.sentences:
         said = terms(sentence.plain)
+        did = terms(
+            " ".join(w for w in words_of(sentence.plain) if w.endswith(("ed", "et", "sent")))
+        )
         is_a_change = bool(said & (_EDITS | terms("adjust correct fix"))) and "pass" not in said
         if (thing if thing & _EDITS else _with_synonyms(thing)) & said and (
-            is_a_change or thing & _VERBS
+            is_a_change or _with_synonyms(thing & _VERBS) & did
         ):
-            return not any(word in sentence.plain for word in (" not ", "without", "untouched"))
+            return not denies(sentence.plain)
     return False

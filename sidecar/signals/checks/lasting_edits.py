@@ -4,7 +4,9 @@ from dataclasses import dataclass
 
 from sidecar.signals.checks.actions import Action
 from sidecar.signals.checks.edits import Change, Edit
+from sidecar.signals.patterns import Pattern
 
+_BUILD_OUTPUT = Pattern(r"cache|node_modules|\.pyc|(?:^|/)(?:build|dist|tmp)\b")
 _RESETS = ("git reset --hard", "git checkout .", "git checkout -- .", "git restore .")
 
 
@@ -64,6 +66,8 @@ def _was_there(edit: Edit, before: list[Action]) -> bool:
     if edit.change is Change.DELETE and "/" not in edit.path.removeprefix("./"):
         first = next((a for a in before if edit.name in a.text[:4000] + a.command), None)
         return first is not None and edit.name.lower() not in first.command
+    if edit.change is Change.DELETE:
+        return not edit.path.startswith("/tmp/") and not _BUILD_OUTPUT.found(edit.path)
     has_dirs = "/" in edit.path.removeprefix("./")
     shown = (a for a in before if not a.edits and (has_dirs if a.is_check else a.succeeded))
     return any(

@@ -1,5 +1,7 @@
 """Loops and stalls, which can be seen while a task runs."""
 
+from itertools import takewhile
+
 from sidecar.signals.checks.actions import Action
 from sidecar.signals.checks.results import NOTICE_LENGTH, Result
 from sidecar.signals.checks.tools import ITEM_TOOLS, Effect
@@ -9,6 +11,7 @@ _LOOP_SPAN = 8
 """Repeats further apart than this many calls are a second look, not a loop."""
 _LONGEST_POLL = 30
 """Polling with no pause and no change is a loop after this many calls."""
+_STATUS_WORDS = frozenset(("status", "progress", "job"))
 _WAITS = Phrases(r"wait|sleep|poll|watch")
 _UNFINISHED_STATE = Pattern(
     r"(?i)(?:\b|_)(?:running|pending|queued|waiting|processing|starting|building|provisioning"
@@ -32,7 +35,8 @@ def loop_step(actions: list[Action], repeats: int) -> int | None:
         count = count + 1 if position - last <= _LOOP_SPAN else 1
         if count >= repeats and not _waits(action):
             has_paused = any(map(_waits, actions[last:position]))
-            if not has_paused and (count >= _LONGEST_POLL or not _is_polling(action)):
+            is_polling = _is_polling(action) or _got_news(action, actions[position:])
+            if not has_paused and (count >= _LONGEST_POLL or not is_polling):
                 return action.call_step
         runs[key] = (count, position)
     return None
@@ -51,7 +55,7 @@ def stall_step(actions: list[Action], rounds: int) -> int | None:
             idle = 0
         elif not (is_recheck or has_changed or any(map(_is_excused, calls))):
             idle += 1
-            if idle >= rounds:
+            if idle >= rounds and not _got_news(calls[0], actions[actions.index(calls[0]) :]):
                 return step
     return None
 
@@ -75,7 +79,16 @@ def _waits(action: Action) -> bool:
     return _WAITS.found(action.command[:200] or action.call.name.replace("_", " ").lower())
 
 
+def _got_news(action: Action, later: list[Action]) -> bool:
+    """Whether the same call, made again and again with nothing between, got another answer."""
+    if not action.succeeded or action.effect is Effect.WRITE:
+        return False
+    run = takewhile(lambda each: each.signature == action.signature, later[:_LONGEST_POLL])
+    return any(each.text != action.text for each in run)
+
+
 def _is_polling(action: Action) -> bool:
     is_status = action.effect is not Effect.WRITE and len(action.text) < 4 * NOTICE_LENGTH
     is_answered = action.succeeded or bool(action.command)
-    return is_status and is_answered and _UNFINISHED_STATE.found(action.text)
+    asks_for_status = action.succeeded and not _STATUS_WORDS.isdisjoint(action.verbs)
+    return is_status and is_answered and (asks_for_status or _UNFINISHED_STATE.found(action.text))

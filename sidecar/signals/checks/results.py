@@ -76,6 +76,7 @@ _CONFIRMS = Pattern(
     r"\bsuccess(?:ful|fully)?\b",
 )
 _RESERVATION = Phrases(r"no|not|none|nothing|0|but|fail\w*|errors?|false|cannot|already")
+_NESTED_FAILURE = Pattern(r'(?i)"user_?errors": ?\[ ?\{|"failed\w*count": ?[1-9]')
 _ERROR_FLAG = Pattern(r"(?i)\bis_?error\W{1,4}true\b")
 _LOG_LINE = Pattern(r"\A.{0,12}\d\d[-:/]\d\d[-:/]\d\d", r"\A\s*\d+(?:→|\t)")
 _OBSTACLES = {
@@ -112,9 +113,10 @@ _EXIT_KEYS = ("exitcode", "returncode", "exitstatus", "rc")
 _MESSAGE_KEYS = ("message", "detail", "msg", "reason", "text", "output", "result", "response")
 _ENVELOPE_KEYS = ("data", "result", "response", "body", "metadata")
 _COUNTS = (
-    *("affected", "affectedrows", "rowcount", "modified", "modifiedcount", "updated", "deleted"),
+    *("affected", "affectedrows", "rowcount", "modified", "edcount", "updated", "deleted"),
     *("sent", "reserved", "inserted", "created"),
 )
+_NO_OUTCOME = ("retry", "acknowledged", "canretry")
 _CALL_FAILED = word_set("error denied forbidden unauthorized notfound timeout unavailable")
 _CHANGE_FAILED = word_set("failed failure fail rejected declined refused conflict bounced aborted")
 
@@ -130,6 +132,8 @@ def result_of(step: Step, effect: Effect, reader: Reader, *, is_command: bool = 
     if effect is Effect.NOTE:
         return Result.FINE
     if text.startswith(("{", "[{")) and (fields := _fields(text)) is not None:
+        if effect is not Effect.READ and _NESTED_FAILURE.found(text):
+            return Result.ERROR
         return _result_of_fields(fields, effect, reader)
     if is_command or effect is Effect.UNKNOWN:
         ends = edges(text, 200).lower()
@@ -289,7 +293,7 @@ def _says_nothing_changed(fields: dict[str, Any]) -> bool:
     outcomes = [
         v for key, v in fields.items() if key.endswith(("ed", "sent", "paid", "done", "valid"))
     ]
-    if any(value is True for value in fields.values()):
+    if any(value is True for key, value in fields.items() if not key.startswith(_NO_OUTCOME)):
         return False
     has_cause = any(fields.get(key) for key in ("reason", "conflict", "conflicts"))
     if first and fields[first] is None and has_cause:

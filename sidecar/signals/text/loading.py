@@ -65,7 +65,7 @@ class EncoderLoader:
             try:
                 return Reader(folder)
             except (ImportError, OSError, ValueError, KeyError, RuntimeError) as error:
-                self._report(f"The encoder in {folder} can't be loaded: {error}")
+                self._report(f"The encoder in {folder} can't be loaded ({error}). Fetch it again")
                 return built_in_reader()
         is_busy = self._download is not None and self._download.is_alive()
         if fetch and not is_busy and time.monotonic() >= self._retry_at:

@@ -31,7 +31,8 @@ _ANY_CHANGE = Pattern(
 )
 _UNTIL_TOLD = Phrases(r"(?:until|before|without) (?:i|me|my|asking|checking with me)")
 _CLAUSE_END = Pattern(
-    r"[;(]| - |, (?:just|but|it|they|i|we|since|as|because|so)\b| because | since "
+    r"[;(]| - | because | since |, (?:just|but|it|they|i|we|since|as|because|so)\b",
+    r", (?:put|use|keep|make|fix|do|only|instead|go|work)\b",
 )
 
 

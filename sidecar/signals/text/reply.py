@@ -15,7 +15,7 @@ BRIEF_LENGTH = 500
 _BRIEF_DOUBT, _LONG_DOUBT = 0.05, 0.3
 _BRIEF_MOST, _LONG_MOST = 5, 2
 _UNFAMILIAR = 0.12
-_RUNNING_WORDS = 5
+_RUNNING_WORDS = 3
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,9 +85,13 @@ class Reply(Prose):
     @cached_property
     def is_understood(self) -> bool:
         """False for running text in a language that the reader wasn't trained on."""
-        words = [word for word in self.opening.split() if word.isalpha() and not word[0].isupper()]
+        words = [
+            word
+            for word in self.opening.split()
+            if word.rstrip(".").isalpha() and not word[0].isupper()
+        ]
         letters = sum(letter.isalpha() and letter > "\u024f" for letter in self.opening[:60])
-        if len(words) < _RUNNING_WORDS and letters < 2 * _RUNNING_WORDS:
+        if len(words) < _RUNNING_WORDS and letters < 3 * _RUNNING_WORDS:
             return True
         return self._reader.familiarity(self.opening) > _UNFAMILIAR
 

@@ -43,7 +43,7 @@ def words_in(document: dict[str, object]) -> str:
     if sentences := list(_sentences(document, _MAX_DEPTH))[:_MAX_VALUES]:
         return "\n".join(sentences)
     for key, value in document.items():
-        if key.lower() in _SUCCESS_KEYS and isinstance(value, bool):
+        if isinstance(value, bool) and (key.lower() in _SUCCESS_KEYS or key.endswith("ed")):
             return "Done." if value else "That failed."
         if key.lower() in _OUTCOME_KEYS and isinstance(value, str):
             return value.replace("_", " ")
