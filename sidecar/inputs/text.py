@@ -2,56 +2,74 @@
 
 import codecs
 import io
+import json
 import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import nullcontext
+from itertools import chain
 from pathlib import Path
 
 from sidecar.errors import InputError
 
 UNDECODED = re.compile(r"[\udc80-\udcff]")
-"""What `decode_chunks` leaves for a byte that doesn't belong to the file's encoding."""
+"""What decoding leaves for a byte that doesn't belong to the encoding of the text around it."""
 WRONG_ENCODING = "holds a character in another encoding. Retype it, or save the file as UTF-8."
 
-_ENCODINGS = (
-    *("utf-8", "utf-8-sig", "cp1252"),
-    *("utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"),
-)
 # All but `ß“` and `é »`, which are ordinary in Windows-1252.
 _UTF8_CHARACTER = re.compile(rb"[\xc2-\xde][\x80-\xbf]|[\xe0-\xf4](?!\xa0\xbb)[\x80-\xbf]{2}")
+_CUT_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,2}\Z")
 _CHUNK_BYTES = 1 << 20
 _PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
 
-def decode_chunks(chunks: Iterable[bytes]) -> Iterator[str]:
-    """Text in the encoding that chardet finds in the first chunk."""
-    import chardet
-
-    decoder = None
-    for chunk in chunks:
-        if decoder is None:
-            found = chardet.detect(
-                chunk, max_bytes=len(chunk) + 1, include_encodings=_ENCODINGS, compat_names=False
-            )
-            encoding = found["encoding"] or "utf-8"
-            decoder = _decoder(encoding)
-        if encoding == "cp1252" and _UTF8_CHARACTER.search(chunk):
-            # Two encodings in one file. Refuse the stray bytes rather than garble the rest.
-            encoding, decoder = "utf-8", _decoder("utf-8-sig")
-        yield decoder.decode(chunk)
-    if decoder:
-        yield decoder.decode(b"", final=True)
-
-
-def _decoder(encoding: str) -> io.IncrementalNewlineDecoder:
-    errors = "replace" if encoding.startswith(("utf-16", "utf-32")) else "surrogateescape"
-    return io.IncrementalNewlineDecoder(codecs.getincrementaldecoder(encoding)(errors), True)
-
-
 def decode_text(data: bytes) -> str:
     """Its lines end in `\\n`. `check_decoded` says whether all of it was read."""
-    return "".join(decode_chunks([data]))
+    return "".join(_decode(data, [data]))
+
+
+def decode_chunks(chunks: Iterable[bytes]) -> Iterator[str]:
+    """A log's text. Each line has its own encoding, since several programs may have appended."""
+    chunks = iter(chunks)
+    head = next(chunks, b"")
+    yield from _decode(head, _lines(chain([head], chunks)))
+
+
+def _decode(head: bytes, parts: Iterable[bytes]) -> Iterator[str]:
+    # By the first bytes alone: chardet takes the NULs that a crash leaves for UTF-16.
+    encoding = json.detect_encoding(head)
+    if any(head[:4]) and encoding.startswith(("utf-16", "utf-32")):
+        texts = codecs.iterdecode(parts, encoding, "replace")
+    else:
+        parts = (part.removeprefix(codecs.BOM_UTF8) for part in parts)
+        texts = (part.decode(_encoding(part), "surrogateescape") for part in parts)
+    newlines = io.IncrementalNewlineDecoder(None, translate=True)
+    yield from map(newlines.decode, texts)
+    yield newlines.decode("", final=True)
+
+
+def _encoding(data: bytes) -> str:
+    if data.isascii():
+        return "utf-8"
+    import chardet
+
+    found = chardet.detect(
+        data, max_bytes=len(data), include_encodings=("utf-8", "cp1252"), compat_names=False
+    )
+    encoding = found["encoding"] or "cp1252"
+    # With both in one text, refuse the stray bytes rather than garble the rest.
+    return "utf-8" if encoding == "cp1252" and _UTF8_CHARACTER.search(data) else encoding
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
+    """A line that spans chunks comes in parts, cut between characters."""
+    rest = b""
+    for chunk in chunks:
+        data = rest + chunk
+        cut = _CUT_CHARACTER.search(data[-3:])
+        rest = cut[0] if cut else b""
+        yield from data.removesuffix(rest).splitlines(keepends=True)
+    yield rest
 
 
 def check_decoded(text: str, path: Path) -> str:

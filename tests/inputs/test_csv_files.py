@@ -66,7 +66,7 @@ def test_a_name_may_look_like_a_remark(read):
         ("HEADER\n" + (ONE + TWO).replace("x", '"x'), "line 2: .*quote left open"),
         ("HEADER\n" + TWO + ONE.replace(",", ";"), "line 3: "),
         ("PK\x03\x04", "is a workbook"),
-        ("\0t\0a", "isn't plain text"),
+        ("\0\0\0\0ta", "isn't plain text"),
     ],
 )
 def test_no_row_is_lost_without_a_word(read, text, message):
