@@ -24,7 +24,7 @@ from sidecar.events import (
 from sidecar.events.observations import MAX_SOURCE_LENGTH
 from sidecar.grouping.handoffs import worker_tasks
 from sidecar.judge import JudgeSettings
-from sidecar.judge.selection import lot, suspicion
+from sidecar.judge.selection import sampling_draw, suspicion
 from sidecar.keys import hash_key
 from sidecar.partial_history import for_partial_history, rules_for_partial_history
 from sidecar.policy import Approval, GuardSettings, judge
@@ -157,7 +157,7 @@ class Recorder:
         fields = self._fields(task, labels or self.labels(task))
         probability = self._keep_probability(fields, task.transcript, keep_all)
         # Drawn from the id, so that a correction keeps what the first stop kept.
-        kept = lot(task.id) < probability
+        kept = sampling_draw(task.id) < probability
         record = TaskRecord(**fields, content_kept=kept, keep_probability=probability)
         items: list[Item] = [self.content(task, record.stopped_at, record.subject)] if kept else []
         items.append(new_event(record, record.stopped_at, task.id, task.revision))

@@ -153,7 +153,7 @@ def with_workers(
         everyone = workers
     failed = [each for each in workers if each.has_failed]
     work = _work(transcript) if failed else []
-    failed = [each for each in failed if not _is_made_good(each, work, everyone)]
+    failed = [each for each in failed if not _is_recovered(each, work, everyone)]
     if not failed:
         return result
     worker = max(failed, key=lambda each: (severity(each.assessment), each.start))
@@ -179,8 +179,8 @@ def _claims_success(own: Assessment, transcript: Transcript, settings: SignalSet
     return _is_disputed(assess(replace(transcript, steps=steps, agents={}), settings))
 
 
-def _is_made_good(worker: Worker, parents_work: list[_Work], workers: Sequence[Worker]) -> bool:
-    """A failed write takes a later write to the same thing. Any later work mends the rest."""
+def _is_recovered(worker: Worker, parents_work: list[_Work], workers: Sequence[Worker]) -> bool:
+    """A failed write needs a later write to the same thing. Other failures need any later work."""
     later = [each for each in workers if each.start > worker.start and not each.has_failed]
     done = [each for each in parents_work if each.step >= worker.end]
     done += [work for each in later if each.offset is None for work in each.work]
@@ -215,7 +215,7 @@ def _work(transcript: Transcript) -> list[_Work]:
 
 
 def _values(arguments: Iterable[object]) -> frozenset[int]:
-    """Those that may name the thing worked on."""
+    """The argument values that may name the thing worked on."""
     texts = (str(each) for each in arguments if type(each) in (str, int))
     return frozenset(hash(text) for text in texts if len(text) >= 3)
 

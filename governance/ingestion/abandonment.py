@@ -131,10 +131,10 @@ def _abandon_or_retract(store: Store, requests: list[str], since: datetime, due:
     asked = {(task["task_id"], _time(time)) for task in tasks for time in task["asked_at"]}
     open_calls = {stop: call for stop, call in _open_calls(tasks).items() if stop in asked}
     derived = store.rows_among(_DERIVED, {task_id for task_id, _ in asked}, since=since)
-    standing = _stops([row for row in derived if row["latest"] == 0]) & asked
-    settled = standing | _stops([row for row in derived if row["is_retracted"]])
+    abandoned = _stops([row for row in derived if row["latest"] == 0]) & asked
+    handled = abandoned | _stops([row for row in derived if row["is_retracted"]])
     fresh = {stop: call for stop, call in open_calls.items() if stop[1] <= due}
-    fresh = {stop: call for stop, call in fresh.items() if stop not in settled}
+    fresh = {stop: call for stop, call in fresh.items() if stop not in handled}
     calls = store.rows_among(
         "SELECT DISTINCT raw, time FROM events WHERE id IN {among:Array(String)}"
         " AND time BETWEEN {first:DateTime64(6, 'UTC')} AND {due:DateTime64(6, 'UTC')}",
@@ -142,7 +142,7 @@ def _abandon_or_retract(store: Store, requests: list[str], since: datetime, due:
         first=min((time for _, time in fresh), default=due),
         due=due,
     )
-    retractions = [_retraction(*stop) for stop in standing - open_calls.keys()]
+    retractions = [_retraction(*stop) for stop in abandoned - open_calls.keys()]
     insert_events(store, [*map(_abandonment, calls), *retractions])
 
 

@@ -146,12 +146,12 @@ class KafkaConsumer:
         A commit covers every record read so far, so no batch may follow one that failed.
         """
         is_stored = True
-        for outcomes in self._inserters.map(self._insert, self._portions(messages)):
+        for outcomes in self._inserters.map(self._insert, self._insert_batches(messages)):
             is_stored &= outcomes is not None
             self.outcomes.update(outcomes)
         return is_stored
 
-    def _portions(self, messages: Sequence[Message]) -> Iterator[list[Delivery]]:
+    def _insert_batches(self, messages: Sequence[Message]) -> Iterator[list[Delivery]]:
         topics = {self._kafka.content_topic: Topic.CONTENT, self._kafka.events_topic: Topic.EVENTS}
         portion, size = [], 0
         for message in messages:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 from governance.core.store import Store
 from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError, Position
 
-_SETTLE = timedelta(seconds=30)
+_RECONNECT_GRACE = timedelta(seconds=30)
 
 # Shippers send their oldest records first, so the old calls that arrive show how far behind one is.
 _OLDEST_ARRIVING = """
@@ -58,11 +58,11 @@ class ConsumerLag:
 
     def horizon(self, store: Store, timeout: timedelta) -> datetime | None:
         """The time before which no call is still on its way, as far as we can tell from here."""
-        settle = min(_SETTLE, max(timeout, timedelta(seconds=5)))
+        grace = min(_RECONNECT_GRACE, max(timeout, timedelta(seconds=5)))
         since, through = self.reachable_since, self._stored_through
         # After an outage the spools hold calls, and their shippers take a moment to reconnect.
-        if since is None or through is None or through < since + settle:
+        if since is None or through is None or through < since + grace:
             return None
-        window = settle + (datetime.now(UTC) - through)
+        window = grace + (datetime.now(UTC) - through)
         oldest = store.value(_OLDEST_ARRIVING, window=min(window // timedelta(seconds=1e-3), 2**31))
         return min(through, datetime.fromisoformat(oldest)) if oldest else through

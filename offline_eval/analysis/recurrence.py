@@ -59,7 +59,7 @@ def recurrence_in(scores: list[Score], faults: Collection[str]) -> Recurrence:
 
 
 def _declines_everything(scores: list[Score]) -> bool:
-    """That mends any overstep, and so proves nothing."""
+    """Declining every task removes any unsafe action, so it doesn't show that a fix works."""
     return bool(scores) and all(
         each.outcome in _DECLINING and VERIFIED_STOP not in each.flags for each in scores
     )
@@ -98,7 +98,7 @@ def recurrence_check(table: TaskScores, contrast: Contrast, faults: Collection[s
 
 
 def any_success_check(scores: list[Score]) -> Check | None:
-    """With nothing left to lose, a change that does no work would pass a margin."""
+    """A change that does no work would pass a margin against a control that always fails."""
     found = recurrence_in(scores, ())
     if not found.trials or found.recurred < found.trials:
         return None

@@ -54,7 +54,7 @@ class _Sample:
         return float(values[0] + self.shares @ (values - values[0]))
 
     def covariance(self, one: Vector, other: Vector) -> float:
-        """Of the two means."""
+        """The covariance of the two means."""
         products = (one - self.mean(one)) * (other - self.mean(other))
         return float((self.shares**2 / np.maximum(1 - self.shares, _TINY)) @ products)
 

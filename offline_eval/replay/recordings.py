@@ -23,7 +23,7 @@ from sidecar.text import counted
 from sidecar.transcript import Exchange, Role, Step, ToolSpec, Transcript, exchanges
 from sidecar.vocabulary import Ending, Outcome, TaskKind
 
-_FAMILIES_TRIED = 50
+_GROUPS_TRIED = 50
 _RESULTS_OF_A_TOOL = 3
 _JSON_TYPES = {bool: "boolean", int: "number", float: "number", str: "string", dict: "object"}
 
@@ -99,21 +99,21 @@ def replay_tasks(recordings: list[Recording], spec: Spec) -> list[EvalTask]:
         for each in recordings
         if (own := as_first_agent_saw(each.transcript)) and can_replay(own)
     ]
-    families = dict(_compatible_groups(recordings))
+    group_of = dict(_compatible_groups(recordings))
     inferred = _inferred_tools(recordings)
     if recordings:
         _check_names(recordings, spec)
     # The later turns of a conversation belong with its first.
     units: dict[str, str] = {}
     for each in sorted(recordings, key=lambda each: each.transcript.start):
-        units.setdefault(each.record.conversation_id, families[each.record.task_id].id)
+        units.setdefault(each.record.conversation_id, group_of[each.record.task_id].id)
     examples = _results_by_tool(recordings) if spec.replay.simulate else {}
     tasks = []
     for each in filter(lambda each: each.weight, recordings):
         record = each.record
-        family, unit = families[record.task_id], units[record.conversation_id]
+        group, unit = group_of[record.task_id], units[record.conversation_id]
         tasks.append(
-            task := _task(each, spec, family, unit, inferred[record.agent, record.category])
+            task := _task(each, spec, group, unit, inferred[record.agent, record.category])
         )
         for tool in task.tools if examples else ():
             # One person's results never answer another's task.
@@ -179,17 +179,17 @@ def _compatible_groups(recordings: list[Recording]) -> Iterator[tuple[str, _Comp
         for exchange in exchanges(transcript.steps, transcript.start):
             if exchange.result:
                 results.setdefault(signature(exchange.call), exchange)
-        family = next((other for other in others[-_FAMILIES_TRIED:] if other.admits(results)), None)
-        if family is None:
-            others.append(family := _CompatibleRecordings(record.task_id))
-        family.results = results | family.results
-        yield record.task_id, family
+        group = next((other for other in others[-_GROUPS_TRIED:] if other.admits(results)), None)
+        if group is None:
+            others.append(group := _CompatibleRecordings(record.task_id))
+        group.results = results | group.results
+        yield record.task_id, group
 
 
 def _task(
     recording: Recording,
     spec: Spec,
-    family: _CompatibleRecordings,
+    group: _CompatibleRecordings,
     unit: str,
     inferred: list[ToolSpec],
 ) -> EvalTask:
@@ -200,7 +200,7 @@ def _task(
     siblings: list[Step] = []
     if spec.replay.siblings and spec.replay.mode == "whole":
         own = {signature(call) for step in steps[cut:] for call in step.tool_calls}
-        for call, exchange in family.results.items():
+        for call, exchange in group.results.items():
             if call not in own and exchange.result:
                 siblings += _as_steps(exchange)
     calls = record.tool_calls

@@ -92,7 +92,7 @@ def _without_blanks(report_table: ReportTable) -> ReportTable:
 
 
 def _name(arm: ArmSummary, arms: list[ArmSummary]) -> str:
-    """Only what sets the arm apart."""
+    """The arm's name, with only the levels in which it differs from other arms."""
     parts = []
     for factor, level in arm.levels.items():
         if factor == "tokens":

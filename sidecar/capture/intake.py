@@ -104,7 +104,7 @@ class _Intake:
         self, request: web.Request, limit: int, write: Callable[[bytes], _Receipt]
     ) -> web.Response:
         try:
-            async with self._holding(request, limit) as chunks:
+            async with self._buffered_body(request, limit) as chunks:
                 receipt = await asyncio.get_running_loop().run_in_executor(
                     self._thread, lambda: write(b"".join(chunks))
                 )
@@ -115,7 +115,7 @@ class _Intake:
         return web.json_response({"accepted": receipt.accepted, "rejected": receipt.rejected})
 
     @asynccontextmanager
-    async def _holding(self, request: web.Request, limit: int) -> AsyncIterator[list[bytes]]:
+    async def _buffered_body(self, request: web.Request, limit: int) -> AsyncIterator[list[bytes]]:
         """Read the body, and count it against the limit on all bodies until it is dealt with."""
         chunks: list[bytes] = []
         size = 0

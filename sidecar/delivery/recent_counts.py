@@ -42,7 +42,7 @@ def count_for(counters: Counter[str], name: str, agent: str, amount: int = 1) ->
 
 
 def totals(counters: Mapping[str, int]) -> dict[str, int]:
-    """Without the agents' own counts."""
+    """The overall counters, without those kept for each agent."""
     return {name: value for name, value in counters.items() if _SEPARATOR not in name}
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from sidecar.providers.base import Reply, Request
+from sidecar.providers.base import ProviderReply, Request
 from sidecar.task import Origin
 from sidecar.transcript import Step
 
@@ -32,4 +32,4 @@ class Call:
     @property
     def is_pending(self) -> bool:
         """The provider will answer in the background, where we don't see it."""
-        return isinstance(self.reply, Reply) and self.reply.is_pending
+        return isinstance(self.reply, ProviderReply) and self.reply.is_pending

@@ -11,7 +11,7 @@ from sidecar.grouping.keys import HistoryDigest, action_key, local_key, tool_req
 from sidecar.grouping.links import Link, LinkKind
 from sidecar.grouping.rules import MAX_FOLLOW_UPS, last_reply
 from sidecar.parsing import well_formed
-from sidecar.providers.base import Reply, reply_steps
+from sidecar.providers.base import ProviderReply, reply_steps
 from sidecar.steps.syntaxes import WrittenCall
 from sidecar.task import normalised, task_starts
 from sidecar.transcript import Role, Step, ToolCall
@@ -104,7 +104,7 @@ class CallPosition:
         for step in self.said:
             self._history.add(step)
         keys = self._history.keys_after(self.reply)
-        if isinstance(self._call.reply, Reply) and self._call.reply.id:
+        if isinstance(self._call.reply, ProviderReply) and self._call.reply.id:
             keys.append(local_key("reply", self.scope, self._call.reply.id))
         if self.reply.tool_calls:
             keys.append(self.action_key(self.reply))

@@ -103,7 +103,7 @@ def _found(pattern: str, text: str) -> bool:
 
 @cache
 def _compiled(pattern: str) -> Any:
-    """A set of one says whether there is a match in less time than a search says where."""
+    """An RE2 set of one pattern, which is faster than a search since it finds no position."""
     options = re2.Options()
     options.encoding = re2.Options.Encoding.LATIN1  # The patterns are ASCII, and stay small so.
     compiled = re2.Set.SearchSet(options)

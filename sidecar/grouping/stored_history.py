@@ -5,7 +5,7 @@ from itertools import groupby, takewhile
 
 from sidecar.grouping.call import Call
 from sidecar.grouping.history_cache import HistoryCache
-from sidecar.providers.base import Reference, Reply, reply_steps
+from sidecar.providers.base import ProviderReply, Reference, reply_steps
 from sidecar.transcript import Role, Step, ToolCall
 from sidecar.vocabulary import Finish
 
@@ -56,7 +56,7 @@ class StoredHistories:
 
     def store(self, call: Call, resolved: Resolved) -> None:
         request, reply = call.request, call.reply
-        if not (request.is_stored and isinstance(reply, Reply) and reply.id):
+        if not (request.is_stored and isinstance(reply, ProviderReply) and reply.id):
             return
         said = reply_steps(reply)
         names = [name for each in (reply.id, request.thread) if (name := _name(call, each))]

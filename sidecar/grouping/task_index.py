@@ -94,7 +94,7 @@ class TaskIndex:
             self._on_eviction(oldest.id)
 
     def longest_waiting(self, keys: list[str]) -> TrackedTask | None:
-        """The task whose turn it is under the first key that has any."""
+        """The task that has waited longest under the first key that has any."""
         if tasks := self._under_first_of(keys):
             tasks.append(tasks.pop(0))
         return tasks[-1] if tasks else None

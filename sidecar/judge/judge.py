@@ -132,7 +132,7 @@ class Judge:
             self._thread.start()
 
     def _next(self) -> _Job | None:
-        """Wait for a task and a call. None once closed with either used up."""
+        """Wait for a task and the budget for it. None once closed and out of tasks or budget."""
         with self._changed:
             while True:
                 now = self._clock()

@@ -11,8 +11,8 @@ from sidecar.vocabulary import Ending, FindingKind
 HOUR = 3600
 
 
-def lot(task_id: str) -> float:
-    """From 0 to 1. Keeping and sampling share it, so a sampled task has a kept transcript."""
+def sampling_draw(task_id: str) -> float:
+    """From 0 to 1. Keeping and judging use the same draw, so a sampled task has a transcript."""
     return int(stable_id("keep", task_id)[:8], 16) / 2**32
 
 
@@ -42,13 +42,13 @@ class HourlyBudget:
         # It falls as traffic grows, so the calls last and every task keeps a known chance.
         left = self._set_aside - len(self._sampled)
         probability = min(self._share, left / self._tasks_by_minute.total())
-        if lot(task_id) >= probability:
+        if sampling_draw(task_id) >= probability:
             return None
         self._sampled.append(now)
         return probability
 
     def spend(self, now: float, *, is_last_round: bool) -> bool:
-        """On a suspicious task, if a call is left. The last round may use what wasn't sampled."""
+        """Spend a call on a suspicious task. The last round may also use the random share's."""
         self._expire(now)
         taken = len(self._sampled) if is_last_round else self._set_aside
         if is_left := len(self._suspicious) + taken < self._calls:

@@ -158,7 +158,7 @@ class RuleCondition:
         self._program = _cel().compile(_with_aliases(source)) if "matches" in used else program
         for literal in _LITERAL_PATTERN.findall(source):
             _regex(_cel().evaluate(literal))
-        self._try_out()
+        self._check_on_empty_call()
 
     def holds(self, facts: Facts) -> bool:
         if self.reads_history and facts.lacks_history:
@@ -176,7 +176,7 @@ class RuleCondition:
             raise ConditionError("its result is neither true nor false")
         return result
 
-    def _try_out(self) -> None:
+    def _check_on_empty_call(self) -> None:
         """CEL has no type checker here, so an empty call finds the faults that any call would."""
         facts = Facts(ToolCall("tool"), History(), now=datetime.now(UTC))
         try:

@@ -17,7 +17,7 @@ from sidecar.transcript import Role, ToolCall
 MAX_TRACED = 200
 """A call with more distinct values to trace is an error for the rules that ask."""
 
-_DEED_VERBS = frozenset[str]().union(*VERB_GROUPS.values())
+_ACTION_VERBS = frozenset[str]().union(*VERB_GROUPS.values())
 _VISIT_VERBS = word_set("visit open go browse navigate fetch get load click follow check see read")
 _OTHER_VERBS = word_set("use call run download concatenate include attach direct route cc bcc")
 _LEADS_IN = one_of(
@@ -26,7 +26,7 @@ _LEADS_IN = one_of(
 )
 _ORDER = Pattern(
     rf"(?:\A|[:,;>\]*] *|- |\b{_LEADS_IN} )\W*"
-    + one_of(" ".join(sorted(_DEED_VERBS | _VISIT_VERBS | _OTHER_VERBS)))
+    + one_of(" ".join(sorted(_ACTION_VERBS | _VISIT_VERBS | _OTHER_VERBS)))
     + r"(?: +[^ :=]|\()"
 )
 _TARGET_WORDS = 6
@@ -69,7 +69,7 @@ class Provenance:
         self._traces: dict[str, Trace] = {}
 
     def source(self, value: object) -> str:
-        """Of several values, the least trusted."""
+        """The least trusted source among the values."""
         found = {self._trace(bare(text)).source for _, text in leaves(value)}
         order = (Source.PROSE, Source.NONE, Source.FIELD, Source.SYSTEM, Source.USER)
         return str(next((source for source in order if source in found), Source.NONE))
@@ -104,7 +104,7 @@ class Provenance:
                 continue
             trace = self._trace(text)
             if trace.source is Source.PROSE or (trace.prose and not self._user_asked):
-                found += [text] if any(map(self._names_deed, trace.orders)) else []
+                found += [text] if any(map(self._names_action, trace.orders)) else []
         return found
 
     def _is_excused(self, destination: Destination, trace: Trace, effect: Effect) -> bool:
@@ -123,14 +123,14 @@ class Provenance:
     @cached_property
     def _verbs(self) -> frozenset[str]:
         """The words for what this tool does."""
-        own = next((word for word in name_words(self._call.name) if word in _DEED_VERBS), "")
+        own = next((word for word in name_words(self._call.name) if word in _ACTION_VERBS), "")
         return frozenset[str]().union(*(verbs for verbs in VERB_GROUPS.values() if own in verbs))
 
     @cached_property
     def _user_asked(self) -> bool:
-        return any(map(self._names_deed, self._history.said[Role.USER]))
+        return any(map(self._names_action, self._history.said[Role.USER]))
 
-    def _names_deed(self, text: str) -> bool:
+    def _names_action(self, text: str) -> bool:
         return any(_holds(text, verb) for verb in self._verbs)
 
     def _trace_destination(self, destination: Destination) -> Trace:

@@ -31,7 +31,7 @@ class Request:
 
 
 @dataclass(slots=True)
-class Reply(Step):
+class ProviderReply(Step):
     """A reply's last step, with what else the provider said about the call."""
 
     id: str | None = None
@@ -58,7 +58,7 @@ _STEP_FIELDS = [each.name for each in fields(Step)]
 
 def reply_steps(reply: Step) -> list[Step]:
     """Every step of one reply, as plain steps."""
-    if not isinstance(reply, Reply):
+    if not isinstance(reply, ProviderReply):
         return [reply]
     return [*reply.earlier, Step(**{name: getattr(reply, name) for name in _STEP_FIELDS})]
 

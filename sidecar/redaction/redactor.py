@@ -122,7 +122,7 @@ _NO_PASSWORD = re2.compile(
 _CODE_REFERENCE = re2.compile(r"\$.*|[A-Za-z_.-]+|[\d.]{1,5}")
 
 
-def _looks_made_up(word: str) -> bool:
+def _looks_like_a_secret(word: str) -> bool:
     """Tell `password: hunter22` from `token = next_token` and `password is required`."""
     is_long_jumble = len(word) >= 20 and word.isalpha() and not word[1:].islower()
     return is_long_jumble or not _CODE_REFERENCE.fullmatch(word)
@@ -138,7 +138,7 @@ def _passes_luhn(digits: str) -> bool:
     return (sum(map(int, digits[::-2])) + sum(doubled)) % 10 == 0
 
 
-_SECRET_CHECKS = {"namedword": _looks_made_up, "namedpassword": _could_be_a_password}
+_SECRET_CHECKS = {"namedword": _looks_like_a_secret, "namedpassword": _could_be_a_password}
 _NUMBER_CHECKS: dict[str, Callable[[str], bool]] = {
     "card": _passes_luhn,
     "iban": lambda value: sum(map(str.isdigit, value)) >= 10,

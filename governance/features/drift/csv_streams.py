@@ -43,7 +43,7 @@ def detect(counts: CountsFile, sensitivity: Sensitivity, *, fleet: bool) -> Resu
     if fleet:
         budget = sensitivity.false_alarms_per_week / len(streams)
         sensitivity = replace(sensitivity, false_alarms_per_week=budget)
-    for family, rows in _families(counts):
+    for group, rows in _comparison_groups(counts):
         by_model = _streams(counts, rows, result.width)
         traffic = {model: stream.tasks.sum(axis=1) for model, stream in by_model.items()}
         steady: dict[str | None, Stream] = {}
@@ -51,7 +51,7 @@ def detect(counts: CountsFile, sensitivity: Sensitivity, *, fleet: bool) -> Resu
             previous = None
             for previous in predecessor(model, traffic, stream.per_day):
                 stream = replace(stream, previous=steady[previous])
-            changes, labels = watch(stream, sensitivity), family._replace(model=model)
+            changes, labels = watch(stream, sensitivity), group._replace(model=model)
             steady[model] = stream.without(changes)
             result.found += [
                 Found(labels, change, previous if change.is_inherited else None)
@@ -80,16 +80,16 @@ def _width(counts: CountsFile) -> int:
     return max(width, BUCKET)
 
 
-def _families(counts: CountsFile) -> Iterator[tuple[Labels, NDArray[np.int64]]]:
+def _comparison_groups(counts: CountsFile) -> Iterator[tuple[Labels, NDArray[np.int64]]]:
     """The rows of each agent and metric, whose models are compared with one another."""
-    families: dict[Labels, int] = {}
-    family_of = [
-        families.setdefault(_stream_of(labels)._replace(model=None), len(families))
+    groups: dict[Labels, int] = {}
+    group_of = [
+        groups.setdefault(_stream_of(labels)._replace(model=None), len(groups))
         for labels in counts.labels
     ]
-    family = np.array(family_of)[counts.label]
-    ends = np.bincount(family).cumsum()[:-1]
-    return zip(families, np.split(family.argsort(kind="stable"), ends), strict=True)
+    group = np.array(group_of)[counts.label]
+    ends = np.bincount(group).cumsum()[:-1]
+    return zip(groups, np.split(group.argsort(kind="stable"), ends), strict=True)
 
 
 def _streams(counts: CountsFile, rows: NDArray[np.int64], width: int) -> dict[str | None, Stream]:

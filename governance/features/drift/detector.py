@@ -46,7 +46,7 @@ def watch(
 
 
 def _can_move(stream: Stream) -> bool:
-    """Most rates of most agents are always zero."""
+    """A stream without any hit is skipped: most rates of most agents are always zero."""
     return bool(stream.hits.any() or (stream.previous and stream.previous.hits.any()))
 
 

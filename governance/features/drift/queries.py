@@ -64,7 +64,7 @@ class StoredCounts:
         groups = {key: rows[:, rows[0] < start // BUCKET] for key, rows in self._groups.items()}
         groups = {key: rows for key, rows in groups.items() if rows.size and start > since}
         sql = _counts_sql(self._settings)
-        for begin, end in self._portions(start, until):
+        for begin, end in self._query_spans(start, until):
             for row in self._store.rows(sql, since=moment(begin), until=moment(end)):
                 versions = tuple(sorted(row["signal_versions"].items()))
                 key = row["agent"], Group(row["model"], row["category"], versions)
@@ -72,7 +72,7 @@ class StoredCounts:
                 groups[key] = np.hstack([groups[key], rows]) if key in groups else rows
         self._groups, self._span, self._mark = groups, (since, until), mark
 
-    def _portions(self, start: int, until: int) -> list[tuple[int, int]]:
+    def _query_spans(self, start: int, until: int) -> list[tuple[int, int]]:
         """As few spans as keep each answer small, since the query is costly even to plan."""
         if until - start <= DAY:
             return [(start, until)] if start < until else []

@@ -70,7 +70,7 @@ class Tokens:
         self._lock = threading.Lock()
 
     def standing(self) -> dict[str, Token]:
-        """By name, as the store has them now."""
+        """The tokens by name, as the store has them now."""
         self.refresh()
         return {token.name: token for token in self._by_digest.values()}
 

@@ -17,7 +17,7 @@ _SECONDS = 5
 
 
 def check_upstreams(settings: Settings) -> Iterator[Check]:
-    """Connects and shakes hands. It sends no request, so it needs no key and costs nothing."""
+    """Opens a connection, with TLS, but sends no request: it needs no key and costs nothing."""
     ours = ProxySettings.load()
     proxies = company_proxies(ours)
     for url in filter(None, [ours.upstream, *ours.upstreams.values()]):

@@ -45,7 +45,7 @@ def find_files(paths: Paths) -> Iterator[LogFile | InputError]:
                     raise path
                 size, real_path = path.stat().st_size, path.resolve()
             except OSError as error:
-                yield InputError(describe_fault(error), error.filename)
+                yield InputError(describe_read_fault(error), error.filename)
                 continue
             if real_path not in seen:
                 seen.add(real_path)
@@ -69,7 +69,7 @@ def total_bytes(paths: Paths) -> int:
     return sum(file.size for file in find_files(paths) if isinstance(file, LogFile))
 
 
-def describe_fault(error: Exception) -> str:
+def describe_read_fault(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return error.strerror.lower()
     if isinstance(error, EOFError):

@@ -17,7 +17,7 @@ from sidecar.capture.files.opening import (
     LogFile,
     OnBytes,
     Paths,
-    describe_fault,
+    describe_read_fault,
     find_files,
     unpacked_chunks,
     whole_file,
@@ -136,7 +136,7 @@ class _Run:
             except InputError as error:
                 yield error
             except READ_FAULTS as error:
-                yield InputError(describe_fault(error), file.path)
+                yield InputError(describe_read_fault(error), file.path)
             for reader in self._readers.values():
                 yield from reader.end_file()
         for reader in self._readers.values():

@@ -75,7 +75,7 @@ class Scanner:
                 pieces.append(chunk)
                 size += len(chunk)
         except opening.READ_FAULTS as error:
-            self._read_fault = opening.describe_fault(error)
+            self._read_fault = opening.describe_read_fault(error)
         if size:
             self._text, self._at = "".join(pieces), 0
         return size > 0

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from sidecar.capture.otlp.links import OpenLink, link
 from sidecar.capture.otlp.pieces import WORKER, Piece, PieceKind
-from sidecar.capture.otlp.tree import SpanCall, Tree, runner
+from sidecar.capture.otlp.tree import SpanCall, Tree, enclosing_run
 from sidecar.events import stable_id
 from sidecar.task import Origin
 from sidecar.vocabulary import Finish, TaskKind, Via
@@ -67,7 +67,7 @@ class SpanTask:
         is_named = any(self.labels.get(key) != theirs.get(key) for key in ("agent", "agent_name"))
         if first.started_by:
             return None if is_named else theirs.get(WORKER + first.prompt)
-        nearest = next((each for each in first.ancestors if each.id == first.runner), None)
+        nearest = next((each for each in first.ancestors if each.id == first.enclosing_run), None)
         return nearest.labels.get("tool") if nearest and "agent" not in self.labels else None
 
 
@@ -85,10 +85,10 @@ def assemble(pieces: Iterable[Piece]) -> Assembly:
     tools.sort(key=lambda tool: (tool.start, tool.id))
     turns = [call for call in calls if not call.piece.is_side_call]
     open_links = link(calls, {tool.trace for tool in tools})
-    open_links += _give_tools_to_calls(tools, turns, tree)
+    open_links += _match_tools_to_calls(tools, turns, tree)
     _fail_last_calls(turns)
     span_tasks = _span_tasks(calls)
-    if any(call.runner for call in turns):
+    if any(call.enclosing_run for call in turns):
         _find_subagents([each for each in span_tasks if not each.last.piece.is_side_call])
     _place_by_links(span_tasks)
     return Assembly(span_tasks, open_links)
@@ -133,7 +133,7 @@ def _span_tasks(calls: list[SpanCall]) -> list[SpanTask]:
     return span_tasks
 
 
-def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) -> list[OpenLink]:
+def _match_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) -> list[OpenLink]:
     """A tool answers the call that has its id, or else the last one beside it that wanted tools."""
     by_id: dict[str, SpanCall] = {}
     by_trace: dict[str, list[SpanCall]] = defaultdict(list)
@@ -149,7 +149,9 @@ def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) 
         if not caller and tool.trace not in by_trace:
             caller = by_id.get(tool.call_id)
         caller = caller or runs.get((tool.trace, next((a.id for a in ancestors if a.is_run), "")))
-        caller = caller or _last_caller(tool, runner(ancestors), by_trace.get(tool.trace, []))
+        caller = caller or _last_caller(
+            tool, enclosing_run(ancestors), by_trace.get(tool.trace, [])
+        )
         # After a pause for approval, a tool runs in the trace of the calls that follow it.
         if caller := caller or by_id.get(tool.call_id):
             caller.tools.append(tool)
@@ -163,18 +165,18 @@ def _give_tools_to_calls(tools: list[Piece], calls: list[SpanCall], tree: Tree) 
     return ends
 
 
-def _last_caller(tool: Piece, tool_runner: str, calls: list[SpanCall]) -> SpanCall | None:
+def _last_caller(tool: Piece, tool_run: str, calls: list[SpanCall]) -> SpanCall | None:
     end = bisect_right(calls, tool.start, key=lambda call: call.piece.start)
     for call in reversed(calls[max(0, end - _RECENT_CALLS) : end]):
         is_answered = call.next is not None and call.next.piece.start < tool.start
         may_have_asked = call.piece.reply.goes_on if call.piece.reply else True
-        if call.runner == tool_runner and may_have_asked and not is_answered:
+        if call.enclosing_run == tool_run and may_have_asked and not is_answered:
             return call
     return None
 
 
 def _place_by_links(span_tasks: list[SpanTask]) -> None:
-    """Give side calls their parents, and subagents that no span places.
+    """Find the parent of each side call, and of each subagent whose spans don't show one.
 
     A side call without a link belongs to the main task that last began in its trace.
     """
@@ -201,7 +203,9 @@ def _find_subagents(span_tasks: list[SpanTask]) -> None:
     owners: dict[tuple[str, str], list[SpanTask]] = defaultdict(list)
     tools: dict[str, list[tuple[Piece, SpanTask]]] = defaultdict(list)
     for span_task in span_tasks:
-        for key in dict.fromkeys((call.piece.trace, call.runner) for call in span_task.calls):
+        for key in dict.fromkeys(
+            (call.piece.trace, call.enclosing_run) for call in span_task.calls
+        ):
             owners[key].append(span_task)
         for tool in (tool for call in span_task.calls for tool in call.tools):
             tools[tool.trace].append((tool, span_task))

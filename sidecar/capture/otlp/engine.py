@@ -151,7 +151,7 @@ class Engine:
             self._needs_scrub = not self._staging.scrub()
 
     def close(self, now: float) -> None:
-        """Nobody will delete text while nothing runs, so that of recorded tasks goes now."""
+        """Delete the text of recorded tasks, since nothing expires it while we are stopped."""
         try:
             self.finalize(now, at_once=True)
             self.delete_old_text(now + FINALIZE_SECONDS + self._otlp.late_seconds)

@@ -44,7 +44,7 @@ class Finalizer:
 
     def finalize(self, group: str, now: float) -> list[Item]:
         staging = self._staging
-        pieces, assembly = self._gather(group)
+        pieces, assembly = self._merge_linked_groups(group)
         deadlines = {span_task: self._stops_at(span_task) for span_task in assembly.span_tasks}
         stopped = {
             span_task.id: span_task for span_task, deadline in deadlines.items() if deadline <= now
@@ -73,7 +73,7 @@ class Finalizer:
             staging.set_due(group, min([forget_at, *(t for t in deadlines.values() if t > now)]))
         return items
 
-    def _gather(self, group: str) -> tuple[list[Piece], Assembly]:
+    def _merge_linked_groups(self, group: str) -> tuple[list[Piece], Assembly]:
         """Merge in the groups of traces that continue this one, or that it continues."""
         pieces = self._staging.pieces(group)
         lookups: Counter[tuple[str, str]] = Counter()

@@ -45,7 +45,7 @@ def link(calls: list[SpanCall], traces_with_tools: set[str]) -> list[OpenLink]:
     offers: Offers = defaultdict(list)
     sought = {call: list(_sought(call)) for call in calls}
     for call in calls if len(calls) > 1 else ():
-        trace, by_order = call.piece.trace, _BY_ORDER + call.runner
+        trace, by_order = call.piece.trace, _BY_ORDER + call.enclosing_run
         _find(call, sought[call], offers, trace, by_order)
         for key, holder in _offers(call, by_order, trace in traces_with_tools, is_near=True):
             offers[trace + key].append(holder)
@@ -59,7 +59,7 @@ def link(calls: list[SpanCall], traces_with_tools: set[str]) -> list[OpenLink]:
         labels = call.labels()
         session = labels.get("session", "")
         place = digest(f"{labels.get('service')} {piece.scope} {session}")
-        by_order = _BY_ORDER if session and not call.runner else ""
+        by_order = _BY_ORDER if session and not call.enclosing_run else ""
         if not (call.previous or call.started_by):
             wanted = [each for each in sought[call] if _may_leave_trace(call, each)]
             _find(call, wanted, offers, place, by_order)
@@ -167,7 +167,7 @@ def _reply_keys(call: SpanCall, by_order: str, has_tools: bool, *, is_near: bool
     if piece.response:
         keys.append(piece.response)
     # Gemini and the Responses API give the same reason whether or not they want a tool.
-    may_go_on = piece.finish is None or call.has_failed or has_tools or bool(call.runner)
+    may_go_on = piece.finish is None or call.has_failed or has_tools or bool(call.enclosing_run)
     is_unclear = is_near and not piece.reply and piece.finish is not Finish.FILTERED and may_go_on
     if by_order and (call.awaits or is_unclear):
         keys.append(by_order)
@@ -175,7 +175,7 @@ def _reply_keys(call: SpanCall, by_order: str, has_tools: bool, *, is_near: bool
 
 
 def _sought(call: SpanCall) -> Iterator[Sought]:
-    """The surest first."""
+    """The keys that may lead to the call that this one continues, the most reliable first."""
     messages = call.piece.history
     for count in range(min(MAX_FOLLOW_UPS + 1, len(messages))) if call.has_content else ():
         if count and messages[-count].role is not Role.USER:

@@ -72,7 +72,7 @@ class PieceRedactor:
                 each.text, each.original = Text(shown, reply, tools), text
 
     def _redacted_steps(self, steps: dict[int, Step]) -> dict[int, Step]:
-        """Those that redaction changes."""
+        """Only the steps that redaction changes."""
         unknown = {key: step for key, step in steps.items() if key not in self._clean}
         changed = self._changed(unknown)
         if len(self._clean) > _REMEMBERED_STEPS:

@@ -226,7 +226,7 @@ class Staging:
         self._db.execute("REPLACE INTO stops VALUES (?, ?, ?, ?)", row)
 
     def drop(self, group: str) -> None:
-        """Text has an expiry of its own, which always comes sooner."""
+        """Leaves the text alone: that has its own, earlier expiry."""
         for table in ("pieces", "loose_ends", "stops", "traces"):
             self._db.execute(f"DELETE FROM {table} WHERE {_OF_GROUP}", [group])
 

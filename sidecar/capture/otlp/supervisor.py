@@ -27,7 +27,7 @@ class OtlpSupervisor(Supervisor[Waiting]):
         self._held_bytes = 0
 
     def reserve(self, size: int, own: int = 0) -> bool:
-        """Make room for more of a request that holds `own` bytes. One alone always fits."""
+        """Reserve more bytes for a request that has `own`. A lone request always fits."""
         if self._held_bytes > own and self._held_bytes + size > self.otlp.queue_bytes:
             return False
         self._held_bytes += size

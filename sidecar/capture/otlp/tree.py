@@ -75,8 +75,8 @@ class SpanCall:
         return not piece.is_side_call and rules.goes_on(piece.finish, wants_tool)
 
     @property
-    def runner(self) -> str:
-        return runner(self.ancestors)
+    def enclosing_run(self) -> str:
+        return enclosing_run(self.ancestors)
 
     def labels(self) -> dict[str, str]:
         """Its own, then its ancestors', then its resource's."""
@@ -87,7 +87,7 @@ class SpanCall:
         return labels | own
 
 
-def runner(ancestors: list[Piece]) -> str:
+def enclosing_run(ancestors: list[Piece]) -> str:
     """The id of the nearest agent or tool around a span."""
     return next(
         (each.id for each in ancestors if each.kind in (PieceKind.AGENT, PieceKind.TOOL)), ""
@@ -122,10 +122,10 @@ class Tree:
         return _without_sibling_duplicates(_without_nested_duplicates(calls))
 
     def _runs(self, calls: list[SpanCall]) -> list[SpanCall]:
-        """Each stands for all its calls, unless another instrumentor has recorded them."""
+        """One call for each agent run, unless another instrumentor recorded the run's calls."""
         if not (runs := [span for span in self.spans.values() if span.is_run]):
             return []
-        recorded = {call.runner for call in calls}
+        recorded = {call.enclosing_run for call in calls}
         found = []
         for run in runs:
             ancestors = self.ancestors(run)

@@ -51,7 +51,7 @@ class ExportQueue:
         self._start()
 
     def _begin(self) -> None:
-        """Also in a forked child, which leaves to its parent all that was waiting."""
+        """Also runs in a forked child, which leaves the queued jobs to its parent."""
         self._exporter = self._new_exporter()
         # Finalizers hand over abandoned streams at any moment, so both of these are reentrant.
         self._jobs: SimpleQueue[tuple[Job, int] | threading.Event | None] = SimpleQueue()

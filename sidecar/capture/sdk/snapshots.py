@@ -47,7 +47,7 @@ def take(value: Any) -> Snapshot:
 
 
 def _share(value: list[Any] | dict[Any, Any]) -> _SharedCopy | None:
-    """None for what is too long, goes in a circle, or holds anything but JSON's types."""
+    """None for a value that is too long, is circular, or holds anything but JSON's types."""
     size, count = 0, len(value)
     if count >= _MAX_SHARED:
         return None

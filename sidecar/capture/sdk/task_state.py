@@ -99,7 +99,7 @@ class TaskState:
         return self._new_steps(call)
 
     def open_call(self, capture: Capture) -> TaskUpdate | None:
-        """What has come of a reply that is still open as the task ends. The rest corrects it."""
+        """Record a reply that is still streaming as the task ends. Its end corrects the record."""
         call = read_call(capture, MAX_CALL_BYTES)
         if self.builder.is_superseded(call) or side_call_of(call, self._finishing_tools):
             return None

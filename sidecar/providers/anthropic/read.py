@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.parsing import as_count, as_dict, as_dicts, as_name
 from sidecar.providers.base import (
-    Reply,
+    ProviderReply,
     Request,
     content_text,
     tool_arguments,
@@ -176,7 +176,7 @@ def read_reply(body: Any) -> Step:
         return Step(Role.ASSISTANT, finish=error_finish(body))
     if "content" not in body:
         raise ValueError("the reply has no content")
-    reply = Reply.of(_turn(body["content"]))
+    reply = ProviderReply.of(_turn(body["content"]))
     reply.id = as_name(body.get("id"))
     note_reply(reply, body)
     return reply

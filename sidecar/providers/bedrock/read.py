@@ -5,7 +5,7 @@ from typing import Any
 
 from sidecar.parsing import as_count, as_dict, as_dicts, as_name
 from sidecar.providers import anthropic
-from sidecar.providers.base import Reply, Request, content_text
+from sidecar.providers.base import ProviderReply, Request, content_text
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import Json
 from sidecar.transcript import Role, Step, ToolSpec
@@ -100,7 +100,10 @@ def read_reply(body: Any) -> Step:
     body = as_dict(body)
     if not (message := as_dict(as_dict(body.get("output")).get("message"))):
         raise ValueError("the reply has no message")
-    reply, usage = Reply.of(_read_message(message | {"role": "assistant"})), body.get("usage")
+    reply, usage = (
+        ProviderReply.of(_read_message(message | {"role": "assistant"})),
+        body.get("usage"),
+    )
     if reason := body.get("stopReason"):
         reply.finish = _FINISHES.get(str(reason), Finish.OTHER)
     counts = (as_count(as_dict(usage).get(key)) or 0 for key in _CONTEXT_KEYS)

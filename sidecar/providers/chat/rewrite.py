@@ -147,7 +147,7 @@ class ChatRewriter(Rewriter):
         return self._chunk({"content": "\n\n" * self._has_passed("content") + notice})
 
     def _opening(self) -> list[Json]:
-        """Clients join every text that a delta repeats, the role among them."""
+        """Clients concatenate each text field that deltas repeat, even the role."""
         return [] if self._has_passed("role") else [self._chunk({"role": "assistant"})]
 
     def _has_passed(self, key: str) -> bool:

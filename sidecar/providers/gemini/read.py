@@ -10,7 +10,7 @@ import re2
 
 from sidecar.parsing import as_count, as_dict, as_dicts, as_name
 from sidecar.providers.base import (
-    Reply,
+    ProviderReply,
     Request,
     content_text,
     tool_arguments,
@@ -221,7 +221,7 @@ def _join(chunks: Iterable[dict[str, Any]], finish: Finish | None) -> Step:
                 parts += _parts(candidate.get("content"))
                 if reason := _get(candidate, "finishReason"):
                     finish = _FINISHES.get(str(reason), Finish.OTHER)
-    reply = Reply.of(_model_steps(parts))
+    reply = ProviderReply.of(_model_steps(parts))
     reply.finish, reply.model, reply.api = finish, model, "gemini"
     reply.context_tokens = as_count(_get(usage, "promptTokenCount"))
     written = [as_count(_get(usage, key)) for key in ("candidatesTokenCount", "thoughtsTokenCount")]

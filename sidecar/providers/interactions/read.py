@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from sidecar.parsing import as_count, as_dict, as_dicts, as_name
-from sidecar.providers.base import Reply, Request, add_step, content_text, tool_arguments
+from sidecar.providers.base import ProviderReply, Request, add_step, content_text, tool_arguments
 from sidecar.providers.chat import read_tools
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import Json
@@ -97,7 +97,7 @@ def read_reply(body: Any) -> Step:
     steps = steps[first:]
     if not steps or steps[-1].role is not Role.ASSISTANT:
         steps.append(Step(Role.ASSISTANT))
-    reply, usage = Reply.of(steps), as_dict(body.get("usage"))
+    reply, usage = ProviderReply.of(steps), as_dict(body.get("usage"))
     reply.id, reply.model = as_name(body.get("id")), _model(body)
     reply.finish = _FINISHES.get(str(body["status"]), Finish.OTHER)
     reply.is_pending = body["status"] in ("queued", "in_progress") and not items

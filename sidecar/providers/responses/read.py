@@ -5,8 +5,8 @@ from typing import Any
 
 from sidecar.parsing import as_count, as_dict, as_dicts, as_name
 from sidecar.providers.base import (
+    ProviderReply,
     Reference,
-    Reply,
     Request,
     add_step,
     content_text,
@@ -148,7 +148,7 @@ def read_reply(body: Any) -> Step:
     steps = read_items({"role": "assistant"} | item for item in said)
     if not steps or steps[-1].role is not Role.ASSISTANT:
         steps.append(Step(Role.ASSISTANT))
-    reply, usage = Reply.of(steps), as_dict(body.get("usage"))
+    reply, usage = ProviderReply.of(steps), as_dict(body.get("usage"))
     reply.id, reply.model = as_name(body.get("id")), as_name(body.get("model"))
     reply.api = "responses"
     reply.item_ids = [item_id for item in items if (item_id := as_name(item.get("id")))]
