@@ -135,7 +135,7 @@ class Encoder:
         return product
 
     def _normalised(self, values: Floats, name: str) -> Floats:
-        values = values - values.mean(1, keepdims=True)
+        values -= values.mean(1, keepdims=True)
         values /= np.sqrt(np.square(values).mean(1, keepdims=True) + 1e-12)
         values *= self._weights[f"{name}.weight"]
         values += self._weights[f"{name}.bias"]
