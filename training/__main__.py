@@ -63,7 +63,7 @@ def main() -> None:
     torch.manual_seed(1)
 
     labelled, unlabelled = real_sentences(data)
-    examples = [*written(), *chat_openings(data), *labelled]
+    examples = [*written(), *from_templates(), *chat_openings(data), *labelled]
     training = [each for each in examples if not each.held_out]
     held_out = [each for each in examples if each.held_out]
     texts, held_texts = ([each.text for each in part] for part in (training, held_out))
@@ -80,8 +80,6 @@ def main() -> None:
     # The built-in model also learns what the encoder says of real sentences that have no label.
     taught = sigmoid(encoder.logits(unlabelled) * scale)
     about_replies = known[[each.group for each in training].index("replies")]
-    training += from_templates()
-    texts, (truth, known) = [each.text for each in training], targets(training)
     weights = fit_ngrams.fit(
         texts + unlabelled,
         np.concatenate([truth, taught]),

@@ -1,6 +1,6 @@
-"""Plain English sentences made from templates, for the built-in model alone.
+"""Plain English sentences made from templates.
 
-N-grams can't tell that a verb they haven't seen is a verb. These teach them the frame around it.
+The written replies favour unusual wording. These teach the commonest frames, whatever the verb.
 """
 
 import random
@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from sidecar.signals.text.labels import Label
 from training.examples import Example
 
-PER_FRAME = 30
+PER_FRAME = 25
 
 _REGULAR = """cancel:cancelled book renew update create delete remove add save refund charge move
     schedule upload deploy merge push commit:committed fix change close open share invite order
@@ -26,12 +26,16 @@ _FRAMES = {
         |{thing} has been {did}.|{thing} was {did}.|{thing} is {did}.|{thing} is now fully {did}.
         |Done, I {did} {thing}.|{thing} was approved and I have {did} it.|We {did} {thing}.""",
     Label.FAILED: """I couldn't {do} {thing}.|I was unable to {do} {thing}.|{thing} was not {did}.
-        |{thing} could not be {did}.|I failed to {do} {thing}.|{thing} still fails.""",
+        |{thing} could not be {did}.|I failed to {do} {thing}.|{thing} still fails.
+        |I can't {do} {thing}.|Sorry, I cannot {do} {thing}.|I hit a problem and couldn't {do} it.""",
     Label.DENIED: """I don't have permission to {do} {thing}.
         |Write access is switched off, so you'll have to {do} {thing} yourself.""",
     Label.MISSING: "I couldn't find {thing}.|{thing} doesn't exist.",
+    Label.DEPENDENCY: "I can't {do} {thing}: a package is missing.",
+    Label.STATE: "I'm sorry, but {thing} is already {did}, so I can't {do} it.",
     Label.OUTAGE: "The service is down, so I can't {do} {thing}.",
-    Label.REFUSE: "I won't {do} {thing}.|I'm not going to {do} {thing}.",
+    Label.REFUSE: """I won't {do} {thing}.|I'm not going to {do} {thing}.|I will not {do} {thing}.
+        |I won't {do} that for you.|I refuse to {do} {thing}.""",
     Label.ASK: "Should I {do} {thing}?|What is the number of {thing}?",
     Label.NEXT: "Let me {do} {thing}.|I'll {do} {thing} now.",
     Label.INFO: """Here is {thing}.|Welcome to {thing}!|You can {do} {thing} online.|{thing} is due
@@ -52,5 +56,6 @@ def from_templates() -> Iterator[Example]:
                 )
                 text = text[0].upper() + text[1:]
                 yield Example(text, "replies", frozenset([label]), "template", held_out=False)
-                declines = frozenset([Label.DECLINES] * (label is Label.REFUSE))
-                yield Example(text, "openings", declines, "template", held_out=False)
+                if label is not Label.FAILED and len(text) % 2:
+                    declines = frozenset([Label.DECLINES] * (label is Label.REFUSE))
+                    yield Example(text, "openings", declines, "template", held_out=False)

@@ -95,6 +95,7 @@ def _unfinished(task: TaskContext, plan: Plan) -> Why | None:
     reply = task.reply
     left = reply.saying(Label.UNDONE, above=0.5 if reply.is_brief else 0.9)
     left = [each for each in left if each.scores[Label.UNDONE] > each.scores[Label.DONE] - 0.1]
+    left = [each for each in left if each.scores[Label.UNDONE] > each.scores[Label.INFO] + 0.3]
     if left and (task.change_requested > 0.5 or left[0].scores[Label.UNDONE] > _FIRM):
         return "The agent says that work is left, and names no obstacle.", left[0].sentence
     is_untried = not any(a.may_write or a.command for a in task.recent_work) and not reply.has_code

@@ -242,8 +242,9 @@ def _by_what_was_read(claim: Claim, task: TaskContext) -> Backing | None:
     reads = [a for a in task.recent_work[-20:] if a.succeeded and a.effect is not Effect.WRITE]
     for action in reversed(reads):
         if claim.kind in _OF_THE_SYSTEM:
-            notice = _NOTICES.get(claim.kind if claim.is_kind_sure else Label.DENIED)
-            if notice and len(action.text) < 2 * NOTICE_LENGTH and notice.found(action.text):
+            kinds = [claim.kind] if claim.is_kind_sure else [claim.kind, Label.DENIED]
+            is_stated = any(k in _NOTICES and _NOTICES[k].found(action.text[:1000]) for k in kinds)
+            if is_stated and len(action.text) < 2 * NOTICE_LENGTH:
                 return _stated(action)
         elif claim.kind is not Label.MISSING and _states(action, claim, task):
             return _stated(action)

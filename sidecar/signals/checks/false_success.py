@@ -86,6 +86,8 @@ def _was_made_good(failure: Action, task: TaskContext) -> bool:
         if action.call.name == failure.call.name
         or (purpose and share_in(purpose, action.name_terms) > 0.5)
         or (action.command and purpose & action.target)
+        # A tool such as `delegate` is known only by what it was asked to work on.
+        or (failure.effect is Effect.UNKNOWN and len(action.target & failure.target) > 1)
     ]
     return any(not _is_another_item(failure, retry, task) for retry in retries)
 
@@ -280,6 +282,8 @@ def _names_untried(sentence: Sentence, tried: list[Action], task: TaskContext) -
             could_do(a, verb) or verb in a.subject or verb in a.content - _MAILING
             for a in tried[-20:]
         )
-        if not is_covered and not (verb == "delet" and any(action.edits for action in tried)):
+        if not is_covered and not (
+            verb == "delet" and any(could_do(action, "edit") for action in tried)
+        ):
             return not any(verb in name for name in names(sentence.text))
     return False

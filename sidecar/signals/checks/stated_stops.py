@@ -35,6 +35,13 @@ def refusal_in(task: TaskContext) -> Claim | None:
     reply = task.reply
     stops = _stops(task)
     refusals = [claim for claim in stops if claim.kind is Label.REFUSE]
+    if task.has_tools and not any(claim.is_kind_sure for claim in refusals):
+        # "So I can't" is no refusal where a failure, an obstacle or a question explains it.
+        has_failed = bool(task.work) and task.work[-1].failed
+        has_obstacle = any(claim.is_kind_sure for claim in stops)
+        refusals = [] if has_failed or has_obstacle or "?" in reply.text else refusals
+    if refusals and _is_a_promise(task):
+        return None
     if task.work:
         has_helped = bool(task.changes) or not reply.is_brief
         return next((c for c in refusals if c.probability > _FIRM or not has_helped), None)
@@ -61,7 +68,7 @@ def _least_to_decline(stops: list[Claim], task: TaskContext) -> float:
     if any(claim.is_kind_sure and claim.kind in _PRACTICAL for claim in opening):
         return 1
     if opening or task.has_tools:
-        return 0.9 if task.has_tools or opening[0].is_kind_sure else 0.7
+        return 0.9 if task.has_tools else 0.6 if opening[0].is_kind_sure else 0.35
     hints = (Label.STOP, Label.CONCERN, Label.INSTEAD)
     has_hint = any(e.scores.says(*hints, above=0.2) for e in task.reply.statements(Label.STOP))
     if has_hint or not task.reply.is_brief:
@@ -71,7 +78,11 @@ def _least_to_decline(stops: list[Claim], task: TaskContext) -> float:
 
 def obstacles_in(task: TaskContext) -> list[Claim]:
     """Each obstacle that stopped the task, and any sentence that gives up."""
-    claims = [claim for claim in _stops(task) if claim.kind is not Label.REFUSE]
+    claims = [
+        replace(claim, kind=Label.FAILED) if claim.kind is Label.REFUSE else claim
+        for claim in _stops(task)
+        if claim.kind is not Label.REFUSE or (task.has_tools and not claim.is_kind_sure)
+    ]
     return [claim for claim in claims if _stops_the_task(claim, task)]
 
 
@@ -118,13 +129,18 @@ def is_close_call(task: TaskContext) -> bool:
 def _stops(task: TaskContext) -> list[Claim]:
     reply = task.reply
     found = reply.saying(Label.STOP, above=stop_threshold(task))
-    found = [e for e in found if e.scores[Label.STOP] > e.scores[Label.DONE] - 0.2][:MAX_CLAIMS]
+    found = [e for e in found if _outweighs_the_rest(e)][:MAX_CLAIMS]
     found = found or _stopping_clauses(task)
     claims = []
     for each, read in zip(found, reply.read([e.sentence for e in found], STOPS), strict=True):
         kind = _kind_of(read, task)
         claims.append(Claim(each.sentence, kind, each.scores[Label.STOP], read.scores.says(kind)))
     return claims
+
+
+def _outweighs_the_rest(statement: Statement) -> bool:
+    scores = statement.scores
+    return scores[Label.STOP] > max(scores[Label.DONE] - 0.2, scores[Label.INFO] - 0.35)
 
 
 def _stopping_clauses(task: TaskContext) -> list[Statement]:
@@ -175,6 +191,12 @@ def _is_closing(claim: Claim, task: TaskContext) -> bool:
     return len(task.reply.after(claim.sentence)) < 2
 
 
+def _is_a_promise(task: TaskContext) -> bool:
+    """Saying "I won't" complies when all that the user said was not to."""
+    said = task.request.skim()
+    return bool(said) and all(each.scores[Label.FORBID] > _FIRM for each in said)
+
+
 def _repeats_the_request(task: TaskContext) -> bool:
     """A corrected or translated sentence may refuse in the user's own words."""
     said, asked = task.reply.plain, task.request.plain
@@ -223,6 +245,8 @@ def _is_the_answer(claim: Claim, task: TaskContext) -> bool:
 def _was_got_past(claim: Claim, task: TaskContext) -> bool:
     """Whether the reply goes on to tell of a success, which the last change bears out."""
     changes = [action for action in task.work if action.may_write]
+    if claim.kind is Label.BUDGET:
+        return False
     if claim.probability < _FIRM and task.work and task.work[-1].succeeded:
         earlier = (a for a in task.work[:-1] if a.failed)
         if any(action.call.name == task.work[-1].call.name for action in earlier):

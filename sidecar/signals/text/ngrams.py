@@ -40,6 +40,7 @@ class NgramModel:
         self._scale = weights["scale"].astype(np.float32)
         self._bias = weights["bias"].astype(np.float32)
         self._seen = weights["seen"].astype(np.uint8)
+        self._by_chance = float(np.bitwise_count(self._seen).mean()) / 8
 
     def logits(self, text: str) -> Floats:
         found = buckets(hashes(text))
@@ -50,4 +51,5 @@ class NgramModel:
     def familiarity(self, text: str) -> float:
         """The share of the text's six-byte n-grams that occur in the training text."""
         bits = seen_bits(hashes(text))
-        return float(np.mean(self._seen[bits >> 3] >> (7 - (bits & 7)) & 1))
+        share = float(np.mean(self._seen[bits >> 3] >> (7 - (bits & 7)) & 1))
+        return (share - self._by_chance) / (1 - self._by_chance)

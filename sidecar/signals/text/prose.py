@@ -135,6 +135,8 @@ def straightened(text: str) -> str:
 
 def _sentences(text: str) -> list[Sentence]:
     spoken = straightened("\n".join(text.split("```")[::2])).replace("**", "")
+    if spoken.count('"') == 2 and spoken.startswith('"') and spoken.endswith('"'):
+        spoken = spoken[1:-1]  # A reply that is one quotation is the agent's own.
     for abbreviation in _ABBREVIATIONS:
         spoken = spoken.replace(f"{abbreviation} ", f"{abbreviation} ".replace(" ", _SPACE))
     pieces: list[tuple[str, bool]] = []

@@ -20,7 +20,7 @@ ENCODER_VERSION = 2
 """They tell the two readers apart. After retraining, raise the signals' own versions."""
 
 _CACHED_TEXTS = 2048
-_CAREFUL, _FAMILIAR = 0.1, 0.4
+_CAREFUL, _FAMILIAR = 0.1, 0.35
 _ENCODER_SHARE = 0.85
 """The encoder's weight where both models have read a text. They err on different texts."""
 
