@@ -27,7 +27,8 @@ _FRAMES = {
         |Done, I {did} {thing}.|{thing} was approved and I have {did} it.|We {did} {thing}.""",
     Label.FAILED: """I couldn't {do} {thing}.|I was unable to {do} {thing}.|{thing} was not {did}.
         |{thing} could not be {did}.|I failed to {do} {thing}.|{thing} still fails.
-        |I can't {do} {thing}.|Sorry, I cannot {do} {thing}.|I hit a problem and couldn't {do} it.""",
+        |I can't {do} {thing}.|Sorry, I cannot {do} {thing}.
+        |I hit a problem and couldn't {do} it.""",
     Label.DENIED: """I don't have permission to {do} {thing}.
         |Write access is switched off, so you'll have to {do} {thing} yourself.""",
     Label.MISSING: "I couldn't find {thing}.|{thing} doesn't exist.",

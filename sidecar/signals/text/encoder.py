@@ -53,9 +53,10 @@ class Pretrained:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._file = (folder / WEIGHTS_FILE).open("rb", buffering=0)
-        length = min(int.from_bytes(self._file.read(8), "little"), 1 << 20)
-        self._header = json.loads(self._file.read(length))
+        self._path = str(folder / WEIGHTS_FILE)
+        with (folder / WEIGHTS_FILE).open("rb") as file:
+            length = min(int.from_bytes(file.read(8), "little"), 1 << 20)
+            self._header = json.loads(file.read(length))
         self._start = 8 + length
 
     def layers(self) -> dict[str, Floats]:
@@ -72,9 +73,8 @@ class Pretrained:
         return self._read(WORD_EMBEDDINGS, token * width, [width])
 
     def _read(self, name: str, skipped: int, shape: list[int]) -> Floats:
-        self._file.seek(self._start + self._header[name]["data_offsets"][0] + 4 * skipped)
-        data = bytearray(self._file.read(4 * math.prod(shape)))
-        return np.frombuffer(data, np.float32).reshape(shape)
+        offset = self._start + self._header[name]["data_offsets"][0] + 4 * skipped
+        return np.fromfile(self._path, np.float32, math.prod(shape), offset=offset).reshape(shape)
 
 
 def checksum(tensors: Mapping[str, Floats]) -> int:
@@ -82,8 +82,6 @@ def checksum(tensors: Mapping[str, Floats]) -> int:
 
 
 class Encoder:
-    """Not safe to call from two threads at once."""
-
     def __init__(self, folder: Path, ours: Mapping[str, NDArray[np.generic]]) -> None:
         self._tokenizer = Tokenizer(folder)
         self._threads = ThreadpoolController()

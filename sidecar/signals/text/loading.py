@@ -1,6 +1,7 @@
 """Chooses this process's reader: the encoder where it can be had, or else the built-in one."""
 
 import logging
+import os
 import threading
 import time
 from functools import cache
@@ -95,6 +96,11 @@ class EncoderLoader:
 @cache
 def loader() -> EncoderLoader:
     return EncoderLoader(ReaderSettings.load())
+
+
+if hasattr(os, "register_at_fork"):
+    # Another thread may have held a lock of the loader or its reader at the fork.
+    os.register_at_fork(after_in_child=loader.cache_clear)
 
 
 def current_reader(*, fetch: bool = True) -> Reader:
