@@ -81,7 +81,8 @@ class EncoderLoader:
             download(folder)
         except Exception as error:  # The hub's client raises many unrelated kinds.
             self._retry_at = time.monotonic() + RETRY_SECONDS
-            self._report(f"The encoder couldn't be downloaded: {type(error).__name__}")
+            cause = str(error) if isinstance(error, ImportError) else type(error).__name__
+            self._report(f"The encoder couldn't be downloaded: {cause}")
 
     def _report(self, problem: str) -> None:
         if self.problem is None and not self._is_quiet:
