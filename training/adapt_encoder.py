@@ -43,7 +43,6 @@ class AdaptedEncoder(nn.Module):
             *self.down[: FROZEN * len(PROJECTIONS)],
         ):
             update.requires_grad = False
-        self.dense_base = {name: self.base[f"{name}.weight"].bfloat16() for name in self.names}
 
     def forward(self, tokens: list[list[int]]) -> Tensor:
         pooled = (self._pooled(tokens) - self.centre) / self.spread
@@ -57,9 +56,8 @@ class AdaptedEncoder(nn.Module):
         hidden += self.base["embeddings.position_embeddings.weight"][: hidden.shape[1]]
         hidden += self.base["embeddings.token_type_embeddings.weight"][0]
         hidden = functional.dropout(self._normalised(hidden, "embeddings"), DROPOUT, self.training)
-        with torch.autocast("cpu", torch.bfloat16):
-            for layer in range(LAYERS):
-                hidden = self._block(hidden, mask, f"encoder.layer.{layer}")
+        for layer in range(LAYERS):
+            hidden = self._block(hidden, mask, f"encoder.layer.{layer}")
         mean = (hidden * mask[..., None]).sum(1) / lengths
         return torch.cat([mean, hidden.masked_fill(~mask[..., None], -1e4).amax(1)], 1)
 
@@ -79,14 +77,14 @@ class AdaptedEncoder(nn.Module):
 
     def _dense(self, values: Tensor, name: str) -> Tensor:
         index = self.names.index(name)
-        base = functional.linear(values, self.dense_base[name], self.base[f"{name}.bias"])
+        base = functional.linear(values, self.base[f"{name}.weight"], self.base[f"{name}.bias"])
         if not self.up[index].requires_grad:
             return base
         return base + functional.linear(functional.linear(values, self.down[index]), self.up[index])
 
     def _normalised(self, values: Tensor, name: str) -> Tensor:
         weight, bias = (self.base[f"{name}.LayerNorm.{part}"] for part in ("weight", "bias"))
-        return functional.layer_norm(values.float(), weight.shape, weight, bias, 1e-12)
+        return functional.layer_norm(values, weight.shape, weight, bias, 1e-12)
 
     def fit(self, texts: list[str], truth: np.ndarray, known: np.ndarray) -> None:
         tokens = [self.tokenizer(text) for text in texts]
