@@ -18,7 +18,7 @@ from governance.interfaces.rendering.investigation import evidence_view, result_
 from sidecar.errors import InputError
 
 
-class Findings(Dialog[bool]):
+class InvestigationDialog(Dialog[bool]):
     BINDINGS = [Binding("enter", "dismiss(True)", "Go on")]
 
     def __init__(self, body: RenderableType, keys: dict[str, str]) -> None:
@@ -27,7 +27,7 @@ class Findings(Dialog[bool]):
 
     def compose(self) -> ComposeResult:
         keys = Static(hints(self._keys | {"↑↓": "scroll", "esc": "close"}), classes="keys")
-        yield Vertical(VerticalScroll(Static(self._body)), keys, classes="dialog findings")
+        yield Vertical(VerticalScroll(Static(self._body)), keys, classes="dialog investigation")
 
 
 async def investigate(view: View, name: str) -> Case | None:
@@ -42,11 +42,11 @@ async def investigate(view: View, name: str) -> Case | None:
     options, defaults = investigation.Options(), CaseSettings.load()
     inquiry = await in_thread(lambda: investigation.compare(connection, name, options))
     if not inquiry.evidence:
-        await app.push_screen_wait(Findings(result_view(inquiry.report), {}))
+        await app.push_screen_wait(InvestigationDialog(result_view(inquiry.report), {}))
         return None
     keys = {"enter": "find the cause, and gate a fix"}
     if not await app.push_screen_wait(
-        Findings(evidence_view(inquiry.comparison, inquiry.report), keys)
+        InvestigationDialog(evidence_view(inquiry.comparison, inquiry.report), keys)
     ):
         return None
     if not defaults.endpoint:
@@ -62,4 +62,4 @@ async def investigate(view: View, name: str) -> Case | None:
     try:
         return await in_thread(lambda: investigation.record(connection, inquiry))
     finally:
-        await app.push_screen(Findings(result_view(inquiry.report), {}))
+        await app.push_screen(InvestigationDialog(result_view(inquiry.report), {}))
