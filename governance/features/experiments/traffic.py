@@ -6,12 +6,11 @@ from pydantic import Field
 
 from governance.core.operation import Answer
 from governance.core.service import Service
+from governance.core.transcripts import read_transcripts
 from governance.features.tasks.filters import TaskFilter
 from governance.features.tasks.operations import find_task
 from offline_eval.replay.sampling import Candidate, sample
 from sidecar.events import TaskRecord
-from sidecar.parsing import parse_json
-from sidecar.recording import load_transcript
 from sidecar.transcript import Transcript
 
 DEFAULT_SAMPLE = 100
@@ -92,19 +91,14 @@ def _within_size(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def _with_transcripts(service: Service, weights: dict[str, float]) -> list[SampledTask]:
-    contents = service.store.rows_among(
-        "SELECT owner_id, raw FROM content FINAL WHERE kind = 'transcript' AND version = 1"
-        " AND owner_id IN {among:Array(String)} ORDER BY time",
-        weights,
-    )
-    latest = {row["owner_id"]: row["raw"] for row in contents}
+    latest = read_transcripts(service.store, weights).whole
     records = service.store.rows_among(
         "SELECT * FROM tasks WHERE task_id IN {among:Array(String)} ORDER BY stopped_at", latest
     )
     return [
         SampledTask(
             record=TaskRecord.model_validate(row),
-            transcript=load_transcript(parse_json(latest[task_id])["body"]),
+            transcript=latest[task_id],
             weight=weights[task_id],
         )
         for task_id, row in {row["task_id"]: row for row in records}.items()

@@ -10,6 +10,7 @@ from governance.core.errors import BadCursorError, only_match
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.core.store import Store
+from governance.core.transcripts import read_transcripts
 from governance.features.tasks.filters import TaskFilter
 from governance.features.tasks.horizon import HorizonRequest, TurnRow, turn_rows
 from governance.features.tasks.rates import RateRow, RatesRequest, rate_rows
@@ -17,7 +18,6 @@ from governance.features.tasks.transcript_access import record_view
 from governance.features.tasks.warnings import find_warnings
 from sidecar.capture.warnings import CaptureWarning
 from sidecar.events import JudgeVerdict, TaskRecord
-from sidecar.recording import load_transcript
 from sidecar.transcript import Transcript
 
 
@@ -119,8 +119,7 @@ def content_bodies(store: Store, owner_id: str, kind: str) -> list[dict[str, Any
 
 
 def kept_transcript(store: Store, task_id: str) -> Transcript | None:
-    bodies = content_bodies(store, task_id, "transcript")
-    return load_transcript(bodies[-1]) if bodies else None
+    return read_transcripts(store, [task_id]).whole.get(task_id)
 
 
 class TaskIds(Request):
