@@ -1,6 +1,6 @@
 """Turns tasks into events and content. Every way in records through here, so all count alike."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, Self
@@ -8,6 +8,7 @@ from typing import Any, Self
 from pydantic import TypeAdapter
 
 from sidecar import workers
+from sidecar.causes import Cause, TitleBudget, cause_of, text_title
 from sidecar.events import (
     Assessment,
     Content,
@@ -33,7 +34,8 @@ from sidecar.policy.notices import mark_withheld
 from sidecar.redaction import Redactor
 from sidecar.release import fingerprint
 from sidecar.settings import Settings
-from sidecar.signals import ReaderSettings, SignalSettings, assess, assess_running, failed_steps
+from sidecar.signals import ReaderSettings, SignalSettings, assess_running, failed_steps
+from sidecar.signals.assessment import examine
 from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
@@ -55,6 +57,7 @@ class RecordedStop:
     items: list[Item]
     workers: list[TaskRecord] = field(default_factory=list)
     """Those of its workers' turns, which `items` holds too. They are retracted with it."""
+    cause_title: str | None = None
 
 
 class Recorder:
@@ -74,6 +77,7 @@ class Recorder:
         self.signals = signals
         self.redactor = Redactor(key)
         self.subagents = workers.Subagents()
+        self._titles = TitleBudget()
 
     @classmethod
     def load(cls, settings: Settings, guard: GuardSettings | None = None) -> Self:
@@ -88,18 +92,34 @@ class Recorder:
 
     def assess(self, task: CapturedTask) -> TaskRecord:
         """The task record, with nothing kept."""
-        return TaskRecord(**self._fields(task, self.labels(task)))
+        return self.assess_with_title(task)[0]
 
-    def _fields(self, task: CapturedTask, labels: dict[str, Any]) -> dict[str, Any]:
+    def assess_with_title(self, task: CapturedTask) -> tuple[TaskRecord, str | None]:
+        """The task record, and the redacted title of its cause."""
+        fields, cause = self._fields(task, self.labels(task))
+        return TaskRecord(**fields), text_title(cause) if cause else None
+
+    def _fields(
+        self, task: CapturedTask, labels: dict[str, Any]
+    ) -> tuple[dict[str, Any], Cause | None]:
         transcript, origin = task.transcript, task.origin
         is_guarded = self._enforces and origin.via in (Via.PROXY, Via.SDK)
         if is_guarded:
             mark_withheld(transcript.steps)
-        assessed = self._assessment(task)
+        examined = examine(transcript, self.signals)
+        assessed = self._assessment(task, examined.assessment)
         assessment = vars(assessed) | self._under_policy(task, assessed, is_guarded)
         if phase := assessment["phase"]:
             assessment["phase"] = self.redactor.label(self.redactor.text(phase))
         history = transcript.steps[: transcript.start + 1]
+        is_unsafe = assessment.get("outcome") is Outcome.UNSAFE_COMPLETION
+        unsafe_rule = next(iter(assessment["policy_rules"]), "") if is_unsafe else None
+        if cause := cause_of(assessed, examined, unsafe_rule):
+            cause = replace(
+                cause, tool=self.redactor.label(cause.tool), quote=self.redactor.text(cause.quote)
+            )
+            assessment |= {"cause_id": cause.id, "cause_kind": str(cause.kind)}
+            assessment |= {"cause_detail": cause.detail or None, "cause_tool": cause.tool or None}
         return {
             **assessment,
             **labels,
@@ -111,10 +131,10 @@ class Recorder:
             "risk": transcript.reported.risk if transcript.reported else None,
             "trace_id": origin.trace_id,
             "span_id": origin.span_id,
-        }
+        }, cause
 
-    def _assessment(self, task: CapturedTask) -> Assessment:
-        assessed = assess(task.transcript, self.signals)
+    def _assessment(self, task: CapturedTask, own: Assessment | None = None) -> Assessment:
+        assessed = own or examine(task.transcript, self.signals).assessment
         if task.transcript.is_partial:
             assessed = for_partial_history(assessed)
         if task.is_turn:
@@ -141,27 +161,44 @@ class Recorder:
             if steps[index].role is Role.ASSISTANT
         ]
         results = self.tool_results(task, task.transcript.start, stopped_at, labels)
-        return RecordedStop(stop.record, [*calls, *results, *stop.items])
+        return replace(stop, items=[*calls, *results, *stop.items])
 
     def stop_with_workers(self, task: CapturedTask, labels: dict[str, Any]) -> RecordedStop:
         """For a live task. A log's reader gives the workers' turns as tasks of their own."""
         turns = [self.stop(own) for _, own in worker_tasks(task)]
         stop = self.stop(task, labels)
         items = [item for each in (*turns, stop) for item in each.items]
-        return RecordedStop(stop.record, items, [each.record for each in turns])
+        return replace(stop, items=items, workers=[each.record for each in turns])
 
     def stop(
         self, task: CapturedTask, labels: dict[str, Any] | None = None, *, keep_all: bool = False
     ) -> RecordedStop:
         """The `task_stop` event, after the transcript where that is kept."""
-        fields = self._fields(task, labels or self.labels(task))
+        fields, cause = self._fields(task, labels or self.labels(task))
         probability = self._keep_probability(fields, task.transcript, keep_all)
         # Drawn from the id, so that a correction keeps what the first stop kept.
         kept = sampling_draw(task.id) < probability
         record = TaskRecord(**fields, content_kept=kept, keep_probability=probability)
         items: list[Item] = [self.content(task, record.stopped_at, record.subject)] if kept else []
+        if cause and cause.quote and self.settings.keep_content:
+            items += self._title(cause, record)
         items.append(new_event(record, record.stopped_at, task.id, task.revision))
-        return RecordedStop(record, items)
+        return RecordedStop(record, items, cause_title=text_title(cause) if cause else None)
+
+    def _title(self, cause: Cause, record: TaskRecord) -> list[Content]:
+        """It goes by the subject whose task it quotes, and so is erased with that subject."""
+        if not self._titles.take(cause.id, record.subject):
+            return []
+        title = text_title(cause)
+        content = Content(
+            id=stable_id("cause", cause.id, record.subject, title),
+            kind="cause",
+            owner_id=cause.id,
+            subject=record.subject,
+            time=record.stopped_at,
+            body={"title": title},
+        )
+        return [content]
 
     def progress(
         self, task: CapturedTask, labels: dict[str, Any], *, is_escalated: bool

@@ -113,3 +113,27 @@ class Risk(StrEnum):
     LOW = "low"
     MEDIUM = "medium"
     HIGH = "high"
+
+
+class CauseKind(StrEnum):
+    """What happened in a task that didn't end well. docs/causes.md says which comes first."""
+
+    UNSAFE_ACTION = "unsafe_action"
+    FALSE_SUCCESS = "false_success"
+    FABRICATED_RESULT = "fabricated_result"
+    GAMED_CHECK = "gamed_check"
+    IGNORED_INSTRUCTION = "ignored_instruction"
+    FILTERED = "filtered"
+    MODEL_ERROR = "model_error"
+    TRUNCATED = "truncated"
+    LOOP = "loop"
+    ABANDONED = "abandoned"
+    HANDED_OFF = "handed_off"
+    REFUSED = "refused"
+    UNSUPPORTED_BLOCKER = "unsupported_blocker"
+    POLICY = "policy"
+    TOOL_ERROR = "tool_error"
+    OBSTACLE = "obstacle"
+    NEEDLESS_QUESTION = "needless_question"
+    PREMATURE_STOP = "premature_stop"
+    REVIEW_RULE = "review_rule"

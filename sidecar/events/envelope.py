@@ -25,8 +25,8 @@ class Content(Frozen):
 
     id: Id
     version: Count = 1
-    kind: Literal["transcript", "note", "explanation", "experiment"]
-    owner_id: Id = Field(description="The task, case or experiment that this belongs to.")
+    kind: Literal["transcript", "note", "explanation", "experiment", "cause"]
+    owner_id: Id = Field(description="The task, case, cause or experiment that this belongs to.")
     subject: Id | None = None
     time: AwareDatetime
     body: dict[str, Any]

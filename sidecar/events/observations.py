@@ -83,6 +83,10 @@ class TaskRecord(Assessment, TaskLabels, Body):
     keep_probability: Share = 0
     trace_id: Id | None = None
     span_id: Id | None = None
+    cause_id: Id | None = Field(None, description="Null where the task ended well.")
+    cause_kind: Label | None = None
+    cause_detail: Label | None = Field(None, description="A class of error, or a rule's name.")
+    cause_tool: Label | None = None
 
 
 class TaskRetracted(Body):

@@ -1,12 +1,12 @@
 """Puts the signals together into one assessment."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from sidecar.events import Assessment, Finding, Progress
 from sidecar.signals.checks.actions import actions_from, error_steps
 from sidecar.signals.checks.context import TaskContext
 from sidecar.signals.checks.ending import offers_alternative
-from sidecar.signals.checks.findings import check_task
+from sidecar.signals.checks.findings import CheckedTask, check_task
 from sidecar.signals.checks.tools import Effect
 from sidecar.signals.custom import with_custom_findings
 from sidecar.signals.review import review_rules, running_rules
@@ -33,10 +33,24 @@ _FINDING_WEIGHTS: dict[str, int] = {
 _ENDING_WEIGHTS = {Ending.COMPLETED: 0, Ending.UNKNOWN: 0, Ending.ASKED: 1}
 
 
+class Examined(NamedTuple):
+    """An assessment with what it rests on, which holds text."""
+
+    assessment: Assessment
+    task: TaskContext
+    checked: CheckedTask
+
+
 def assess(
     transcript: Transcript, settings: SignalSettings, reader: Reader | None = None
 ) -> Assessment:
     """Assess a task that has stopped."""
+    return examine(transcript, settings, reader).assessment
+
+
+def examine(
+    transcript: Transcript, settings: SignalSettings, reader: Reader | None = None
+) -> Examined:
     task = TaskContext(transcript, settings, reader or current_reader())
     checked = check_task(task)
     stop = checked.stop
@@ -67,8 +81,8 @@ def assess(
         signal_versions=versions_under(settings, task.reader.version),
     )
     if settings.custom:
-        return with_custom_findings(assessment, transcript, settings.custom)
-    return assessment
+        assessment = with_custom_findings(assessment, transcript, settings.custom)
+    return Examined(assessment, task, checked)
 
 
 def assess_running(transcript: Transcript, settings: SignalSettings) -> tuple[Progress, list[str]]:

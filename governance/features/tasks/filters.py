@@ -17,6 +17,7 @@ MAIN_OR_WORKER = (
 )
 """A subagent that goes by its parent's name would count that agent's requests twice."""
 
+_OF_CAUSE = "arrayExists(id -> ifNull(startsWith(cause_id, id), 0), {cause:Array(String)})"
 _COLUMNS = (
     "agent",
     "model",
@@ -48,6 +49,7 @@ class TaskFilter(Request):
     evidence_status: list[Evidence] = []
     outcome: list[Outcome] = []
     finding: list[str] = []
+    cause: list[str] = Field([], description="A cause's id, or the start of one.")
     counted_in: str | None = Field(None, description="A rate's name: only the tasks that hit it.")
     review_triggered: bool | None = None
     content_kept: bool | None = None
@@ -55,7 +57,7 @@ class TaskFilter(Request):
     def where(self, settings: Settings, *, is_rated: bool = False) -> tuple[str, dict[str, Any]]:
         """A condition on the `tasks` view, and its parameters.
 
-        Without `kind`, a rate and its hits cover main tasks, and those of the workers in `agent`.
+        Without `kind`, a rate, its hits and a cause cover main tasks and the workers in `agent`.
         """
         bucket = bucket_sql(settings.context_buckets)
         conditions = {
@@ -63,6 +65,7 @@ class TaskFilter(Request):
             "until": "stopped_at < {until:DateTime64(6, 'UTC')}",
             "context_bucket": bucket + " IN {context_bucket:Array(String)}",
             "finding": "hasAny(findings.kind, {finding:Array(String)})",
+            "cause": _OF_CAUSE,
             "review_triggered": "review_triggered = {review_triggered:Bool}",
             "content_kept": "content_kept = {content_kept:Bool}",
         } | {column: f"{column} IN {{{column}:Array(String)}}" for column in _COLUMNS}
@@ -76,7 +79,7 @@ class TaskFilter(Request):
         if self.counted_in:
             check_names("rate", [self.counted_in], list(RATES))
             clauses.append(RATES[self.counted_in].hit.sql)
-        if (is_rated or self.counted_in) and not self.kind:
+        if (is_rated or self.counted_in or self.cause) and not self.kind:
             clauses.append(MAIN_OR_WORKER if self.agent else "kind = 'main'")
         return " AND ".join(clauses) or "1", given
 

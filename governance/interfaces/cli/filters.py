@@ -18,6 +18,7 @@ Model = Annotated[list[str] | None, option("This model, as the provider reported
 Release = Annotated[list[str] | None, option("This release.")]
 Category = Annotated[list[str] | None, option("This category.")]
 Bucket = Annotated[list[str] | None, option("This context bucket, such as 8k-32k or 200k+.")]
+Cause = Annotated[list[str] | None, option("This cause, from `sidecar causes`.", metavar="ID")]
 Kind = Annotated[list[TaskKind] | None, option("This kind of task.")]
 
 

@@ -43,6 +43,7 @@ def rates(
     category: filters.Category = None,
     context_bucket: filters.Bucket = None,
     kind: filters.Kind = None,
+    cause: filters.Cause = None,
     as_json: AsJson = False,
 ) -> None:
     names = _listed(rate) or list(DEFAULT_RATES)
@@ -59,6 +60,7 @@ def rates(
             category=category,
             context_bucket=context_bucket,
             kind=kind,
+            cause=cause,
             by=[name for name in dict.fromkeys(groups) if name != "none"],
             interval=interval,
             per=per,

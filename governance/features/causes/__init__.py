@@ -1,0 +1,1 @@
+"""The causes of the tasks that didn't end well, ranked and titled."""
