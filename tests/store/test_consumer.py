@@ -33,6 +33,10 @@ def test_every_field_of_a_record_reads_back_and_fits_the_schema(client):
         signal_versions={"ending": 2},
         review_rules=["loop"],
         keep_probability=0.1,
+        cause_id="0123456789ab",
+        cause_kind="tool_error",
+        cause_detail="rate_limited",
+        cause_tool="charge_card",
         stopped_at=NOON + timedelta(milliseconds=123),
     )
     client.service.spool.append([event])
