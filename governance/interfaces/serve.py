@@ -1,12 +1,14 @@
 """The roles on the store's side: `serve` answers the API and runs the jobs; `consume` fills it."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import time
+from collections.abc import AsyncIterator, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import (
     AbstractAsyncContextManager,
     AsyncExitStack,
     asynccontextmanager,
+    contextmanager,
     suppress,
 )
 from importlib import import_module
@@ -18,12 +20,12 @@ from governance.core.api_settings import ApiSettings
 from governance.core.jobs import Job, lease_jobs, running_jobs
 from governance.core.service import Service, open_service
 from governance.core.store import StoreError
-from governance.core.store.embedded import ownership_lock
+from governance.core.store.embedded import ownership_lock, server_lock
 from governance.core.store.settings import ClickHouseSettings
 from governance.features import discovery
 from governance.ingestion.jobs import DRAIN, SWEEP
 from governance.ingestion.spool import drain
-from governance.interfaces.api.address import announce, withdraw
+from governance.interfaces.api.address import announce, announced_url, withdraw
 from governance.interfaces.api.monitoring import service_monitor
 from governance.interfaces.api.server import api_app
 from governance.interfaces.client import live_owner
@@ -34,6 +36,7 @@ from sidecar.settings import Settings
 
 _API_THREADS = 4
 _SHUTDOWN_SECONDS = 10
+_HANDOVER_SECONDS = 30
 
 
 @asynccontextmanager
@@ -44,15 +47,23 @@ async def serving(
     *,
     consumes: bool = True,
     ships: bool = True,
+    is_standby: bool = False,
+    without: Collection[Job] = (),
 ) -> AsyncIterator[str]:
-    """Yield the API's URL. The store's work stays on threads, off the loop that relays calls."""
+    """Yield the API's URL. The store's work stays on threads, off the loop that relays calls.
+
+    A standby must stop once another process takes the `server_lock`.
+    """
     async with AsyncExitStack() as stack:
-        if lock := await _lock_data_dir(settings, api, stop):
+        if not (is_standby or ClickHouseSettings.load().url):
+            await stack.enter_async_context(on_a_thread(_as_the_server(settings)))
+        if lock := await _lock_data_dir(settings, api, stop, is_standby):
             stack.callback(lock.release)
             withdraw(settings)
         opening = open_service(settings, read_only=api.read_only, owns_folder=lock is not None)
         service = await stack.enter_async_context(on_a_thread(opening))
         jobs = [*lease_jobs(service), DRAIN, SWEEP, *await asyncio.to_thread(discovery.jobs)]
+        jobs = [job for job in jobs if job not in without]
         monitor = await stack.enter_async_context(
             _running_background_work(service, jobs, consumes, ships)
         )
@@ -101,11 +112,11 @@ def _listening(app: web.Application, api: ApiSettings) -> AbstractAsyncContextMa
 
 
 async def _lock_data_dir(
-    settings: Settings, api: ApiSettings, stop: asyncio.Event
+    settings: Settings, api: ApiSettings, stop: asyncio.Event, is_standby: bool
 ) -> FileLock | None:
     """The lock's holder serves this machine's commands. A remote store allows other servers too."""
     if not ClickHouseSettings.load().url:
-        return await _lock_embedded_store(settings, stop)
+        return await _lock_embedded_store(settings, stop, 0 if is_standby else _HANDOVER_SECONDS)
     lock = ownership_lock(settings)
     if not api.read_only:
         with suppress(Timeout):
@@ -113,20 +124,36 @@ async def _lock_data_dir(
     return lock if lock.is_locked else None
 
 
-async def _lock_embedded_store(settings: Settings, stop: asyncio.Event) -> FileLock:
-    """Wait for a command that has the store open. Another server is an error."""
-    lock = ownership_lock(settings)
+@contextmanager
+def _as_the_server(settings: Settings) -> Iterator[None]:
+    try:
+        # A standby takes the lock for an instant, to see whether it is free.
+        held = server_lock(settings).acquire(timeout=0.5)
+    except Timeout:
+        raise _already_served(settings) from None
+    with held:
+        yield
+
+
+def _already_served(settings: Settings) -> InputError:
+    where = f", at {url}" if (url := announced_url(settings)) else ""
+    return InputError(
+        f"another sidecar already serves this folder{where}."
+        " Use that one, or choose another folder with --data-dir.",
+        settings.data_dir,
+    )
+
+
+async def _lock_embedded_store(settings: Settings, stop: asyncio.Event, patience: int) -> FileLock:
+    """Wait for a command that has the store open, and for `patience` seconds for a standby."""
+    lock, deadline = ownership_lock(settings), time.monotonic() + patience
     while not stop.is_set():
         with suppress(Timeout):
             lock.acquire(blocking=False)
             return lock
-        if owner := await asyncio.to_thread(live_owner, settings):
-            raise InputError(
-                f"another sidecar already serves this folder, at {owner.url}."
-                " Use that one, or choose another folder with --data-dir. If it is a console,"
-                " quit it, start this, and open it again.",
-                settings.data_dir,
-            )
+        owner = await asyncio.to_thread(live_owner, settings)
+        if owner and time.monotonic() >= deadline:
+            raise _already_served(settings)
         await asyncio.sleep(0.1)
     raise InputError("stopped while another command still had the store open", settings.data_dir)
 

@@ -22,7 +22,7 @@ from sidecar.events import ExperimentResult, new_event
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
 from tests.console.driving import driving
 from tests.experiments.helpers import looks_up, lookup
-from tests.support.processes import json_lines, wait_for
+from tests.support.processes import json_lines, running_up, sidecar, wait_for
 from tests.support.upstream import say
 
 
@@ -297,3 +297,22 @@ async def test_one_key_investigates_a_case(connection, upstream, add):
         await ui.see("prompt: Tools are costly.")
         assert "PASS" in ui.text
         await ui.press("escape", then="✓regress")
+
+
+def test_up_takes_the_store_from_the_console_and_gives_it_back(connection, add):
+    def note(text):
+        request = ActionRequest(cases=[Target(case_id=case.case_id)], action="note", note=text)
+        connection.call(act_on_cases, request)
+
+    add(excuse(), "handover")
+    (case,) = cases(connection, "handover")
+    folder = connection.settings.data_dir
+    with running_up(folder) as up:
+        assert not connection.is_serving
+        note("Through up.")
+        refused = sidecar("serve", expect=2, SIDECAR_DATA_DIR=str(folder))
+        assert f"already serves this folder, at {up.api.url}" in " ".join(refused.stderr.split())
+    note("After it.")
+    history = connection.call(show_case, DetailRequest(case_id=case.case_id)).history
+    assert [each.note for each in history if each.note] == ["Through up.", "After it."]
+    assert "retention" not in {thread.name for thread in threading.enumerate()}

@@ -24,6 +24,11 @@ def ownership_lock(settings: Settings) -> FileLock:
     return FileLock(private_folder(settings.private_dir) / "store.lock", thread_local=False)
 
 
+def server_lock(settings: Settings) -> FileLock:
+    """`up` or `serve` holds it from before it opens the embedded store until after it closes it."""
+    return FileLock(private_folder(settings.private_dir) / "server.lock", thread_local=False)
+
+
 @contextmanager
 def open_embedded(settings: Settings) -> Iterator[Store]:
     """Open and migrate the store. The caller holds the ownership lock."""

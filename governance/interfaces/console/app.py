@@ -56,8 +56,12 @@ class MainScreen(Screen[None]):
         Binding("q", "app.quit", "Quit"),
     ]
 
+    def __init__(self) -> None:
+        super().__init__()
+        self.top_line = Static(id="tabs")
+
     def compose(self) -> ComposeResult:
-        yield Static(id="tabs")
+        yield self.top_line
         yield Container(id="views")
         yield Static(id="hints")
 
@@ -137,7 +141,7 @@ class ConsoleApp(App[None]):
             status = Text(" No connection. Retrying… ", "bold white on red")
             line.truncate(self.size.width - status.cell_len)
         line.append(" " * (self.size.width - line.cell_len - status.cell_len))
-        self._frame.query_one("#tabs", Static).update(line.append_text(status))
+        self._frame.top_line.update(line.append_text(status))
 
     def tell(self, message: str, *, is_error: bool = False) -> None:
         self.clear_notifications()
@@ -161,8 +165,7 @@ class ConsoleApp(App[None]):
         while True:
             await asyncio.sleep(HEARTBEAT_SECONDS)
             was_lost, self.is_lost = self.is_lost, not await in_thread(self.connection.is_up)
-            if was_lost != self.is_lost:
-                self.draw_tabs()
+            self.draw_tabs()
             if was_lost and not self.is_lost:
                 self._last_fault = ""
                 self.tell("Connected again.")

@@ -18,7 +18,7 @@ from governance.interfaces.console.dialogs import Choice
 from governance.interfaces.console.view import View
 from governance.interfaces.console.widgets import RowList, cell
 from governance.interfaces.rendering.approvals import call_or_scope
-from governance.interfaces.rendering.cases import grid
+from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
 
 _STYLES = {"waiting": "bold yellow", "approved": "green"}

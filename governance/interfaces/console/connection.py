@@ -1,10 +1,12 @@
 """The console's connection to the store, which can be lost and regained."""
 
 import asyncio
+import math
 import threading
+import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from typing import TypeVar
 
 from governance.core.api_settings import ApiSettings
@@ -13,10 +15,12 @@ from governance.core.store import StoreError
 from governance.core.store.settings import ClickHouseSettings
 from governance.features.tokens.operations import who_am_i
 from governance.interfaces.client import Client, RemoteClient, connect, live_owner
-from sidecar.errors import InputError
+from governance.interfaces.console.standby import Standby
 from sidecar.settings import Settings
 
 Result = TypeVar("Result")
+
+_HANDOVER_SECONDS = 60
 
 
 def start_daemon_thread(work: Callable[[], Result]) -> "Future[Result]":
@@ -39,70 +43,62 @@ async def in_thread(work: Callable[[], Result]) -> Result:
 
 
 class Connection(Client):
-    def __init__(self, settings: Settings, client: Client, *, is_serving: bool = False) -> None:
+    def __init__(self, settings: Settings, client: Client, standby: Standby | None = None) -> None:
         self.settings = settings
-        self.is_serving = is_serving
-        """Whether this process owns the embedded store."""
-        self._client = client
+        self._client, self._standby = client, standby
         self._is_named = bool(ApiSettings.load().url)
-        self.identity = client.call(who_am_i, Request())
+        self.identity = self.call(who_am_i, Request())
+
+    @property
+    def is_serving(self) -> bool:
+        """Whether this process owns the embedded store."""
+        return bool(self._standby and self._standby.is_serving)
 
     def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
-        return self._client.call(operation, request)
+        """While the embedded store changes owner, a call waits. No write is sent twice."""
+        client = self._client
+        if not operation.writes:
+            try:
+                return client.call(operation, request)
+            except StoreError:
+                if not self._standby or _is_alive(client):
+                    raise
+        if self._standby and not _is_alive(client):
+            client = self._client = _next_owner(self.settings, self._standby, _HANDOVER_SECONDS)
+        return client.call(operation, request)
 
     async def ask(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
         return await in_thread(lambda: self.call(operation, request))
 
     def is_up(self) -> bool:
-        """A server on this machine may come back on another port.
-
-        The console never takes its place, which would keep it from restarting.
-        """
-        if not isinstance(self._client, RemoteClient) or self._client.is_alive():
+        """A server on this machine may come back on another port."""
+        if _is_alive(self._client):
             return True
         if owner := None if self._is_named else live_owner(self.settings):
             self._client = owner
         return owner is not None
 
 
+def _is_alive(client: Client) -> bool:
+    return not isinstance(client, RemoteClient) or client.is_alive()
+
+
+def _next_owner(settings: Settings, standby: Standby, patience: float) -> RemoteClient:
+    deadline = time.monotonic() + patience
+    while not (owner := live_owner(settings)):
+        if standby.problem:
+            raise standby.problem
+        if time.monotonic() > deadline:
+            raise StoreError("another sidecar process has the store open, and doesn't answer")
+        time.sleep(0.05)
+    return owner
+
+
 @contextmanager
 def open_connection(settings: Settings) -> Iterator[Connection]:
-    api = ApiSettings.load()
-    with ExitStack() as stack:
-        is_serving = False
-        if not (api.url or ClickHouseSettings.load().url or live_owner(settings)):
-            try:
-                stack.enter_context(_serving_in_the_background(settings, api))
-                is_serving = True
-            except InputError:
-                if not live_owner(settings):  # Otherwise another process got there first.
-                    raise
-        yield Connection(settings, stack.enter_context(connect(settings)), is_serving=is_serving)
-
-
-@contextmanager
-def _serving_in_the_background(settings: Settings, api: ApiSettings) -> Iterator[None]:
-    """The embedded store has one owner, so the console answers other commands while it is open."""
-    from governance.interfaces.serve import serving
-    from governance.interfaces.settings import check_serve_settings
-
-    check_serve_settings()
-    private = api.model_copy(update={"host": "127.0.0.1", "port": 0})
-    loop, stop, ready = asyncio.new_event_loop(), asyncio.Event(), threading.Event()
-
-    async def serve() -> None:
-        async with serving(settings, private, stop, consumes=False, ships=False):
-            ready.set()
-            await stop.wait()
-
-    ended = start_daemon_thread(lambda: loop.run_until_complete(serve()))
-    ended.add_done_callback(lambda _: ready.set())
-    try:
-        ready.wait()
-        if ended.done():
-            raise ended.exception() or StoreError("the store didn't open")
-        yield
-    finally:
-        loop.call_soon_threadsafe(stop.set)
-        ended.exception()
-        loop.close()
+    if ApiSettings.load().url or ClickHouseSettings.load().url:
+        with connect(settings) as client:
+            yield Connection(settings, client)
+    else:
+        with Standby(settings).running() as standby:
+            yield Connection(settings, _next_owner(settings, standby, math.inf), standby)

@@ -13,7 +13,7 @@ from textual.dom import DOMNode
 from textual.screen import ModalScreen
 from textual.widgets import Input, OptionList, Static
 
-from governance.interfaces.rendering.cases import grid
+from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
 
 Value = TypeVar("Value")

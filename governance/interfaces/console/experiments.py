@@ -19,8 +19,10 @@ from governance.features.experiments.operations import (
 from governance.features.experiments.records import StoredExperiment
 from governance.interfaces.console.view import View
 from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell
-from governance.interfaces.rendering.cases import heading, pair_view, tokens
+from governance.interfaces.rendering.cases import pair_view
+from governance.interfaces.rendering.evidence import tokens
 from governance.interfaces.rendering.experiments import opening_view
+from governance.interfaces.rendering.layout import heading
 from governance.interfaces.rendering.output import new_table, plain
 from offline_eval.analysis.schemas import Results
 from offline_eval.report.opening import opening_of

@@ -20,7 +20,8 @@ from governance.interfaces.console.investigation import investigate
 from governance.interfaces.console.queue import QueueView
 from governance.interfaces.console.view import View
 from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell, time_ticks
-from governance.interfaces.rendering.cases import grid, rate_text
+from governance.interfaces.rendering.cases import rate_text
+from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
 
 _STYLES = {"open": "bold red", "acknowledged": "yellow"}

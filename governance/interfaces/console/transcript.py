@@ -20,7 +20,7 @@ from governance.interfaces.console.connection import Connection
 from governance.interfaces.console.dialogs import Form, Help, bindings_of, hints
 from governance.interfaces.console.view import FAULTS, message_of
 from governance.interfaces.console.widgets import strip_of
-from governance.interfaces.rendering.cases import role_name, tokens
+from governance.interfaces.rendering.evidence import role_name, tokens
 from governance.interfaces.rendering.output import plain
 from sidecar.text import one_line, printable
 from sidecar.transcript import Role, Step

@@ -9,7 +9,8 @@ from rich.text import Text
 from governance.features.alerts.wording import percent
 from governance.features.cases.comparison import Comparison
 from governance.features.cases.queries import SHORT_ID
-from governance.interfaces.rendering.cases import GATE_STYLES, grid
+from governance.interfaces.rendering.cases import GATE_STYLES
+from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
 from sidecar.text import counted, one_line
 

@@ -19,6 +19,7 @@ from governance.features.cases.schemas import Case, parse_until, status_of
 from governance.interfaces.cli import filters
 from governance.interfaces.client import Client, connect
 from governance.interfaces.rendering import cases as views
+from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import AsJson, plain, print_json_lines, terminal
 from sidecar.errors import InputError
 from sidecar.settings import Settings
