@@ -337,7 +337,7 @@ def _report_replay(case: Case, result: "GateResult | None", as_json: bool) -> No
         console.print()
     _report([case], as_json)
     if not as_json:
-        console.print(views.grid(views.status_rows(case)))
+        console.print(grid(views.status_rows(case)))
 
 
 @app.command()
