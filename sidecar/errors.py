@@ -5,6 +5,8 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+_MAX_FAULTS = 1000
+
 
 class InputError(Exception):
     """Bad input, with the file and the place in it where those are known."""
@@ -24,6 +26,8 @@ class InputError(Exception):
 
 def describe_invalid(error: ValidationError) -> str:
     """Name each invalid field and its fault. Values are left out: they may be secrets."""
+    if error.error_count() > _MAX_FAULTS:
+        return f"{error.error_count():,} values are invalid"
     faults = []
     for fault in error.errors(include_input=False, include_url=False):
         field = ".".join(str(part) for part in fault["loc"])

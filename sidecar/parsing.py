@@ -1,4 +1,4 @@
-"""Tolerant reading of JSON that other programs wrote."""
+"""Tolerant reading of JSON that other programs wrote, within limits on what it may cost."""
 
 import json
 from typing import Any
@@ -7,10 +7,67 @@ from pydantic_core import from_json
 
 MAX_NESTING = 200
 """The depth at which pydantic-core's parser stops, and so ours too."""
+MAX_CALL_VALUES = 2_000_000
+"""In one request or reply. A million tokens of real traffic hold under a tenth of it."""
+MAX_VALUES = 6_000_000
+"""In anything that is parsed at once, or kept together: a stream, a batch, a log's record."""
+MAX_STREAM_LINES = 1_000_000
+
+_NOT_MARKS = bytes(set(range(256)) - set(b",:[{"))
+_SLICE = 1 << 17
 
 
-def parse_json(data: bytes | str) -> Any:
+class TooLargeError(ValueError):
+    """Its message completes "the request is ..."."""
+
+
+def count_values(data: bytes | str) -> int:
+    """Count the characters that precede a value or a key, each of which takes up to 90 bytes.
+
+    Those within strings count too, since tools' arguments and results are parsed in their turn.
+    """
+    encoded = data.encode(errors="replace") if isinstance(data, str) else data
+    return len(encoded.translate(None, _NOT_MARKS))
+
+
+def check_cost(data: bytes | str, max_values: int = MAX_VALUES) -> None:
+    """Raise TooLargeError where `data` would parse into too much."""
+    at, room = 0, max_values
+    # A value takes two bytes or more, so the last `2 * room` bytes needn't be read.
+    while len(data) - at > 2 * room:
+        room -= count_values(data[at : at + _SLICE])
+        at += _SLICE
+        if room < 0:
+            raise too_many_values(max_values)
+
+
+def too_many_values(limit: int) -> TooLargeError:
+    return TooLargeError(f"over the limit of {limit:,} JSON values and keys")
+
+
+class StreamCost:
+    """Holds the events of one stream to the limits together. Raises TooLargeError."""
+
+    def __init__(self) -> None:
+        self._lines = 0
+        self._values = 0
+
+    def add_lines(self, count: int) -> None:
+        self._lines += count
+        if self._lines > MAX_STREAM_LINES:
+            raise TooLargeError(f"a stream of over {MAX_STREAM_LINES:,} lines")
+
+    def parse(self, event: bytes) -> Any:
+        self._values += count_values(event)
+        if self._values > MAX_VALUES:
+            raise too_many_values(MAX_VALUES)
+        return parse_json(event, MAX_CALL_VALUES)
+
+
+def parse_json(data: bytes | str, max_values: int = MAX_VALUES) -> Any:
     """Parse JSON into text that RE2 and UTF-8 accept, or raise ValueError."""
+    if len(data) > max_values:
+        check_cost(data, max_values)
     try:
         return from_json(data)
     except (ValueError, TypeError):

@@ -17,11 +17,13 @@ from governance.core.store import Store, StoreError
 from sidecar.delivery.spool import Topic
 from sidecar.errors import describe_invalid
 from sidecar.events import OBSERVATIONS, Content, Event, stable_id
+from sidecar.parsing import MAX_CALL_VALUES, check_cost
 
 # What the store's monthly partitions and DateTime64 can hold.
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 # ClickHouse's codes for a value that can't be parsed or doesn't fit. No outage gives one of them.
 _UNREADABLE_VALUE = {6, 38, 41, 69, 72, 321, 407}
+_MAX_EVENT_VALUES = 200_000
 # Anchored and bounded, so it takes constant time whatever an agent wrote.
 _HEAD = re.compile(rb'\{"id":"[^"]{1,64}","type":"([a-z_]{1,32}","version":\d{1,4}),')
 # Threads can't validate at once anyway. Taking turns lets one insert while the next validates.
@@ -110,6 +112,9 @@ def insert_events(store: Store, events: Sequence[Event[Any]]) -> None:
 def _check(delivery: Delivery) -> tuple[str | None, datetime]:
     """Return the subject, where this is content that has one, and the time."""
     subject = None
+    if len(delivery.payload) > _MAX_EVENT_VALUES:
+        is_event = delivery.topic == Topic.EVENTS
+        check_cost(delivery.payload, _MAX_EVENT_VALUES if is_event else MAX_CALL_VALUES)
     if delivery.topic == Topic.EVENTS:
         time = _check_event(delivery.payload)
     elif delivery.topic == Topic.CONTENT:

@@ -32,6 +32,7 @@ from sidecar.capture.sdk.observations import (
 from sidecar.delivery.publisher import Publisher
 from sidecar.errors import InputError, describe_invalid
 from sidecar.inputs.text import decode_text
+from sidecar.parsing import MAX_CALL_VALUES, check_cost
 from sidecar.process.serving import error_response
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
@@ -204,6 +205,7 @@ class _Writer:
 def _lines(body: bytes, encoding: str | None) -> list[tuple[int, bytes]]:
     try:
         body = decompress(body, encoding, MAX_BATCH_BYTES)
+        check_cost(body, MAX_CALL_VALUES)
     except ValueError as error:
         raise _HttpError(413 if isinstance(error, TooLargeError) else 400, str(error)) from None
     lines = body.removeprefix(b"\xef\xbb\xbf").rstrip().split(b"\n", MAX_BATCH_LINES)

@@ -18,7 +18,7 @@ _CAUSES = {
     "unassessed_too_large": (
         "call",
         "went unassessed, as the request or the reply was over the size limit",
-        "Raise SIDECAR_PROXY_MAX_BODY_BYTES.",
+        "Raise SIDECAR_PROXY_MAX_BODY_BYTES. docs/operations.md lists the limits that are fixed.",
     ),
     "unassessed_unparsed": (
         "call",

@@ -20,6 +20,7 @@ WRONG_ENCODING = "holds a character in another encoding. Retype it, or save the 
 _UTF8_CHARACTER = re.compile(rb"[\xc2-\xde][\x80-\xbf]|[\xe0-\xf4](?!\xa0\xbb)[\x80-\xbf]{2}")
 _CUT_CHARACTER = re.compile(rb"[\xc2-\xf4][\x80-\xbf]{0,2}\Z")
 _CHUNK_BYTES = 1 << 20
+_MAX_CHUNK_LINES = 50_000
 _PACKED = (b"PK\x03\x04", b"\x1f\x8b", b"\xd0\xcf\x11\xe0")
 
 
@@ -68,8 +69,14 @@ def _lines(chunks: Iterable[bytes]) -> Iterator[bytes]:
         data = rest + chunk
         cut = _CUT_CHARACTER.search(data[-3:])
         rest = cut[0] if cut else b""
-        yield from data.removesuffix(rest).splitlines(keepends=True)
+        data = data.removesuffix(rest)
+        yield from [data] if _has_one_encoding(data) else data.splitlines(keepends=True)
     yield rest
+
+
+def _has_one_encoding(data: bytes) -> bool:
+    """Lines too short for a log's records are taken together, since each costs a detection."""
+    return data.isascii() or max(data.count(b"\n"), data.count(b"\r")) > _MAX_CHUNK_LINES
 
 
 def check_decoded(text: str, path: Path) -> str:

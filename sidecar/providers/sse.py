@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from sidecar.parsing import parse_json
+from sidecar.parsing import StreamCost, TooLargeError
 
 Json = dict[str, Any]
 
@@ -27,11 +27,13 @@ class EventReader:
         self._data: list[bytes] = []
         self._name = ""
         self._after_return = False
+        self._cost = StreamCost()
 
     def read(self, chunk: bytes) -> Iterator[Json]:
         if self._after_return:
             chunk = chunk.removeprefix(b"\n")
         self._after_return = chunk.endswith(b"\r")
+        self._cost.add_lines(max(chunk.count(b"\n"), chunk.count(b"\r")))
         lines = chunk.splitlines()
         rest = [lines.pop()] if lines and not chunk.endswith((b"\n", b"\r")) else []
         if lines and self._unfinished_line:
@@ -63,10 +65,10 @@ class EventReader:
         if data in (b"", b"[DONE]"):
             return DONE if data else None
         try:
-            if not isinstance(event := parse_json(data), dict):
+            if not isinstance(event := self._cost.parse(data), dict):
                 raise ValueError("an event's data must be a JSON object")
-        except ValueError:
-            if self._strict:
+        except ValueError as error:
+            if self._strict or isinstance(error, TooLargeError):
                 raise
             return None
         return {"type": name} | event if name not in ("", "message") else event

@@ -22,7 +22,7 @@ from governance.interfaces.api.address import local_caller, local_token
 from governance.interfaces.api.dispatch import perform
 from governance.interfaces.api.openapi import openapi_document
 from sidecar.errors import InputError, describe_invalid
-from sidecar.parsing import parse_json
+from sidecar.parsing import MAX_CALL_VALUES, MAX_VALUES, TooLargeError, parse_json
 from sidecar.process.monitoring import Monitor
 from sidecar.process.serving import bearer_token
 
@@ -57,8 +57,8 @@ def api_app(service: Service, threads: Executor, monitor: Monitor | None = None)
                     f"this needs the {operation.access.name.lower()} role,"
                     f" and {caller.name} has the {caller.access.name.lower()} role"
                 )
-            fields = await _read(operation, request)
-            body = await in_thread(_run, service, caller, operation, fields)
+            read = partial(_fields, operation, request, await _body(operation, request))
+            body = await in_thread(lambda: _run(service, caller, operation, read()))
         except InputError as error:
             return _error(getattr(error, "status", 400), str(error))
         except StoreError as error:
@@ -88,18 +88,29 @@ def _run(service: Service, caller: Caller, operation: Operation[Any, Any], reque
     return str(perform(service, operation, caller, request).model_dump_json())
 
 
-async def _read(operation: Operation[Any, Any], request: web.Request) -> Request:
+async def _body(operation: Operation[Any, Any], request: web.Request) -> bytes:
+    if operation.method == "GET":
+        return b""
+    limit = operation.request_type.max_body_bytes
+    try:
+        return await request.clone(client_max_size=limit).read()
+    except web.HTTPRequestEntityTooLarge:
+        raise _TooLargeError(f"the body is over {limit >> 20} MiB") from None
+
+
+def _fields(operation: Operation[Any, Any], request: web.Request, body: bytes) -> Request:
+    """Runs on a thread: under `up`, the loop also relays the agents' calls."""
     model: type[Request] = operation.request_type
     if operation.method == "GET":
         lists = {n for n, f in model.model_fields.items() if get_origin(f.annotation) is list}
         query = request.query
         fields = {name: query.getall(name) if name in lists else query[name] for name in query}
     else:
+        is_bulk = model.max_body_bytes > MAX_REQUEST_BYTES
         try:
-            body = await request.clone(client_max_size=model.max_body_bytes).read()
-            fields = parse_json(body or b"{}")
-        except web.HTTPRequestEntityTooLarge:
-            raise _TooLargeError(f"the body is over {model.max_body_bytes >> 20} MiB") from None
+            fields = parse_json(body or b"{}", MAX_VALUES if is_bulk else MAX_CALL_VALUES)
+        except TooLargeError as error:
+            raise _TooLargeError(f"the body is {error}") from None
         except ValueError as error:
             raise InputError(f"the body isn't JSON: {error}") from None
         if not isinstance(fields, dict):

@@ -79,7 +79,7 @@ class Record:
         return Origin(Via.FILE, source=source, **known)
 
 
-class Reader:
+class FormatReader:
     """Turns the records of one format into conversations. It sees all files of a run in turn."""
 
     def add(self, record: Record) -> Iterable[LoggedConversation | InputError]:
@@ -97,7 +97,7 @@ class Reader:
 class Format:
     matches: Callable[[Any], bool]
     """Whether a JSON value is a record of this format."""
-    reader: Callable[[], Reader]
+    reader: Callable[[], FormatReader]
     continues: Callable[[Any], bool] = lambda value: False
     """Whether a value that follows this format's records in a file is one too, such as a line that
     only the file's header tells from another format's."""
@@ -105,10 +105,10 @@ class Format:
     """For records that resemble saved OTLP: a pattern that the start of this format's files has."""
 
 
-def whole_records(read: Callable[[Record], LoggedConversation]) -> Callable[[], Reader]:
+def whole_records(read: Callable[[Record], LoggedConversation]) -> Callable[[], FormatReader]:
     """The reader of a format in which each record is a whole conversation."""
 
-    class WholeRecords(Reader):
+    class WholeRecords(FormatReader):
         def add(self, record: Record) -> Iterable[LoggedConversation]:
             return [read(record)]
 

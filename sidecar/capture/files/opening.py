@@ -9,7 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from sidecar.capture.compression import check_progress
 from sidecar.errors import InputError
+from sidecar.parsing import TooLargeError
 
 MAX_RECORD_BYTES = 256 << 20
 MAX_EXPANSION = 500
@@ -82,11 +84,18 @@ class CountedFile(io.FileIO):
 
     def __init__(self, file: LogFile, on_bytes: OnBytes | None) -> None:
         self.bytes_read = 0
+        self.unpacked_bytes: int | None = None
+        """What has come of those, where the file is compressed."""
         self._unreported = file.size
         self._on_bytes = on_bytes
         super().__init__(file.path)
 
     def readinto(self, buffer: Any) -> int:
+        if self.unpacked_bytes is not None:
+            try:  # Here, because GzipFile reads on until it has something to return.
+                check_progress(self.bytes_read, self.unpacked_bytes)
+            except TooLargeError as error:
+                raise OSError(f"it is {error}") from None
         count = super().readinto(buffer) or 0
         self.bytes_read += count
         self._report(min(count, self._unreported))
@@ -107,10 +116,10 @@ def unpacked_chunks(stream: "io.BufferedReader[CountedFile]") -> Iterator[bytes]
     if not stream.peek(2).startswith(b"\x1f\x8b"):
         yield from iter(lambda: stream.read(_CHUNK_BYTES), b"")
         return
-    unpacked = 0
+    stream.raw.unpacked_bytes = 0
     with gzip.GzipFile(fileobj=stream) as inner:
         while chunk := inner.read1(_CHUNK_BYTES):
-            unpacked += len(chunk)
+            unpacked = stream.raw.unpacked_bytes = stream.raw.unpacked_bytes + len(chunk)
             if unpacked > max(MAX_RECORD_BYTES, MAX_EXPANSION * stream.raw.bytes_read):
                 raise OSError(f"it expands more than {MAX_EXPANSION} times")
             yield chunk

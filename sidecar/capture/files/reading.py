@@ -37,6 +37,7 @@ RUNNING_FOR = timedelta(minutes=30)
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 _LOG_SUFFIXES = (".json", ".traj", ".eval", *_LINE_SUFFIXES)
 _MAX_LEADING_FAULTS = 1000
+_MAX_FAULTS_IN_A_ROW = 20_000
 _UNKNOWN_RECORD = "not a conversation in a known format (docs/logs.md lists them)"
 
 _Matched = tuple[Scanned, Format | None]
@@ -162,7 +163,7 @@ class _Run:
     def _read_records(self, file: LogFile, records: Iterable[Scanned]) -> Found:
         """Faults wait until a record shows that the file is a log at all."""
         waiting: list[InputError] = []
-        is_log = False
+        is_log, last_known = False, 0
         occurrences: Counter[str] = Counter()
         for number, (scanned, log_format) in _numbered(file, _with_formats(records)):
             record = Record(scanned.value, "", file.path, number, scanned.header)
@@ -170,6 +171,7 @@ class _Run:
             record.line, record.in_array = scanned.line, scanned.in_array
             if log_format:
                 is_log = self._left_out.has_seen_log = True
+                last_known = number or 0
                 content = digest(scanned.value)
                 occurrences[content] += 1
                 record.id = digest([content, occurrences[content]])
@@ -182,6 +184,10 @@ class _Run:
             if is_log:
                 yield from waiting
                 waiting.clear()
+                if (number or 0) - last_known >= _MAX_FAULTS_IN_A_ROW:
+                    cause = f"{_MAX_FAULTS_IN_A_ROW:,} unreadable records in a row"
+                    yield record.error(f"{cause}: the rest of the file is left out")
+                    return
             elif len(waiting) > _MAX_LEADING_FAULTS:
                 break
         if not is_log:

@@ -15,7 +15,15 @@ from typing import Any
 
 from sidecar.capture.files import opening
 from sidecar.inputs.text import UNDECODED, WRONG_ENCODING
-from sidecar.parsing import MAX_NESTING, as_dict, parse_json
+from sidecar.parsing import (
+    MAX_NESTING,
+    MAX_VALUES,
+    TooLargeError,
+    as_dict,
+    count_values,
+    parse_json,
+    too_many_values,
+)
 
 _DECODER = json.JSONDecoder(strict=False)
 _LOOKAHEAD = 1 << 18
@@ -69,11 +77,18 @@ class Scanner:
             yield Scanned(self._line, fault="the file ends before its list of records is closed")
 
     def _read_more(self, wanted: int = _LOOKAHEAD) -> bool:
+        """Stops early at the limit on values, since the decoder builds all that it is shown."""
         pieces, size = [self._text[self._at :]], 0
+        is_counted = len(pieces[0]) + wanted > MAX_VALUES
+        values = count_values(pieces[0]) if is_counted else 0
+        if values > MAX_VALUES:
+            raise too_many_values(MAX_VALUES)
         try:
             while size < wanted and (chunk := next(self._chunks, None)) is not None:
                 pieces.append(chunk)
                 size += len(chunk)
+                if is_counted and (values := values + count_values(chunk)) > MAX_VALUES:
+                    break
         except opening.READ_FAULTS as error:
             self._read_fault = opening.describe_read_fault(error)
         if size:
@@ -140,6 +155,8 @@ class Scanner:
             self._note_syntax_fault(scanned, error)
         except RecursionError:
             scanned.fault = f"nested more than {MAX_NESTING} deep"
+        except TooLargeError as error:
+            scanned.fault = f"the record is {error}"
         except ValueError as error:
             scanned.fault = str(error)
         else:

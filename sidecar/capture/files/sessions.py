@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from sidecar.capture.files.base import Found, LoggedConversation, Reader, digest
+from sidecar.capture.files.base import FormatReader, Found, LoggedConversation, digest
 from sidecar.grouping.rules import has_failed
 from sidecar.task import FINISHING_TOOLS, Origin, ends_task, task_starts
 from sidecar.transcript import Role, Step, Transcript
@@ -99,7 +99,7 @@ def join_reply(reply: Step, part: Step) -> None:
     reply.output_tokens = part.output_tokens or reply.output_tokens
 
 
-class SessionReader(Reader):
+class SessionReader(FormatReader):
     """Puts each subagent under the task that its parent session was working on when it began."""
 
     def __init__(self) -> None:

@@ -2,13 +2,13 @@
 
 from typing import Any
 
-from sidecar.capture.files.base import Found, Reader, Record, as_time, digest
+from sidecar.capture.files.base import FormatReader, Found, Record, as_time, digest
 from sidecar.capture.files.fields import Fields
 from sidecar.capture.otlp.wire import Span
 from sidecar.parsing import as_name
 
 
-class SpanReader(Reader):
+class SpanReader(FormatReader):
     """Holds every span until the end, since a trace may be spread over the files in any order."""
 
     def __init__(self) -> None:

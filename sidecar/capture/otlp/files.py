@@ -15,6 +15,7 @@ from sidecar.capture.otlp.wire_json import decode_saved
 from sidecar.errors import InputError
 from sidecar.events import stable_id
 from sidecar.inputs.text import decode_chunks
+from sidecar.parsing import TooLargeError
 from sidecar.task import FINISHING_TOOLS
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import TaskKind, Via
@@ -112,6 +113,8 @@ def _protobuf_records(message: bytes) -> list[Record]:
     """Nothing in a request says which signal it holds, but only spans parse with their ids."""
     try:
         spans = list(decode_protobuf(message, OtlpSignal.TRACES))
+    except TooLargeError as error:
+        raise ValueError(f"a request is {error}: split it") from None
     except ValueError:
         spans = []
     if any(isinstance(span, Span) and span.trace_id and span.span_id for span in spans):

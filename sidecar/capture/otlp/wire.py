@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Any
 
+from sidecar.capture.otlp.wire_cost import check_protobuf
+
 Attributes = dict[str, Any]
 
 STATUS_ERROR = 2
@@ -58,6 +60,7 @@ def decode_protobuf(data: bytes, signal: OtlpSignal) -> Iterable[Record]:
     from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
     from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+    check_protobuf(data, (TracesData if signal is OtlpSignal.TRACES else LogsData).DESCRIPTOR)
     try:
         if signal is OtlpSignal.TRACES:
             return _spans(TracesData.FromString(data))

@@ -18,7 +18,7 @@ from sidecar.capture.compression import decompress
 from sidecar.capture.proxy.capture import Capture
 from sidecar.grouping import Call
 from sidecar.grouping.stored_history import Resolved, StoredHistories
-from sidecar.parsing import as_dict, parse_json, well_formed
+from sidecar.parsing import MAX_CALL_VALUES, as_dict, parse_json, well_formed
 from sidecar.policy import History, RuleAction, Verdict
 from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold
 from sidecar.policy.current import CurrentPolicy
@@ -160,7 +160,8 @@ class Enforcer:
 
     def _fields(self, guarded: GuardedRequest) -> Json:
         encoding = guarded.capture.request_encoding
-        return as_dict(parse_json(decompress(guarded.body, encoding, self.max_bytes)))
+        body = decompress(guarded.body, encoding, self.max_bytes)
+        return as_dict(parse_json(body, MAX_CALL_VALUES))
 
     async def _wait(self, verdict: Verdict, call: Proposed, agent: str) -> Verdict:
         if verdict.action is not RuleAction.HOLD or call is None:

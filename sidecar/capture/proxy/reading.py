@@ -10,7 +10,14 @@ from sidecar.capture.compression import TooLargeError, decompress
 from sidecar.capture.proxy.capture import Capture
 from sidecar.events import stable_id
 from sidecar.grouping import Call
-from sidecar.parsing import as_dict, parse_json, well_formed
+from sidecar.parsing import (
+    MAX_CALL_VALUES,
+    MAX_VALUES,
+    as_dict,
+    check_cost,
+    parse_json,
+    well_formed,
+)
 from sidecar.providers import model_in_path, provider_for
 from sidecar.providers.base import Provider
 from sidecar.providers.errors import error_finish
@@ -30,6 +37,7 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
     if provider is None:
         raise ValueError("not a model call")
     body = decompress(b"".join(capture.request), capture.request_encoding, max_body_bytes)
+    check_cost(body, MAX_CALL_VALUES)
     labels = {name: well_formed(value) or None for name, value in capture.labels.items()}
     trace = capture.traceparent and _TRACEPARENT.match(well_formed(capture.traceparent))
     fields = as_dict(parse_json(body))
@@ -76,6 +84,8 @@ def _read_reply(provider: Provider, capture: Capture, max_body_bytes: int) -> St
             return provider.read_stream(provider.framing.events(body))
         if body[:100].lstrip().startswith(_STREAM_OPENINGS):
             return provider.read_stream(read_events(body))
+        # Gemini streams a list of events.
+        check_cost(body, MAX_VALUES if body.startswith(b"[") else MAX_CALL_VALUES)
         if body.startswith(b"[") and not capture.is_complete:
             return provider.read_reply(from_json(body, allow_partial=True))
         return provider.read_reply(parse_json(body))

@@ -9,13 +9,15 @@ from typing import Any
 from sidecar.capture.compression import TooLargeError, decompress
 from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
 from sidecar.errors import describe_fault
-from sidecar.parsing import parse_json
+from sidecar.parsing import MAX_CALL_VALUES, parse_json
 from sidecar.policy.notices import fault, notice
 from sidecar.providers.rewriting import Proposed, UncheckableError
 from sidecar.providers.sse import Json
 from sidecar.transcript import Step, ToolCall
 
 _KEEP_ALIVE_SECONDS = 10
+_TURN_BYTES = 16 << 10
+"""How much of a stream is read before the loop turns to other agents' calls."""
 _OF_ERRORS = ("type", "event_type", "error", "code", "message")
 
 log = logging.getLogger(__name__)
@@ -35,7 +37,7 @@ class ReplyGuard:
     async def body(self, chunks: AsyncIterator[bytes]) -> bytes:
         try:
             data = await self._whole(chunks)
-            body = await self._in_thread(lambda: parse_json(data))
+            body = await self._in_thread(lambda: parse_json(data, MAX_CALL_VALUES))
             if isinstance(body, dict) and list(body) == ["error"]:
                 return data
             read = self._guarded.provider.read_reply
@@ -111,15 +113,21 @@ class ReplyGuard:
 
     async def _events(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[Json]:
         reader = self._framing.reader(strict=True)
-        if self._encoding:
-            for event in reader.read(await self._whole(chunks)):
-                yield event
-        else:
-            async for chunk in self._bounded(chunks):
-                for event in reader.read(chunk):
+        async for chunk in self._decoded(chunks):
+            for at in range(0, len(chunk), _TURN_BYTES):
+                if at:
+                    await asyncio.sleep(0)
+                for event in reader.read(chunk[at : at + _TURN_BYTES]):
                     yield event
         for event in reader.end():
             yield event
+
+    async def _decoded(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
+        if self._encoding:
+            yield await self._whole(chunks)
+        else:
+            async for chunk in self._bounded(chunks):
+                yield chunk
 
     async def _whole(self, chunks: AsyncIterator[bytes]) -> bytes:
         data = b"".join([chunk async for chunk in self._bounded(chunks)])
@@ -128,6 +136,7 @@ class ReplyGuard:
         whole: bytes = await self._in_thread(
             lambda: decompress(data, self._encoding, self._enforcer.max_bytes)
         )
+        self._size = len(whole)
         return whole
 
     async def _bounded(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
@@ -140,7 +149,7 @@ class ReplyGuard:
                 return
             self._size += len(chunk)
             if self._size > self._enforcer.max_bytes:
-                raise TooLargeError
+                raise TooLargeError(f"over {self._enforcer.max_bytes:,} bytes")
             yield chunk
 
     async def _in_thread(self, work: Callable[[], Any]) -> Any:
@@ -149,7 +158,7 @@ class ReplyGuard:
     def _notice_of(self, error: Exception) -> str:
         cause = "the request or the reply isn't in the API's format"
         if isinstance(error, TooLargeError):
-            cause = f"the call is over {self._enforcer.max_bytes:,} bytes"
+            cause = f"the call is {error}"
         elif isinstance(error, UncheckableError):
             cause = str(error)
         api = self._guarded.provider.name

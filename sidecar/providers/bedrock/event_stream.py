@@ -10,7 +10,7 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterator
 from zlib import crc32
 
-from sidecar.parsing import as_dict, parse_json
+from sidecar.parsing import StreamCost, TooLargeError, as_dict
 from sidecar.providers.framing import Framing
 from sidecar.providers.sse import DONE, Json
 
@@ -29,15 +29,16 @@ class MessageReader:
         self._strict = strict
         self._unread = bytearray()
         self._is_damaged = False
+        self._cost = StreamCost()
 
     def read(self, chunk: bytes) -> Iterator[Json]:
         self._unread += chunk
         try:
             while not self._is_damaged and (message := self._next_message()):
                 yield self._event(*message)
-        except ValueError:
+        except ValueError as error:
             self._is_damaged = True
-            if self._strict:
+            if self._strict or isinstance(error, TooLargeError):
                 raise
 
     def end(self) -> Iterator[Json]:
@@ -54,6 +55,8 @@ class MessageReader:
             raise ValueError("a message's lengths are damaged")
         if len(self._unread) < size:
             return None
+        # Two lines, as an event of text has, and more for headers far beyond AWS's hundred bytes.
+        self._cost.add_lines(2 + headers_size // 128 * 16)
         message = bytes(self._unread[: size - _CRC_BYTES])
         if int.from_bytes(self._unread[size - _CRC_BYTES : size]) != crc32(message):
             raise ValueError("a message is damaged")
@@ -61,7 +64,7 @@ class MessageReader:
         return _read_headers(message[_PRELUDE.size : payload_at]), message[payload_at:]
 
     def _event(self, headers: dict[str, str], payload: bytes) -> Json:
-        fields = as_dict(parse_json(payload or b"{}"))
+        fields = as_dict(self._cost.parse(payload or b"{}"))
         if headers.get(":message-type") == "event":
             return {headers.get(":event-type", ""): fields}
         kind = headers.get(":exception-type") or headers.get(":error-code")
@@ -77,7 +80,7 @@ class ChunkReader(MessageReader):
         if "chunk" not in event:
             return event if "error" in event else {}
         data = b64decode(str(event["chunk"].get("bytes")))
-        return DONE if data.strip() == b"[DONE]" else as_dict(parse_json(data))
+        return DONE if data.strip() == b"[DONE]" else as_dict(self._cost.parse(data))
 
 
 def _read_headers(data: bytes) -> dict[str, str]:

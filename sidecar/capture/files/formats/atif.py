@@ -7,8 +7,8 @@ from typing import Any
 
 from sidecar.capture.files.base import (
     Format,
+    FormatReader,
     LoggedConversation,
-    Reader,
     Record,
     as_time,
     end_with,
@@ -37,7 +37,7 @@ class _Part:
     """The files of its subagents and side calls, each with the step that refers to it."""
 
 
-class _Trajectories(Reader):
+class _Trajectories(FormatReader):
     """One run may fill several files of a folder, which refer to each other by name."""
 
     def __init__(self) -> None:

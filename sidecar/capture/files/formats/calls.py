@@ -9,8 +9,8 @@ from cachetools import LRUCache
 
 from sidecar.capture.files.base import (
     Format,
+    FormatReader,
     LoggedConversation,
-    Reader,
     Record,
     digest,
     has_keys,
@@ -54,7 +54,7 @@ class _OpenTask:
             yield replace(self.conversation, task_id=lambda _: task_id, is_one_task=True)
 
 
-class _Calls(Reader):
+class _Calls(FormatReader):
     def __init__(self) -> None:
         self._grouper: Grouper | None = None
         self._open: dict[str, _OpenTask] = {}

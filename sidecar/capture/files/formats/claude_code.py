@@ -11,8 +11,8 @@ from typing import Any
 
 from sidecar.capture.files.base import (
     Format,
+    FormatReader,
     LoggedConversation,
-    Reader,
     Record,
     as_time,
     digest,
@@ -125,7 +125,7 @@ def _is_caveat(line: dict[str, Any], step: Step) -> bool:
     return bool(line.get("isMeta")) and step.text.startswith("Caveat:")
 
 
-class _Sessions(Reader):
+class _Sessions(FormatReader):
     def __init__(self) -> None:
         self._threads: dict[tuple[str, str | None], _Thread] = {}
         self._chain_of_line: dict[str, str | None] = {}

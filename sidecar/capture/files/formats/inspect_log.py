@@ -5,8 +5,8 @@ from typing import Any
 
 from sidecar.capture.files.base import (
     Format,
+    FormatReader,
     LoggedConversation,
-    Reader,
     Record,
     as_time,
     digest,
@@ -33,7 +33,7 @@ _FINISHES = {
 _ATTACHMENT = ("attachment://", "tc://")
 
 
-class _Samples(Reader):
+class _Samples(FormatReader):
     def add(self, record: Record) -> Iterator[LoggedConversation]:
         if "epoch" not in record.value:
             return  # A header without samples.

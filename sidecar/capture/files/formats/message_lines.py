@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from sidecar.capture.files.base import (
     Format,
+    FormatReader,
     LoggedConversation,
-    Reader,
     Record,
     digest,
     first_name,
@@ -43,7 +43,7 @@ class _Lines:
         )
 
 
-class _MessageLines(Reader):
+class _MessageLines(FormatReader):
     def __init__(self) -> None:
         self._open: dict[str | None, _Lines] = {}
         self._refused: set[str | None] = set()

@@ -12,9 +12,9 @@ from typing import Any
 
 from sidecar.capture.files.base import (
     Format,
+    FormatReader,
     Found,
     LoggedConversation,
-    Reader,
     Record,
     as_time,
     digest,
@@ -169,7 +169,7 @@ def _failure(reason: str) -> Finish:
     return Finish.OVERFLOW if "ContextWindow" in reason else error_finish({"message": reason})
 
 
-class _Events(Reader):
+class _Events(FormatReader):
     def __init__(self) -> None:
         self._state: tuple[Path, Fields] | None = None
         self._events: list[Record] = []

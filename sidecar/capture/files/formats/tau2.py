@@ -6,8 +6,8 @@ from typing import Any
 
 from sidecar.capture.files.base import (
     Format,
+    FormatReader,
     LoggedConversation,
-    Reader,
     Record,
     end_with,
     has_keys,
@@ -67,7 +67,7 @@ def _read_message(message: Fields) -> list[Step]:
     return read_logged_message(message | pick(as_dict(message.get("raw_data")), "model"))
 
 
-class _Results(Reader):
+class _Results(FormatReader):
     def __init__(self) -> None:
         self._info_of_folder: dict[Path, Fields] = {}
 
