@@ -24,6 +24,7 @@ from sidecar.events import (
 )
 from sidecar.events.observations import MAX_SOURCE_LENGTH
 from sidecar.grouping.handoffs import worker_tasks
+from sidecar.ids import conversation_key, response_key
 from sidecar.judge import JudgeSettings
 from sidecar.judge.selection import sampling_draw, suspicion
 from sidecar.keys import hash_key
@@ -173,13 +174,15 @@ class Recorder:
     def stop(
         self, task: CapturedTask, labels: dict[str, Any] | None = None, *, keep_all: bool = False
     ) -> RecordedStop:
-        """The `task_stop` event, after the transcript where that is kept."""
+        """The `task_stop` event, after the transcript where that is kept or held."""
         fields, cause = self._fields(task, labels or self.labels(task))
         probability = self._keep_probability(fields, task.transcript, keep_all)
         # Drawn from the id, so that a correction keeps what the first stop kept.
         kept = sampling_draw(task.id) < probability
         record = TaskRecord(**fields, content_kept=kept, keep_probability=probability)
-        items: list[Item] = [self.content(task, record.stopped_at, record.subject)] if kept else []
+        items: list[Item] = []
+        if kept or (self.settings.holds_content and task.transcript.has_content):
+            items.append(self.content(task, record.stopped_at, record.subject, held=not kept))
         if cause and cause.quote and self.settings.keep_content:
             items += self._title(cause, record)
         items.append(new_event(record, record.stopped_at, task.id, task.revision))
@@ -217,9 +220,11 @@ class Recorder:
 
     def conversation_id(self, name: str) -> str:
         """For a conversation that the agent named."""
-        return stable_id("conversation", self.redactor.subject(name))
+        return conversation_key(self.redactor, name)
 
-    def content(self, task: CapturedTask, time: datetime, subject: str | None) -> Content:
+    def content(
+        self, task: CapturedTask, time: datetime, subject: str | None, *, held: bool = False
+    ) -> Content:
         redacted = self.redactor.transcript(task.transcript)
         return Content(
             id=stable_id("transcript", task.id, task.revision),
@@ -227,6 +232,7 @@ class Recorder:
             owner_id=task.id,
             subject=subject,
             time=time,
+            held=held,
             body=dump_transcript(redacted),
         )
 
@@ -242,6 +248,7 @@ class Recorder:
             finish=step.finish,
             input_tokens=step.context_tokens,
             output_tokens=step.output_tokens,
+            response_key=response_key(self.redactor, step.response),
         )
         return new_event(body, time, task.id, index, time.timestamp())
 

@@ -175,6 +175,8 @@ class Settings(Section):
     keep_content: bool = True
     keep_share: float = Field(0.1, ge=0, le=1)
     """The share of unflagged live tasks whose transcripts are kept."""
+    hold_hours: int = Field(24, ge=0, le=24 * 365)
+    """How long the other transcripts are held, in case a complaint names them."""
     abandon_after_seconds: float = Field(1800, gt=0)
     context_buckets: Annotated[tuple[int, ...], NoDecode, BeforeValidator(split_commas)] = (
         8_000,
@@ -190,6 +192,10 @@ class Settings(Section):
         if not edges or min(edges) < 1:
             raise ValueError("give one or more token counts above zero")
         return tuple(sorted(set(edges)))
+
+    @property
+    def holds_content(self) -> bool:
+        return self.keep_content and self.hold_hours > 0
 
     @property
     def spool_dir(self) -> Path:

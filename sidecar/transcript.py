@@ -6,6 +6,7 @@ These are dataclasses, not Pydantic models, because the proxy builds a whole his
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
+from hashlib import blake2b
 from typing import Any
 
 from sidecar.vocabulary import ApproachState, Finish, Risk
@@ -56,6 +57,8 @@ class Step:
     output_tokens: int | None = None
     api: str | None = field(default=None, compare=False)
     """The API that gave this reply, where it is known and isn't Chat Completions."""
+    response: str | None = field(default=None, compare=False)
+    """The `response_digest` of the provider's id for this reply. Read in memory and never kept."""
 
     # Tool steps.
     call_id: str | None = None
@@ -65,6 +68,12 @@ class Step:
 
     withheld_by: str | None = None
     """The policy rule by which the guard stopped a call of this step, or gave this result."""
+
+
+def response_digest(response_id: object) -> str | None:
+    if not (isinstance(response_id, str) and response_id):
+        return None
+    return blake2b(response_id.encode(errors="replace"), digest_size=8).hexdigest()
 
 
 @dataclass(slots=True)

@@ -14,6 +14,7 @@ _CLEANUP_SECONDS = 30
 
 _HOLDS_SUBJECT = {
     "content": "subject = {subject:String}",
+    "held_content": "subject = {subject:String}",
     "dead_letters": "position(tryBase64Decode(payload_base64), {subject:String}) > 0",
 }
 

@@ -21,8 +21,8 @@ def read_transcripts(
 ) -> StoredTranscripts:
     """Each task's latest transcript. A task that has none is left out."""
     rows = store.rows_among(
-        "SELECT owner_id, raw FROM content FINAL WHERE kind IN {kinds:Array(String)}"
-        " AND version = 1 AND owner_id IN {among:Array(String)} ORDER BY time",
+        "SELECT owner_id, raw FROM all_content WHERE kind IN {kinds:Array(String)}"
+        " AND version = 1 AND owner_id IN {among:Array(String)} ORDER BY time, held DESC",
         task_ids,
         kinds=list(kinds),
     )

@@ -19,6 +19,8 @@ from sidecar.errors import describe_invalid
 from sidecar.events import OBSERVATIONS, Content, Event, stable_id
 from sidecar.parsing import MAX_CALL_VALUES, check_cost
 
+HELD = "held_content"
+
 # What the store's monthly partitions and DateTime64 can hold.
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 # ClickHouse's codes for a value that can't be parsed or doesn't fit. No outage gives one of them.
@@ -50,7 +52,7 @@ def insert_valid(
     store: Store, deliveries: Iterable[Delivery], keep_content: bool
 ) -> tuple[dict[Delivery, str], Counter[str]]:
     """Return the bad records with their reasons, and what became of the others."""
-    accepted: dict[str, list[Delivery]] = {Topic.CONTENT: [], Topic.EVENTS: []}
+    accepted: dict[str, list[Delivery]] = {Topic.CONTENT: [], HELD: [], Topic.EVENTS: []}
     refused: dict[Delivery, str] = {}
     outcomes: Counter[str] = Counter()
     subjects = set()
@@ -61,7 +63,7 @@ def insert_valid(
                 outcomes["content_not_kept"] += 1
                 continue
             try:
-                subject, time = _check(delivery)
+                table, subject, time = _check(delivery)
             except ValueError as error:
                 is_content = delivery.topic != Topic.EVENTS
                 if is_content and any(each.encode() in delivery.payload for each in forgotten()):
@@ -74,7 +76,7 @@ def insert_valid(
             if subject and subject in forgotten() and time <= forgotten()[subject]:
                 outcomes["forgotten"] += 1
             else:
-                accepted[delivery.topic].append(delivery)
+                accepted[table].append(delivery)
                 subjects.add(subject)
     # Content goes first, so that a task marked `content_kept` never shows without its transcript.
     for table, records in accepted.items():
@@ -109,9 +111,9 @@ def insert_events(store: Store, events: Sequence[Event[Any]]) -> None:
     store.insert_raw("events", [event.model_dump_json().encode() for event in events])
 
 
-def _check(delivery: Delivery) -> tuple[str | None, datetime]:
-    """Return the subject, where this is content that has one, and the time."""
-    subject = None
+def _check(delivery: Delivery) -> tuple[str, str | None, datetime]:
+    """Return its table, the subject where this is content that has one, and the time."""
+    table, subject = delivery.topic, None
     if len(delivery.payload) > _MAX_EVENT_VALUES:
         is_event = delivery.topic == Topic.EVENTS
         check_cost(delivery.payload, _MAX_EVENT_VALUES if is_event else MAX_CALL_VALUES)
@@ -120,12 +122,13 @@ def _check(delivery: Delivery) -> tuple[str | None, datetime]:
     elif delivery.topic == Topic.CONTENT:
         content = Content.model_validate_json(delivery.payload, strict=True)
         subject, time = content.subject, content.time
+        table = HELD if content.held else table
     else:
         raise ValueError("unknown topic")
     # Comparing times across zones takes a tenth of the whole check, and the year mostly settles it.
     if not (_EARLIEST.year < time.year < _LATEST.year - 1 or _EARLIEST <= time < _LATEST):
         raise ValueError(f"time: must lie between {_EARLIEST.year} and {_LATEST.year}")
-    return subject, time
+    return table, subject, time
 
 
 def _check_event(payload: bytes) -> datetime:

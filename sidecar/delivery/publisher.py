@@ -33,7 +33,9 @@ class Publisher:
     def emit(self, items: Sequence[Item]) -> None:
         """Raises sqlite3.Error or OSError where the spool took nothing."""
         self.spool.append(items)
-        kept = {item.owner_id: item for item in items if isinstance(item, Content)}
+        kept = {
+            item.owner_id: item for item in items if isinstance(item, Content) and not item.held
+        }
         for item in items:
             if isinstance(record := item.body, TaskRecord):
                 try:

@@ -33,6 +33,8 @@ FORMAT_VERSION = 1
 _BUSY_SECONDS = 30
 _DISK_RESERVE = 64 << 20
 _ROW_OVERHEAD = 64
+_HELD_SHARE = 0.25
+"""Held transcripts fill no more of the spool, so that they can't crowd out the random sample."""
 _EVERYTHING = 2**63 - 1
 _COUNT = (
     "INSERT INTO counters VALUES (?, ?)"
@@ -129,10 +131,20 @@ class Spool:
             return
         self.start_shipping()
         with self._transaction() as db:
-            if (excess := self.used_bytes() + _size(rows) - self.limit_bytes()) > 0:
+            used, limit = self.used_bytes(), self.limit_bytes()
+            if used + _size(rows) > limit * _HELD_SHARE:
+                rows = self._without_held(items, rows)
+            if (excess := used + _size(rows) - limit) > 0:
                 rows = self._make_room(rows, excess)
             db.executemany("INSERT INTO records (topic, key, payload) VALUES (?, ?, ?)", rows)
             self._appended_through = self.last_position()
+
+    def _without_held(self, items: Sequence[Event[Any] | Content], rows: list[Row]) -> list[Row]:
+        pairs = zip(items, rows, strict=True)
+        left = [row for item, row in pairs if not (isinstance(item, Content) and item.held)]
+        if len(left) < len(rows):
+            self._db.execute(_COUNT, ["dropped_held_spool_busy", len(rows) - len(left)])
+        return left
 
     def _make_room(self, rows: list[Row], excess: int) -> list[Row]:
         """Delete content, and return those of the new rows that may go in."""

@@ -25,10 +25,11 @@ class Content(Frozen):
 
     id: Id
     version: Count = 1
-    kind: Literal["transcript", "note", "explanation", "experiment", "cause"]
+    kind: Literal["transcript", "note", "explanation", "experiment", "cause", "comment"]
     owner_id: Id = Field(description="The task, case, cause or experiment that this belongs to.")
     subject: Id | None = None
     time: AwareDatetime
+    held: bool = Field(False, description="Kept only for `hold_hours`, unless a complaint comes.")
     body: dict[str, Any]
 
 

@@ -50,6 +50,7 @@ class ModelCall(TaskLabels, Body):
     continues: Id | None = Field(
         None, description="The `awaits` that this call answers, where its task wasn't found again."
     )
+    response_key: Id | None = Field(None, description="A keyed hash of the provider's response id.")
 
 
 class ToolResult(Body):
@@ -113,11 +114,17 @@ class TaskReport(Body):
 
     type = "task_report"
 
-    task_id: Id
+    task_id: Id = Field(description="Until it is matched: the id that was given, or a hash of it.")
     rubric_passed: Count | None = None
     rubric_total: Count | None = None
     risk: Risk | None = None
     feedback: Literal["positive", "negative"] | None = None
+    outcome: Literal["success", "failure"] | None = Field(None, description="What really happened.")
+    comment_id: Id | None = Field(None, description="The content that holds the comment.")
+    response_key: Id | None = Field(None, description="The given id, hashed as a response's id.")
+    conversation_key: Id | None = Field(None, description="And as a conversation's name.")
+    given_id: Id | None = Field(None, description="Once it is matched: the earlier `task_id`.")
+    replaces: Id | None = Field(None, description="Once it is matched: the earlier event.")
 
 
 class JudgeVerdict(Body):

@@ -184,6 +184,7 @@ def _map_step(step: Step, text: _MapText, field: _MapField) -> Step:
         text=text(visible),
         reasoning="[not kept]" if step.reasoning or visible != whole else "",
         tool_calls=calls,
+        response=None,
         call_id=step.call_id and text(step.call_id),
         tool_name=step.tool_name and text(step.tool_name),
         model=step.model and text(step.model),

@@ -79,10 +79,10 @@ def record_of(store: Store, member: Member) -> TaskRecord | None:
 def _content(store: Store, record: TaskRecord | None) -> tuple[Availability, Transcript | None]:
     if record is None:
         return "no_record", None
-    if not record.content_kept:
-        return "not_kept", None
     if transcript := kept_transcript(store, record.task_id):
         return "kept", transcript
+    if not record.content_kept:
+        return "not_kept", None
     return "erased" if record.subject in erasures(store) else "expired", None
 
 

@@ -6,5 +6,7 @@ from governance.features.lifecycle.retention import RetentionSettings, apply_ret
 RETENTION = Job(
     "retention",
     lambda service: 3600,
-    lambda service: apply_retention(service.store, RetentionSettings.load()),
+    lambda service: apply_retention(
+        service.store, RetentionSettings.load(), service.settings.hold_hours
+    ),
 )

@@ -31,6 +31,7 @@ class Forgotten(Answer):
     subject_hash: str
     tasks: int = Field(description="Their records stay: they hold no text.")
     content: int
+    held_content: int = 0
     dead_letters: int
     spooled: int
     experiment_folders: list[str]

@@ -16,19 +16,21 @@ class RetentionSettings(Section):
     """Transcripts, other content and dead letters."""
 
 
-def apply_retention(store: Store, retention: RetentionSettings) -> None:
+def apply_retention(store: Store, retention: RetentionSettings, hold_hours: int = 24) -> None:
     """Set each table's TTL where it differs. The engine then deletes as it merges."""
     events, content = retention.events_days, retention.content_days
     derived = [feed.table for feed in feeds(store) if feed.source == "events"]
     days: dict[str, object] = dict.fromkeys(["events", *derived], events)
     days |= {"content": f"if(kind = 'note', {events}, {content})", "dead_letters": content}
+    lifetimes = {name: f"toIntervalDay({count})" for name, count in days.items()}
+    lifetimes["held_content"] = f"toIntervalHour({min(hold_hours, 24 * content)})"
     tables = store.rows(
         "SELECT name, engine_full FROM system.tables WHERE database = currentDatabase()"
         " AND name IN (SELECT table FROM system.columns"
         " WHERE database = currentDatabase() AND name = 'ingested_at')"
     )
     for table in tables:
-        if table["name"] in days:
-            ttl = f"TTL toDateTime(ingested_at) + toIntervalDay({days[table['name']]})"
+        if table["name"] in lifetimes:
+            ttl = f"TTL toDateTime(ingested_at) + {lifetimes[table['name']]}"
             if ttl not in table["engine_full"]:
                 store.command(f"ALTER TABLE {table['name']} MODIFY {ttl}")

@@ -73,7 +73,7 @@ def show_task(service: Service, caller: Caller, request: TaskRequest) -> TaskDet
         "SELECT * EXCEPT (task_id) FROM task_reports WHERE task_id = {id:String}", id=record.task_id
     )
     verdicts, explanations = judge_opinions(store, record.task_id)
-    transcript = kept_transcript(store, record.task_id) if record.content_kept else None
+    transcript = kept_transcript(store, record.task_id)
     if transcript:
         record_view(service, caller, record.task_id)
     return TaskDetail(
@@ -110,7 +110,7 @@ def find_task(store: Store, id_prefix: str) -> TaskRecord:
 def content_bodies(store: Store, owner_id: str, kind: str) -> list[dict[str, Any]]:
     """The bodies of what is kept for a task, case or experiment, oldest first."""
     rows = store.rows(
-        "SELECT raw FROM content FINAL"
+        "SELECT raw FROM all_content"
         " WHERE owner_id = {owner:String} AND kind = {kind:String} AND version = 1 ORDER BY time",
         owner=owner_id,
         kind=kind,

@@ -7,7 +7,7 @@ from datetime import datetime
 from sidecar.capture.files.base import FormatReader, Found, LoggedConversation, digest
 from sidecar.grouping.rules import has_failed
 from sidecar.task import FINISHING_TOOLS, Origin, ends_task, task_starts
-from sidecar.transcript import Role, Step, Transcript
+from sidecar.transcript import Role, Step, Transcript, response_digest
 from sidecar.vocabulary import Finish, TaskKind
 
 
@@ -43,6 +43,7 @@ class Session:
         if self.reply and reply_id and reply_id == self._reply_id:
             join_reply(self.reply, reply)
             return
+        reply.response = reply.response or response_digest(reply_id)
         if self._was_retried():
             self.steps.pop()
         self.steps.extend([self._summary, reply] if self._summary else [reply])

@@ -58,6 +58,7 @@ def _vercel(given: Attributes) -> Attributes:
         "gen_ai.output.messages": reply if calls or text is not None else None,
         "gen_ai.tool.definitions": tools,
         "gen_ai.response.finish_reasons": given.get("ai.response.finishReason"),
+        "gen_ai.response.id": given.get("ai.response.id"),
         "gen_ai.response.model": given.get("ai.response.model"),
     }
 

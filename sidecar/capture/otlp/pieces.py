@@ -32,7 +32,7 @@ from sidecar.grouping.side_calls import SideCall, side_call
 from sidecar.parsing import as_count, as_name
 from sidecar.providers.errors import error_finish
 from sidecar.release import fingerprint
-from sidecar.transcript import Role, Step, Transcript
+from sidecar.transcript import Role, Step, Transcript, response_digest
 from sidecar.vocabulary import Finish
 
 
@@ -68,6 +68,8 @@ class Piece:
     output_tokens: int | None = None
     response: str = ""
     previous_response: str = ""
+    response_in_body: str = ""
+    """Where no attribute has the response's id. Reports may name it, but it links no spans."""
     offers: list[str] = field(default_factory=list)
     """Digests of the `grouping.links` that it offers. A side call's are for its parent."""
     seeks: list[str] = field(default_factory=list)
@@ -137,6 +139,10 @@ _FINISH_OF = {word: finish for finish, words in _FINISHES.items() for word in wo
 _TOOL_REASONS = ("tool_call", "tool_calls", "tool_use", "tool-calls", "function_call")
 _ERROR_CODE = re2.compile(r"""code['"]: ?['"](\w+)""")
 _PREVIOUS_RESPONSE = re2.compile(r'"previous_response_id": ?"([^"]+)')
+_RESPONSE_ID = re2.compile(
+    rb'(?:^\{\s*"id"|"response_?[iI]d"|"system_fingerprint": ?[^,{]*, ?"id"): ?"([^"]+)'
+)
+"""In a provider's own body, or beside what LangChain copies from one."""
 _LAST_TIME = 2**63 - 1
 
 
@@ -282,9 +288,12 @@ def _note_call(
     }
     piece.labels |= {label: name for label, name in models.items() if name}
     if response := _first_name(attributes, "gen_ai.response.id"):
-        piece.response = digest(response)
+        piece.response = response_digest(response) or ""
+    elif isinstance(body := attributes.get("output.value"), str):
+        found = _RESPONSE_ID.search(body.encode(errors="replace"))
+        piece.response_in_body = (found and response_digest(found[1].decode())) or ""
     if previous := _previous_response(attributes):
-        piece.previous_response = digest(previous)
+        piece.previous_response = response_digest(previous) or ""
 
 
 def _note_links(piece: Piece, text: Text, finishing_tools: Sequence[str]) -> None:

@@ -182,6 +182,9 @@ def _extend(steps: list[Step], history: list[Step], gap: int) -> None:
 
 def _noted(step: Step, call: SpanCall) -> Step:
     piece = call.piece
+    responses = (
+        each.response or each.response_in_body for each in (*call.sources, *call.duplicates)
+    )
     return replace(
         step,
         time=as_time(piece.end),
@@ -189,6 +192,7 @@ def _noted(step: Step, call: SpanCall) -> Step:
         model=piece.labels.get("model"),
         context_tokens=piece.context_tokens,
         output_tokens=piece.output_tokens,
+        response=piece.response or next(filter(None, responses), None),
     )
 
 

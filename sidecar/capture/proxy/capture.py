@@ -29,6 +29,8 @@ class Capture:
     reply_type: str = ""
     reply_encoding: str | None = None
     is_complete: bool = False
+    request_id: str | None = None
+    """From Bedrock's header, since a Converse reply has no id of its own."""
     request: list[bytes] = field(default_factory=list)
     reply: list[bytes] = field(default_factory=list)
 

@@ -23,7 +23,7 @@ from sidecar.providers.base import Provider
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import read_events
 from sidecar.task import Origin
-from sidecar.transcript import Role, Step
+from sidecar.transcript import Role, Step, response_digest
 from sidecar.vocabulary import Finish, Via
 
 _TRACEPARENT = re2.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-([0-9a-f]{16})-")
@@ -44,9 +44,11 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
     provider = provider.format_of(fields) if provider.format_of else provider
     request = provider.read_request(fields)
     request.model = request.model or model_in_path(well_formed(capture.path))
+    reply = _read_reply(provider, capture, max_body_bytes)
+    reply.response = reply.response or response_digest(capture.request_id)
     return Call(
         request=request,
-        reply=_read_reply(provider, capture, max_body_bytes),
+        reply=reply,
         origin=Origin(
             via=Via.PROXY,
             agent=labels.get("agent"),

@@ -337,6 +337,7 @@ def _note_reply(capture: Capture, response: Relayed) -> None:
     capture.status = response.status
     capture.reply_type = response.headers.get("Content-Type", "")
     capture.reply_encoding = response.headers.get("Content-Encoding")
+    capture.request_id = response.headers.get("x-amzn-RequestId")
 
 
 async def _every_chunk(content: aiohttp.StreamReader) -> AsyncIterator[bytes]:

@@ -62,6 +62,7 @@ class OpenCall:
                 capture.reply_encoding = _text(headers.get(b"content-encoding"))
                 response.stream = tee(response.stream, self)
             capture.reply_type = _text(headers.get(b"content-type")) or ""
+            capture.request_id = _text(headers.get(b"x-amzn-requestid"))
             if capture.is_complete:
                 self.end()
         except Exception:  # A test double that lacks part of a response.

@@ -12,7 +12,7 @@ from sidecar.providers.base import (
 )
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import Json
-from sidecar.transcript import Role, Step, ToolCall, ToolSpec
+from sidecar.transcript import Role, Step, ToolCall, ToolSpec, response_digest
 from sidecar.vocabulary import Finish
 
 Block = dict[str, Any]
@@ -147,6 +147,7 @@ def note_reply(step: Step, reply: dict[str, Any]) -> None:
     if reason := reply.get("stop_reason"):
         step.finish = _FINISHES.get(str(reason), Finish.OTHER)
     step.model, step.api = step.model or as_name(reply.get("model")), "anthropic"
+    step.response = response_digest(reply.get("id"))
     usage = as_dict(reply.get("usage"))
     # A loop of the provider's own tools adds up its prompts: only the last one is the context.
     samplings = [

@@ -11,7 +11,7 @@ from sidecar.providers.base import (
 )
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import DONE, Json
-from sidecar.transcript import Role, Step, ToolCall, ToolSpec
+from sidecar.transcript import Role, Step, ToolCall, ToolSpec, response_digest
 from sidecar.vocabulary import Finish
 
 _ROLES = {
@@ -111,7 +111,7 @@ def read_stream(events: Iterable[Json]) -> Step:
         if chunk.get("error"):
             finish = error_finish(chunk)
             break
-        facts |= {key: chunk[key] for key in ("model", "usage") if chunk.get(key)}
+        facts |= {key: chunk[key] for key in ("id", "model", "usage") if chunk.get(key)}
         for choice in as_dicts(chunk.get("choices")):
             if not choice.get("index"):
                 message.add(as_dict(choice.get("delta")))
@@ -124,7 +124,7 @@ def read_stream(events: Iterable[Json]) -> Step:
 
 def _note_model_and_usage(step: Step, body: dict[str, Any]) -> None:
     usage = as_dict(body.get("usage"))
-    step.model = as_name(body.get("model"))
+    step.model, step.response = as_name(body.get("model")), response_digest(body.get("id"))
     # Servers that don't count tokens send zero, which no real prompt has.
     step.context_tokens = as_count(usage.get("prompt_tokens")) or None
     step.output_tokens = as_count(usage.get("completion_tokens"))

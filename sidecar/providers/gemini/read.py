@@ -17,7 +17,7 @@ from sidecar.providers.base import (
 )
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import Json
-from sidecar.transcript import Role, Step, ToolCall, ToolSpec
+from sidecar.transcript import Role, Step, ToolCall, ToolSpec, response_digest
 from sidecar.vocabulary import Finish
 
 Part = dict[str, Any]
@@ -205,13 +205,14 @@ def read_stream(events: Iterable[Json]) -> Step:
 def _join(chunks: Iterable[dict[str, Any]], finish: Finish | None) -> Step:
     """`finish` stands unless a chunk gives a reason."""
     parts: list[Part] = []
-    model = usage = None
+    model = usage = response_id = None
     for wrapped in chunks:
         chunk = as_dict(wrapped.get("response")) or wrapped
         if chunk.get("error"):
             finish = error_finish(chunk)
             break
         model = as_name(_get(chunk, "modelVersion")) or model
+        response_id = _get(chunk, "responseId") or response_id
         if _get(_get(chunk, "usageMetadata"), "promptTokenCount"):
             usage = _get(chunk, "usageMetadata")
         if _get(_get(chunk, "promptFeedback"), "blockReason"):
@@ -223,6 +224,7 @@ def _join(chunks: Iterable[dict[str, Any]], finish: Finish | None) -> Step:
                     finish = _FINISHES.get(str(reason), Finish.OTHER)
     reply = ProviderReply.of(_model_steps(parts))
     reply.finish, reply.model, reply.api = finish, model, "gemini"
+    reply.response = response_digest(response_id)
     reply.context_tokens = as_count(_get(usage, "promptTokenCount"))
     written = [as_count(_get(usage, key)) for key in ("candidatesTokenCount", "thoughtsTokenCount")]
     if written != [None, None]:

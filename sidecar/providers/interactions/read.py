@@ -8,7 +8,7 @@ from sidecar.providers.base import ProviderReply, Request, add_step, content_tex
 from sidecar.providers.chat import read_tools
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import Json
-from sidecar.transcript import Role, Step, ToolCall
+from sidecar.transcript import Role, Step, ToolCall, response_digest
 from sidecar.vocabulary import Finish
 
 _FINISHES = {
@@ -99,6 +99,7 @@ def read_reply(body: Any) -> Step:
         steps.append(Step(Role.ASSISTANT))
     reply, usage = ProviderReply.of(steps), as_dict(body.get("usage"))
     reply.id, reply.model = as_name(body.get("id")), _model(body)
+    reply.response = response_digest(reply.id)
     reply.finish = _FINISHES.get(str(body["status"]), Finish.OTHER)
     reply.is_pending = body["status"] in ("queued", "in_progress") and not items
     errors = as_dicts(body.get("errors")) or as_dicts([item.get("error") for item in items])

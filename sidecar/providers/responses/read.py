@@ -15,7 +15,7 @@ from sidecar.providers.base import (
 from sidecar.providers.chat import read as chat
 from sidecar.providers.errors import error_finish
 from sidecar.providers.sse import Json
-from sidecar.transcript import Role, Step, ToolCall, ToolSpec
+from sidecar.transcript import Role, Step, ToolCall, ToolSpec, response_digest
 from sidecar.vocabulary import Finish
 
 Item = dict[str, Any]
@@ -150,7 +150,7 @@ def read_reply(body: Any) -> Step:
         steps.append(Step(Role.ASSISTANT))
     reply, usage = ProviderReply.of(steps), as_dict(body.get("usage"))
     reply.id, reply.model = as_name(body.get("id")), as_name(body.get("model"))
-    reply.api = "responses"
+    reply.api, reply.response = "responses", response_digest(reply.id)
     reply.item_ids = [item_id for item in items if (item_id := as_name(item.get("id")))]
     reply.is_pending = body.get("status") in ("queued", "in_progress") and not items
     reply.context_tokens = as_count(usage.get("input_tokens")) or None

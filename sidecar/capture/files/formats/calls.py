@@ -32,7 +32,7 @@ _UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
 _REQUEST_KEYS = ("request", "request_body", "input")
 _RESPONSE_KEYS = ("response", "response_body", "output", "completion")
 _LABELS = ("agent", "category", "release", "subject")
-_REPLY_FACTS = ("time", "finish", "model", "context_tokens", "output_tokens")
+_REPLY_FACTS = ("time", "finish", "model", "context_tokens", "output_tokens", "response")
 
 
 @dataclass(slots=True)

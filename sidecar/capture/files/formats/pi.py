@@ -10,7 +10,7 @@ from sidecar.capture.files.sessions import Session, SessionReader
 from sidecar.parsing import as_dict, as_name
 from sidecar.providers.base import content_text, tool_arguments
 from sidecar.providers.errors import error_finish
-from sidecar.transcript import Role, Step, ToolCall
+from sidecar.transcript import Role, Step, ToolCall, response_digest
 from sidecar.vocabulary import Finish
 
 _FINISHES = {"stop": Finish.STOP, "tooluse": Finish.STOP, "length": Finish.TRUNCATED}
@@ -55,6 +55,7 @@ def _add_reply(session: Session, message: Fields, time: datetime | None) -> None
         failure = error_finish({"message": message.get("errorMessage")})
         finish = Finish.INTERRUPTED if reason == "aborted" else failure
         reply = Step(Role.ASSISTANT, time=time, finish=finish, model=reply.model)
+    reply.response = response_digest(message.get("responseId"))
     session.add_reply(reply)
 
 
