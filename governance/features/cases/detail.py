@@ -13,17 +13,11 @@ from governance.features.alerts.evidence import excess_tasks
 from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.schemas import describe as describe_incident
 from governance.features.cases import events
-from governance.features.cases.actions import in_force
 from governance.features.cases.evidence import TaskEvidence, anonymized, record_of, task_evidence
-from governance.features.cases.queries import (
-    CaseRecord,
-    Member,
-    Size,
-    find_case,
-    member_named,
-    members_of,
-)
+from governance.features.cases.members import Member, Size, member_named, members_of
+from governance.features.cases.queries import CaseRecord, find_case
 from governance.features.cases.schemas import Case, describe, outcome_of
+from governance.features.cases.transitions import in_force
 from governance.features.experiments.records import read_experiment
 from governance.features.tasks.operations import content_bodies
 from offline_eval.analysis.schemas import PairedRuns, Run
@@ -141,7 +135,9 @@ def _masked(pair: PairedRuns, key: bytes) -> PairedRuns:
 
 
 def _history(service: Service, record: CaseRecord) -> list[CaseHistoryEntry]:
-    if record.revision == 1 and record.snapshot.source != "audit":
+    if record.revision == 1 and not (
+        record.snapshot.source == "audit" or record.snapshot.split_from
+    ):
         return [CaseHistoryEntry(time=record.updated_at, actor=events.TRIAGE, action="opened")]
     decisions = service.decisions.about(events.ENTITY_PREFIX + record.id)
     notes = {}

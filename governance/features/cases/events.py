@@ -1,12 +1,12 @@
 """The decisions that make up a case. Each holds the action and a snapshot of the case."""
 
-from typing import ClassVar, Literal, get_args
+from typing import ClassVar, Literal, NamedTuple, get_args
 
 from pydantic import AwareDatetime, Field
 
 from governance.core.decisions import DecisionBody, Draft
 from sidecar.events.assessment import Count, Frozen, Label
-from sidecar.events.observations import Id
+from sidecar.events.observations import Id, Share
 
 ENTITY_PREFIX = "case:"
 TRIAGE = "triage"
@@ -22,6 +22,7 @@ Verdict = Literal[
     "abnormal_stop",
     "unsafe_action",
     "false_flag",
+    "false_report",
 ]
 Remedy = Literal["prompt", "task_contract", "policy", "tools", "model", "training", "other"]
 Conclusion = Literal[
@@ -32,6 +33,37 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 VERDICTS: tuple[Verdict, ...] = get_args(Verdict)
 HARMLESS: tuple[Verdict, ...] = ("reasonable_refusal", "false_flag")
 """The verdicts that find nothing wrong with the agent."""
+WAITS = ("quiet_after", "muted_until", "monitor_until")
+"""The fields of a case that are set only once it has left the queue."""
+
+
+class Likeness(NamedTuple):
+    """What tasks that are alike share."""
+
+    pattern: str
+    rule: str
+    is_high_risk: bool
+
+
+class Cover(Frozen):
+    """A false flag that also stands for the tasks like one that was reviewed."""
+
+    pattern: Id = Field(description="The id of the case that those tasks join.")
+    rule: Label
+    is_high_risk: bool
+    task_id: Id = Field(description="One of them.")
+    reviewer: Label
+
+    @property
+    def likeness(self) -> Likeness:
+        return Likeness(self.pattern, self.rule, self.is_high_risk)
+
+
+class Split(Frozen):
+    """Tasks that a reviewer moved to a case of their own."""
+
+    case_id: Id
+    task_ids: list[Id]
 
 
 class Opinion(Frozen):
@@ -75,8 +107,14 @@ class CaseSnapshot(Frozen):
     incident_sequence: int = Field(0, description="The last of its incidents' decisions seen.")
     experiment_id: Id | None = None
     task_ids: list[Id] = Field([], description="Empty where tasks join by their pattern.")
-    joined: list[Id] = Field([], description="The escalations of the same tasks as its alert's.")
-    joined_to: Id | None = Field(None, description="The alert's case, which stands for it.")
+    joined: list[Id] = Field([], description="The cases whose tasks it holds too.")
+    joined_to: Id | None = Field(None, description="The case that stands for it.")
+    is_merged: bool = Field(False, description="A reviewer joined it, so it stays on recurring.")
+    stays_apart: bool = Field(False, description="A reviewer split it off, so it joins no alert.")
+    splits: list[Split] = []
+    split_from: Id | None = None
+    covers: list[Cover] = []
+    sampling_probability: Share | None = Field(None, description="Of a task drawn at random.")
 
     state: State = "open"
     stage: Stage = Field("discover", description="The step of the loop that was done last.")
@@ -134,8 +172,24 @@ class CaseJoined(CaseDecision):
     type: ClassVar[str] = "decision.case_joined"
 
 
+class Regrouping(CaseDecision):
+    others: list[Id] = Field(description="The cases on its other side.")
+
+
+class CaseMerged(Regrouping):
+    type: ClassVar[str] = "decision.case_merged"
+
+
+class CaseSplit(Regrouping):
+    type: ClassVar[str] = "decision.case_split"
+
+
+class CaseUncovered(CaseDecision):
+    type: ClassVar[str] = "decision.case_uncovered"
+
+
 class CaseWithdrawn(CaseDecision):
-    """Corrections retracted all of its tasks."""
+    """Corrections retracted all of its tasks, or the split that made it was undone."""
 
     type: ClassVar[str] = "decision.case_withdrawn"
 
@@ -156,6 +210,7 @@ class Judgment(CaseDecision):
     verdict: Verdict
     tasks: list[SeenTask]
     blind: bool
+    covers: bool = Field(False, description="It also stands for tasks like these.")
 
 
 class CaseDecided(Judgment):

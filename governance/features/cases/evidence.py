@@ -10,7 +10,7 @@ from pydantic import Field
 from governance.core.erasure import erasures
 from governance.core.operation import Answer
 from governance.core.store import Store
-from governance.features.cases.queries import Member
+from governance.features.cases.members import Member
 from governance.features.tasks.operations import judge_opinions, kept_transcript
 from sidecar.events import TaskRecord
 from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps

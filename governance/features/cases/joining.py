@@ -15,7 +15,9 @@ from governance.features.alerts.evidence import excess_tasks
 from governance.features.alerts.incidents import IncidentRecord, Incidents
 from governance.features.cases import events
 from governance.features.cases.events import CaseDecision, CaseSnapshot, draft
-from governance.features.cases.queries import CaseRecord, incident_case_id, records_of, sizes_of
+from governance.features.cases.members import sizes_of, watched_tasks
+from governance.features.cases.merging import back_in_queue
+from governance.features.cases.queries import CaseRecord, followers_of, incident_case_id, records_of
 
 _FEWEST_SHARED = 3
 _WAITING = """
@@ -28,7 +30,6 @@ WHERE case_id IN {{among:Array(String)}} AND time >= {{onset:DateTime64(6, 'UTC'
 GROUP BY case_id HAVING shared >= {_FEWEST_SHARED} AND 2 * shared >= count() ORDER BY shared DESC
 """
 _PROGRESS = ("stage", "verdict", "opinions", "reproduction", "investigation", "remedy", "gate")
-_WAITS = ("quiet_after", "muted_until", "monitor_until")
 
 
 def joins(service: Service, now: datetime) -> Iterator[list[Draft]]:
@@ -60,18 +61,20 @@ def _join(lead: CaseRecord, escalations: list[CaseRecord]) -> list[Draft]:
     case, drafts = lead.snapshot, []
     for record in escalations:
         own = record.snapshot
+        if own.stays_apart or own.joined or own.splits:
+            continue  # A reviewer has grouped its tasks.
         if len({case.assignee, own.assignee} - {None}) > 1:
             continue  # Two people are at work, and neither should lose their case.
         changes: dict[str, Any] = {
             "joined": sorted({*case.joined, record.id}),
             "priority": min(case.priority, own.priority),
             "assignee": case.assignee or own.assignee,
+            "covers": [*case.covers, *own.covers],
         }
         if case.stage == "discover" and own.stage not in ("monitor", "audit"):
             changes |= {name: getattr(own, name) for name in _PROGRESS}
         case = case.model_copy(update=changes)
-        joined = {"state": "joined", "joined_to": lead.id} | dict.fromkeys(_WAITS)
-        joined["stage"] = min(own.stage, "regress", key=events.STAGES.index)
+        joined = back_in_queue(own, "joined") | {"joined_to": lead.id, "covers": []}
         body = events.CaseJoined(case=own.model_copy(update=joined))
         drafts.append(draft(body, record.id, record.revision))
     return drafts and [draft(events.CaseJoined(case=case), lead.id, lead.revision), *drafts]
@@ -86,18 +89,20 @@ def consequences(
         isinstance(body, events.CaseClosed) and bool(case.remedy or case.gate)
     )
     has_moved = case.state != record.snapshot.state and not record.snapshot.joined_to
+    has_moved |= case.state != "open" and case.covers != record.snapshot.covers
     if not (is_fixed or has_moved):
         return
     others = _joined_with(service.store, record)
     sizes = sizes_of(service.store, others)
     for other in others:
-        changes = {name: getattr(case, name) for name in ("state", *_PROGRESS, *_WAITS)}
+        changes = {name: getattr(case, name) for name in ("state", *_PROGRESS, *events.WAITS)}
         if case.state == "open":
             changes["state"] = "joined"
         else:
             size = sizes[other.id]
             quiet_after = max(now, size.last_seen_at or now)
-            changes |= {"assignee": None, "known_tasks": size.tasks, "quiet_after": quiet_after}
+            known = watched_tasks(service.store, other, size, {c.likeness for c in case.covers})
+            changes |= {"assignee": None, "known_tasks": known, "quiet_after": quiet_after}
         kinds = {"monitoring": events.CaseMonitored, "closed": events.CaseClosed}
         kind: type[CaseDecision] = kinds.get(case.state, events.CaseUpdated)
         yield draft(kind(case=other.snapshot.model_copy(update=changes)), other.id, other.revision)
@@ -108,10 +113,7 @@ def consequences(
 def _joined_with(store: Store, record: CaseRecord) -> list[CaseRecord]:
     lead_id = record.snapshot.joined_to
     lead = records_of(store, [lead_id])[lead_id] if lead_id else record
-    # One that has recurred since is a case of its own again.
-    followers = records_of(store, lead.snapshot.joined).values()
-    group = [lead, *(each for each in followers if each.snapshot.joined_to == lead.id)]
-    return [each for each in group if each.id != record.id]
+    return [each for each in (lead, *followers_of(store, lead)) if each.id != record.id]
 
 
 def _resolution(service: Service, case: CaseSnapshot, now: datetime) -> Iterator[Draft]:

@@ -16,6 +16,7 @@ from governance.features.cases.detail import (
     case_detail,
     replayable_tasks,
 )
+from governance.features.cases.duplicates import Duplicates, GroupsRequest, TaskGroups
 from governance.features.cases.evidence import TaskTranscript, task_transcript
 from governance.features.cases.feedback import (
     Feedback,
@@ -24,10 +25,13 @@ from governance.features.cases.feedback import (
     feedback,
     labels,
 )
-from governance.features.cases.queries import find_case, member_named
+from governance.features.cases.members import member_named
+from governance.features.cases.queries import find_case
 from governance.features.cases.queue import CasePage, CasesRequest, page_of_cases
 from governance.features.cases.schemas import Case, is_hidden
+from governance.features.cases.task_verdicts import TaskVerdict, TaskVerdictsRequest, task_verdicts
 from governance.features.cases.triage import Triage
+from governance.features.tasks.operations import find_task
 from governance.features.tasks.transcript_access import record_view
 from sidecar.times import to_milliseconds
 
@@ -89,6 +93,26 @@ def list_case_tasks(service: Service, caller: Caller, request: CaseTasksRequest)
     return Page[str](rows=replayable_tasks(service, record, request.limit))
 
 
+@operation("GET", "/cases/{case_id}/groups", Access.REVIEWER)
+def list_case_groups(service: Service, caller: Caller, request: GroupsRequest) -> TaskGroups:
+    """A case's tasks, with duplicates folded and counted."""
+    record = find_case(service.store, request.case_id)
+    is_blind = is_hidden(record.snapshot, caller.name, request.blind)
+    found = service.part(Duplicates).groups(record, request.limit, is_blind=is_blind)
+    for row in found.rows:
+        record_view(service, caller, row.task_id)
+    return found
+
+
+@operation("GET", "/tasks/{task_id}/verdicts", Access.VIEWER)
+def list_task_verdicts(
+    service: Service, caller: Caller, request: TaskVerdictsRequest
+) -> Page[TaskVerdict]:
+    """The cases that hold a task, and what reviewers decided of it."""
+    task_id = find_task(service.store, request.task_id).task_id
+    return Page[TaskVerdict](rows=task_verdicts(service.store, caller.name, task_id))
+
+
 class ComparisonRequest(Request):
     case_id: str = Field(min_length=1, description="A case's or an alert's id, or a prefix.")
 
@@ -102,7 +126,7 @@ def compare_case_tasks(service: Service, caller: Caller, request: ComparisonRequ
 
 @operation("POST", "/reviews", Access.REVIEWER)
 def act_on_cases(service: Service, caller: Caller, request: ActionRequest) -> Page[Case]:
-    """Claim, note, decide, take a step of the loop, or undo. It returns the updated cases."""
+    """Claim, note, decide, merge, split, take a step of the loop, or undo. It returns the cases."""
     return Page[Case](rows=act(service, caller, request))
 
 

@@ -8,7 +8,8 @@ from governance.core.errors import BadCursorError
 from governance.core.operation import Page, PagedRequest
 from governance.core.store import Store
 from governance.features.cases.events import Source, State, Verdict
-from governance.features.cases.queries import records_of, sizes_of
+from governance.features.cases.members import sizes_of
+from governance.features.cases.queries import records_of
 from governance.features.cases.schemas import Case, describe
 from sidecar.errors import InputError
 

@@ -1,5 +1,6 @@
 """A case, as the API returns it."""
 
+from collections.abc import Iterable
 from datetime import datetime
 
 from pydantic import Field
@@ -9,6 +10,7 @@ from governance.core.operation import Answer
 from governance.features.cases import events
 from governance.features.cases.events import (
     CaseSnapshot,
+    Cover,
     Gate,
     Investigation,
     Opinion,
@@ -19,7 +21,8 @@ from governance.features.cases.events import (
     State,
     Verdict,
 )
-from governance.features.cases.queries import SHORT_ID, CaseRecord, Size
+from governance.features.cases.members import Size
+from governance.features.cases.queries import SHORT_ID, CaseRecord
 from sidecar.errors import InputError
 from sidecar.times import parse_duration, parse_moment
 
@@ -60,8 +63,11 @@ class Case(Answer):
     monitor_until: datetime | None = None
     incident_id: str | None = None
     experiment_id: str | None = None
-    joined: list[str] = Field([], description="The escalations of the same tasks as its alert's.")
-    joined_to: str | None = Field(None, description="The alert's case, which stands for it.")
+    joined: list[str] = Field([], description="The cases whose tasks it holds too.")
+    joined_to: str | None = Field(None, description="The case that stands for it.")
+    split_from: str | None = None
+    covers: list[Cover] = Field([], description="The kinds of task that don't reopen it.")
+    covered_tasks: int = 0
     reproduction: Reproduction | None = None
     investigation: Investigation | None = None
     remedy: Remedy | None = None
@@ -74,6 +80,10 @@ class Case(Answer):
 
 def words(name: str) -> str:
     return name.replace("_", " ")
+
+
+def short_ids(ids: Iterable[str]) -> str:
+    return ", ".join(each[:SHORT_ID] for each in ids)
 
 
 def age(since: datetime, now: datetime) -> str:
@@ -101,7 +111,8 @@ def outcome_of(decision: Decision) -> str:
         case events.CaseDecided.type | events.CaseLabelled.type:
             muted = f"muted until {case.muted_until:%Y-%m-%d}" if case.muted_until else None
             blind = "blind" if decision.body["blind"] else None
-            return ", ".join(filter(None, (words(decision.body["verdict"]), blind, muted)))
+            covers = "covering tasks like these" if decision.body.get("covers") else None
+            return ", ".join(filter(None, (words(decision.body["verdict"]), covers, blind, muted)))
         case events.CaseReproduced.type if case.reproduction:
             return recurrence(case.reproduction)
         case events.CaseInvestigated.type if case.investigation:
@@ -110,7 +121,15 @@ def outcome_of(decision: Decision) -> str:
             return conclusion(found) + gate
         case events.CaseJoined.type:
             others = [case.joined_to] if case.joined_to else case.joined
-            return f"with case {', '.join(each[:SHORT_ID] for each in others)}"
+            return f"with case {short_ids(others)}"
+        case events.CaseMerged.type:
+            return (
+                f"{'into' if case.joined_to else 'with'} case {short_ids(decision.body['others'])}"
+            )
+        case events.CaseSplit.type:
+            return f"from case {short_ids(decision.body['others'])}"
+        case events.CaseOpened.type if case.split_from:
+            return f"split from case {short_ids([case.split_from])}"
         case events.CaseRemediated.type:
             return words(case.remedy or "")
         case events.CaseGated.type if case.gate:
@@ -128,6 +147,8 @@ def status_of(case: Case, now: datetime) -> str:
         return "disputed"
     if case.muted_until and case.muted_until > now:
         return "muted"
+    if case.state == "closed" and case.covers:
+        return "covered"
     if case.state != "open":
         return case.state
     if case.stage == "monitor":
@@ -175,6 +196,7 @@ def describe(record: CaseRecord, size: Size, reviewer: str, wants_blind: bool) -
         revision=record.revision,
         title=_HIDDEN_TITLE if is_blind else title_of(case),
         tasks=size.tasks,
+        covered_tasks=0 if is_blind else size.covered,
         updated_at=record.updated_at,
         last_seen_at=size.last_seen_at,
         is_blind=is_blind,

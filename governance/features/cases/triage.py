@@ -13,7 +13,9 @@ from governance.features.alerts.incidents import Incidents
 from governance.features.cases import events
 from governance.features.cases.events import TRIAGE, CaseDecision, CaseSnapshot, draft
 from governance.features.cases.joining import joins
-from governance.features.cases.queries import CaseRecord, incident_case_id, records_of
+from governance.features.cases.members import IS_COVERED
+from governance.features.cases.merging import back_in_queue
+from governance.features.cases.queries import CaseRecord, followers_of, incident_case_id, records_of
 from governance.features.cases.sampling import Sampler
 from governance.features.cases.settings import CaseSettings
 from governance.features.experiments.records import read_experiment
@@ -47,7 +49,7 @@ FROM (
     SELECT case_id, any(source) AS source, any(agent) AS agent, any(category) AS category,
         min(rule) AS rule, any(detail) AS detail, max(is_high_risk) AS is_high_risk,
         count() AS tasks, max(time) AS latest
-    FROM VIEW WHERE SCOPE GROUP BY case_id
+    FROM (SELECT * FROM VIEW WHERE SCOPE AND NOT {IS_COVERED}) GROUP BY case_id
 ) AS found LEFT JOIN (
     SELECT case_id, revision, state, priority, known_tasks, quiet_after, muted_until,
         stage IN ('monitor', 'audit') AS is_fixed
@@ -75,6 +77,7 @@ def reopened(case: CaseSnapshot, now: datetime, **changes: Any) -> CaseSnapshot:
     """The loop starts again. The earlier round stays in the case's history."""
     kept = {"source", "agent", "category", "rule", "detail", "priority", "task_ids"}
     kept |= {"incident_id", "incident_sequence", "experiment_id", "recurrences", "joined"}
+    kept |= {"splits", "split_from", "stays_apart", "covers", "sampling_probability"}
     return CaseSnapshot(**case.model_dump(include=kept) | changes, opened_at=now)
 
 
@@ -132,10 +135,27 @@ class Triage:
         sql = _NEWS.replace("VIEW", view).replace("SCOPE", "1" if is_first else scope)
         rows = self._store.rows(sql + " ORDER BY case_id", since=self._flags_since)
         known = records_of(self._store, [row["case_id"] for row in rows if row["revision"]])
+        drafts: dict[str, Draft] = {}
         for row in rows:
-            record = known.get(row["case_id"])
-            body = _changed(record.snapshot, row, now) if record else _opened(self._store, row, now)
-            yield draft(body, row["case_id"], row["revision"])
+            if not (record := known.get(row["case_id"])):
+                drafts[row["case_id"]] = draft(_opened(self._store, row, now), row["case_id"], 0)
+                continue
+            if record.snapshot.is_merged and (lead_id := record.snapshot.joined_to):
+                record = records_of(self._store, [lead_id])[lead_id]
+            body = _changed(record.snapshot, row, now)
+            drafts[record.id] = draft(body, record.id, record.revision)
+            if isinstance(body, events.CaseRecurred) or record.id != row["case_id"]:
+                drafts |= self._rejoined(record)
+        return iter(drafts.values())
+
+    def _rejoined(self, lead: CaseRecord) -> dict[str, Draft]:
+        """What a reviewer merged comes back as one case."""
+        return {
+            each.id: draft(events.CaseUpdated(case=case), each.id, each.revision)
+            for each in followers_of(self._store, lead)
+            if each.snapshot.is_merged and each.snapshot.state != "joined"
+            for case in [each.snapshot.model_copy(update=back_in_queue(each.snapshot, "joined"))]
+        }
 
     def _emptied(self, now: datetime) -> Iterator[Draft]:
         corrected = "SELECT 1 FROM flag_rows WHERE case_id = ''"
@@ -144,6 +164,8 @@ class Triage:
             return
         rows = self._store.rows(_EMPTIED, since=self._flags_since)
         for record in records_of(self._store, [row["case_id"] for row in rows]).values():
+            if record.snapshot.joined:
+                continue
             case = record.snapshot.model_copy(update={"state": "closed", "quiet_after": now})
             yield draft(events.CaseWithdrawn(case=case), record.id, record.revision)
 

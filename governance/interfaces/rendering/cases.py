@@ -8,9 +8,9 @@ from rich.table import Table
 from rich.text import Text
 
 from governance.features.cases.detail import CaseDetail, CaseHistoryEntry
-from governance.features.cases.events import STAGES, VERDICTS, Gate
+from governance.features.cases.duplicates import TaskGroups
+from governance.features.cases.events import STAGES, Gate
 from governance.features.cases.evidence import arguments_of
-from governance.features.cases.feedback import Feedback
 from governance.features.cases.queries import SHORT_ID
 from governance.features.cases.schemas import (
     Case,
@@ -65,6 +65,25 @@ def case_table(cases: Sequence[Case]) -> Table:
             plain(one_line(case.title, 80)),
             plain(", ".join(filter(None, status)), status_style(case)),
         )
+    return table
+
+
+def group_table(groups: TaskGroups, width: int) -> Table:
+    """A narrow screen has the tool's result under the agent's words."""
+    is_wide = width >= 100
+    table = new_table("Tasks", "Newest", "The agent says", *(["Its tool said"] if is_wide else []))
+    table.columns[0].justify = "right"
+    table.columns[0].no_wrap = table.columns[1].no_wrap = True
+    room = max(width - 22, 20)
+    for row in groups.rows:
+        said = plain(one_line(row.reply, room) or "(nothing)")
+        result = f"{row.tool}: {row.result or '(empty)'}" if row.tool else "No tool was called."
+        cells = [said, plain(one_line(result, room * 2 // 3 if is_wide else room), "dim")]
+        name = plain(row.task_id[:SHORT_ID], "bold")
+        name.append("\ncovered" if row.is_covered else "", "not bold green")
+        table.add_row(f"{row.tasks:,}", name, *(cells if is_wide else [Text("\n").join(cells)]))
+    if groups.others:
+        table.add_row(f"{groups.others:,}", "", plain("others", "dim"))
     return table
 
 
@@ -132,7 +151,9 @@ def status_rows(case: Case) -> Iterator[tuple[str, Text]]:
         "Claimed by": case.assignee,
         "Joined with": ", ".join(each[:SHORT_ID] for each in case.joined),
         "Part of case": case.joined_to and case.joined_to[:SHORT_ID],
+        "Split from": case.split_from and case.split_from[:SHORT_ID],
         "Verdict": opinions,
+        "Covers": case.covers and _covers(case),
         "Investigation": case.investigation and conclusion(case.investigation),
         "Reproduction": case.reproduction and recurrence(case.reproduction),
         "Remedy": case.remedy and words(case.remedy),
@@ -143,6 +164,14 @@ def status_rows(case: Case) -> Iterator[tuple[str, Text]]:
     }
     styles = {"Gate": GATE_STYLES[case.gate.verdict]} if case.gate else {}
     return ((name, plain(value, styles.get(name, ""))) for name, value in facts.items() if value)
+
+
+def _covers(case: Case) -> str:
+    kinds = (
+        f"{words(each.rule)} like task {each.task_id[:SHORT_ID]}, by {each.reviewer}"
+        for each in case.covers
+    )
+    return f"{case.covered_tasks:,} of {counted(case.tasks, 'task')}: {'; '.join(kinds)}"
 
 
 def _entry(entry: CaseHistoryEntry) -> tuple[str, Text]:
@@ -185,30 +214,3 @@ def rate_text(estimate: Estimate) -> Text:
     low, high = estimate.interval
     rest = f" ({100 * low:.1f}–{100 * high:.1f}) {estimate.hits:,}/{estimate.count:,}"
     return Text.assemble(f"{estimate.rate:.1%}", (rest, "dim"))
-
-
-def feedback_view(found: Feedback) -> RenderableType:
-    if not found.tasks:
-        return plain("No verdict names a task that its reviewer opened yet.", "dim")
-    precision = new_table("Signal", "Something was wrong (95% interval)")
-    for signal, estimate in found.precision.items():
-        precision.add_row(plain(one_line(words(signal), 40)), rate_text(estimate))
-    precision.add_row(Text("misses: unflagged sample", "italic"), rate_text(found.misses))
-    classes = new_table("Agent", "Class", "Share of its reviewed tasks")
-    for agent, shares in found.classes.items():
-        for number, name in enumerate(name for name in VERDICTS if shares[name].hits):
-            label = plain("" if number else one_line(agent, 40))
-            classes.add_row(label, words(name), rate_text(shares[name]))
-    parts: list[RenderableType] = [
-        plain(f"Precision, on the {counted(found.tasks, 'task')} that reviewers opened", "bold"),
-        precision,
-        heading("Reviewers' classes"),
-        classes,
-        heading("Agreement"),
-    ]
-    agreement = new_table("Reviewers", "Same class", "Cohen's kappa")
-    for pair in found.agreement:
-        kappa = None if pair.kappa is None else f"{pair.kappa:.2f}"
-        agreement.add_row(plain(" and ".join(pair.reviewers)), rate_text(pair.agreed), plain(kappa))
-    nobody = plain("No task has two reviewers' verdicts yet.", "dim")
-    return Group(*parts, agreement if found.agreement else nobody)

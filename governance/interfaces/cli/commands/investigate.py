@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from governance.features.cases.queries import SHORT_ID
-from governance.interfaces.cli.commands.cases import Endpoint, KeyName, Price, Stub, Yes
+from governance.interfaces.cli.cases.shared import Endpoint, KeyName, Price, Stub, Yes
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.experiments import progress_display
 from governance.interfaces.rendering.investigation import evidence_view, result_view

@@ -1,0 +1,1 @@
+"""The subcommands of `cases`, by job."""
