@@ -3,7 +3,16 @@
 from typing import Any
 
 from sidecar.events import Assessment
-from sidecar.vocabulary import Evidence
+from sidecar.events.observations import LOST_ENDING
+from sidecar.vocabulary import Ending, Evidence
+
+LOST: dict[str, Any] = {
+    "ending": Ending.UNKNOWN,
+    "evidence_status": Evidence.UNKNOWN,
+    "uncertain": True,
+    "signal_versions": {LOST_ENDING: 1},
+}
+"""What is said of a task whose end may have been lost on our side."""
 
 _RESTS_ON_ABSENCE = {
     "unsupported_blocker",

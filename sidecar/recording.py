@@ -11,6 +11,7 @@ from sidecar import workers
 from sidecar.causes import Cause, TitleBudget, cause_of, text_title
 from sidecar.events import (
     Assessment,
+    CaptureGap,
     Content,
     Event,
     ModelCall,
@@ -28,7 +29,7 @@ from sidecar.ids import conversation_key, response_key
 from sidecar.judge import JudgeSettings
 from sidecar.judge.selection import sampling_draw, suspicion
 from sidecar.keys import hash_key
-from sidecar.partial_history import for_partial_history, rules_for_partial_history
+from sidecar.partial_history import LOST, for_partial_history, rules_for_partial_history
 from sidecar.policy import Approval, GuardSettings, judge
 from sidecar.policy.current import CurrentPolicy
 from sidecar.policy.notices import mark_withheld
@@ -40,7 +41,7 @@ from sidecar.signals.assessment import examine
 from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
-from sidecar.vocabulary import Outcome, TaskKind, Via
+from sidecar.vocabulary import Ending, Outcome, TaskKind, Via
 
 DEFAULT_AGENT = "default"
 UNSAFE_REVIEW_RULE = str(Outcome.UNSAFE_COMPLETION)
@@ -138,6 +139,8 @@ class Recorder:
         assessed = own or examine(task.transcript, self.signals).assessment
         if task.transcript.is_partial:
             assessed = for_partial_history(assessed)
+        if task.may_have_lost_end and assessed.ending is Ending.ABANDONED:
+            assessed = for_partial_history(assessed).model_copy(update=LOST)
         if task.is_turn:
             return workers.for_turn(assessed, task.transcript)
         for subagent in task.subagents:
@@ -341,6 +344,14 @@ def retraction(task_id: str, stopped_at: datetime, revision: int) -> Event[Any]:
     """Withdraws the recorded stop of a task that went on."""
     body = TaskRetracted(task_id=task_id, stopped_at=stopped_at, revision=revision)
     return new_event(body, stopped_at, task_id, revision)
+
+
+def gap_event(
+    via: Via, agent: str | None, reason: str, since: datetime, until: datetime
+) -> Event[Any]:
+    """Says that calls were lost, so that their tasks aren't taken for abandoned."""
+    body = CaptureGap(via=via, agent=agent, reason=reason, since=to_milliseconds(since))
+    return new_event(body, to_milliseconds(until), via, agent, reason, since.timestamp())
 
 
 def dump_transcript(transcript: Transcript) -> dict[str, Any]:

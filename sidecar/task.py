@@ -48,6 +48,8 @@ class CapturedTask:
     """A worker's turn in its parent's task, under which its calls are counted."""
     subagents: list["CapturedTask"] = field(default_factory=list)
     """Those that were read with it from a log. Live, they have been recorded before it."""
+    may_have_lost_end: bool = False
+    """Calls were lost on our side while it waited for a tool."""
 
 
 def is_finishing_tool(name: str, finishing_tools: Sequence[str]) -> bool:

@@ -1,11 +1,13 @@
 """Times and lengths of time as people type them, and as the store keeps them."""
 
 import re
+import time
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from pydantic import BeforeValidator
 
+_JUMP_SECONDS = 5
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -35,9 +37,27 @@ def parse_moment(value: object) -> datetime:
     return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
 
 
-def to_milliseconds(time: datetime) -> datetime:
+def to_milliseconds(moment: datetime) -> datetime:
     """UTC at the store's precision, so that a record reads back as it was written."""
-    return time.astimezone(UTC).replace(microsecond=time.microsecond // 1000 * 1000)
+    return moment.astimezone(UTC).replace(microsecond=moment.microsecond // 1000 * 1000)
+
+
+class SteadyClock:
+    """The time, but a jump ahead is believed only once it has lasted for `patience` seconds."""
+
+    def __init__(self, patience: float) -> None:
+        self._patience = patience
+        self._offset = time.time() - time.monotonic()
+        self._ahead_since: float | None = None
+
+    def now(self) -> float:
+        wall, elapsed = time.time(), time.monotonic()
+        if wall - elapsed > self._offset + _JUMP_SECONDS:
+            self._ahead_since = self._ahead_since or elapsed
+            if elapsed - self._ahead_since < self._patience:
+                return elapsed + self._offset
+        self._offset, self._ahead_since = wall - elapsed, None
+        return wall
 
 
 Duration = Annotated[timedelta, BeforeValidator(parse_duration)]

@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from governance.core.service import Service
 from governance.ingestion.abandonment import Sweeper
 from governance.ingestion.ingest import Delivery, ingest
+from sidecar.times import SteadyClock
 
 
 class _Ingestion:
@@ -15,6 +16,7 @@ class _Ingestion:
         self.lock = threading.RLock()
         timeout = timedelta(seconds=service.settings.abandon_after_seconds)
         self.sweeper = Sweeper(service.store, timeout)
+        self.clock = SteadyClock(timeout.total_seconds())
 
 
 def drain(service: Service) -> None:
@@ -50,4 +52,5 @@ def sweep_through(service: Service, horizon: datetime) -> None:
     """Derive `abandoned`, given that the store holds every call made before `horizon`."""
     ingestion = service.part(_Ingestion)
     with ingestion.lock:
-        ingestion.sweeper.run(horizon)
+        # A clock that is ahead for a moment would end every running task.
+        ingestion.sweeper.run(min(horizon, datetime.fromtimestamp(ingestion.clock.now(), UTC)))

@@ -50,6 +50,7 @@ class LiveRecorder:
             items += recorder.tool_results(task, grouped.new_from, time, labels)
         facts: dict[str, Any] = {"status": call.status, "duration_ms": call.duration_ms}
         facts |= {"awaits": grouped.awaits, "continues": grouped.continues}
+        facts["repeats"] = grouped.repeats
         record = None
         if tracked.is_stopped:
             stop = recorder.stop_with_workers(task, labels)

@@ -14,6 +14,7 @@ from aiohttp.typedefs import Handler, Middleware
 
 from sidecar.capture.intake import intake_routes
 from sidecar.capture.otlp.receiver import OtlpSettings, otlp_receiver
+from sidecar.capture.proxy.gaps import GapLog
 from sidecar.capture.proxy.relay import Relay, drop_default_headers
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.supervisor import ProxySupervisor
@@ -49,10 +50,10 @@ async def agent_port(
         if spool.kafka.brokers:
             stack.push_async_callback(ShipperSupervisor(spool).close)
         counters: Counter[str] = Counter()
-        saved = await stack.enter_async_context(
-            _saving(counters, spool, Redactor(hash_key(settings)))
-        )
-        supervisor = ProxySupervisor(settings, proxy, counters)
+        redactor = Redactor(hash_key(settings))
+        gaps = GapLog(spool, redactor.label)
+        saved = await stack.enter_async_context(_saving(counters, gaps, spool, redactor))
+        supervisor = ProxySupervisor(settings, proxy, counters, gaps)
         stack.push_async_callback(supervisor.close)
         relay = Relay(proxy, supervisor, approvals)
         stack.push_async_callback(relay.close)
@@ -98,7 +99,7 @@ def _demanding(token: str, counters: Counter[str]) -> Middleware:
 
 @asynccontextmanager
 async def _saving(
-    counters: Counter[str], spool: Spool, redactor: Redactor
+    counters: Counter[str], gaps: GapLog, spool: Spool, redactor: Redactor
 ) -> AsyncIterator[Counter[str]]:
     """Keep adding the counters' growth to the spool's, where `status` finds it. Yield the saved."""
     saved: Counter[str] = Counter()
@@ -113,6 +114,7 @@ async def _saving(
                 warning_log.write(counter_warnings(spool.recent_counts()))
 
     async def save() -> None:
+        await gaps.save()
         if growth := counters - saved:
             try:
                 await asyncio.to_thread(store, growth)

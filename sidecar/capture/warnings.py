@@ -31,6 +31,16 @@ _CAUSES = {
         "went unassessed, as assessment had fallen behind",
         "Raise SIDECAR_PROXY_QUEUE_BYTES for bursts. For a steady load, add CPU or sidecars.",
     ),
+    "unassessed_repeated": (
+        "call",
+        "had to be skipped, as assessment had fallen behind. Later calls repeated their steps",
+        "Raise SIDECAR_PROXY_QUEUE_BYTES for bursts. For a steady load, add CPU or sidecars.",
+    ),
+    "unassessed_spool_error": (
+        "call",
+        "went unrecorded, as the spool was full",
+        _ROOM_IN_THE_SPOOL,
+    ),
     "unassessed_websocket": (
         "WebSocket connection",
         "went unassessed, as only HTTP calls are read",

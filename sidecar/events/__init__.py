@@ -4,6 +4,7 @@ from sidecar.events.assessment import Approach, Assessment, Finding, Progress
 from sidecar.events.envelope import Content, Event, new_event, stable_id
 from sidecar.events.observations import (
     Body,
+    CaptureGap,
     ExperimentResult,
     JudgeVerdict,
     ModelCall,
@@ -24,6 +25,7 @@ OBSERVATIONS: tuple[type[Body], ...] = (
     TaskReport,
     JudgeVerdict,
     ExperimentResult,
+    CaptureGap,
 )
 
 __all__ = [
@@ -31,6 +33,7 @@ __all__ = [
     "Approach",
     "Assessment",
     "Body",
+    "CaptureGap",
     "Content",
     "Event",
     "ExperimentResult",

@@ -8,6 +8,8 @@ from sidecar.events.assessment import Assessment, Count, Finding, Frozen, Label,
 from sidecar.vocabulary import Ending, Evidence, Finish, Outcome, Risk, TaskKind, Via
 
 MAX_SOURCE_LENGTH = 4096
+LOST_ENDING = "capture_gap"
+"""Among the `signal_versions` of a task that is `unknown` because its end may have been lost."""
 
 Id = Annotated[str, Field(min_length=1, max_length=64)]
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -51,6 +53,20 @@ class ModelCall(TaskLabels, Body):
         None, description="The `awaits` that this call answers, where its task wasn't found again."
     )
     response_key: Id | None = Field(None, description="A keyed hash of the provider's response id.")
+    repeats: list[Id] | None = Field(
+        None, description="Beside `continues`, the earlier ones in its history, the latest first."
+    )
+
+
+class CaptureGap(Body):
+    """Calls may have gone unrecorded between `since` and the event's time."""
+
+    type = "capture_gap"
+
+    via: Via
+    agent: Label | None = Field(description="Null for any agent.")
+    reason: Label = Field(description="A counter of losses, or `restart`.")
+    since: AwareDatetime
 
 
 class ToolResult(Body):

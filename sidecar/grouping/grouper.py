@@ -45,6 +45,8 @@ class GroupedCall:
     """Names the tool request that this reply makes, alike on every replica."""
     continues: str | None = None
     """The tool request that this call answers, where the call that made it wasn't seen here."""
+    repeats: list[str] | None = None
+    """The requests before that one which weren't seen here either, the latest first."""
     interrupts: TrackedTask | None = None
     """For a side call: the unfinished task whose history it carries."""
 
@@ -57,7 +59,8 @@ class _Match:
     start: int
     answered: int | None = None
     """The reply whose tool results are new with this call."""
-    missed_last_call: bool = False
+    unseen_from: int | None = None
+    """Where the request's replies begin whose calls weren't seen here."""
     interrupts: TrackedTask | None = None
     summarises: TrackedTask | None = None
 
@@ -118,12 +121,8 @@ class Grouper:
         grouped = GroupedCall(task, transcript, new_from, interrupts=match.interrupts)
         if reply.tool_calls and not task.is_stopped:
             grouped.awaits = tool_request_key(position.scope, reply)
-        if (
-            match.missed_last_call
-            and (previous := position.continued_reply)
-            and previous.tool_calls
-        ):
-            grouped.continues = tool_request_key(position.scope, previous)
+        if match.unseen_from is not None and (keys := position.tool_requests(match.unseen_from)):
+            grouped.continues, grouped.repeats = keys[0], keys[1:] or None
         return grouped
 
     def _with_agents(
@@ -145,7 +144,7 @@ class Grouper:
         ):
             return self._side_call(call, position, purpose)
         match = self._retried(call, position) or self._continued(position)
-        match = match or self._resumed(call, position)
+        match = match or self._resumed(call, position) or self._after_lost_link(call, position)
         if (
             not match
             and self._is_log
@@ -224,10 +223,7 @@ class Grouper:
         if has_log_ids:
             keys = [*keys, position.action_key(position.continued_reply)]
         if not self._index.latest(*keys):
-            known = (
-                each for each in position.replies_before_last() if self._index.latest(*each[1])
-            )
-            anchor, keys = next(known, (anchor, keys))
+            anchor, keys = self._earlier_reply(position) or (anchor, keys)
         if not (task := self._index.longest_waiting(keys)):
             return None
         missing = task.replies - _count_replies(position.steps[position.start : anchor + 1])
@@ -243,8 +239,26 @@ class Grouper:
             match = _as_sent(task, position, anchor)
         if anchor != position.last_reply and position.steps[anchor].tool_calls:
             # Another replica saw the calls between, and has recorded the results that they brought.
-            match.answered, match.missed_last_call = rules.last_reply(match.steps), True
+            match.answered, match.unseen_from = rules.last_reply(match.steps), anchor + 1
         return match
+
+    def _earlier_reply(self, position: CallPosition) -> tuple[int, list[str]] | None:
+        """Where the last calls weren't seen: the latest reply that was, and its keys."""
+        known = (each for each in position.replies_before_last() if self._index.latest(*each[1]))
+        return next(known, None)
+
+    def _after_lost_link(self, call: Call, position: CallPosition) -> _Match | None:
+        """A stored chain has lost a call, and only the conversation's name still leads back."""
+        is_mid_task = call.request.follows and position.continued_reply
+        task = self._index.latest(position.conversation_key) if is_mid_task else None
+        if task is None or task.is_stopped:
+            return None
+        task.is_partial = True
+        if held := self._histories.get(task.id):
+            match = _spliced(task, position, held, position.steps[position.last_reply :])
+        else:
+            match = _as_sent(task, position, None)
+        return replace(match, answered=rules.last_reply(match.steps))
 
     def _resumed(self, call: Call, position: CallPosition) -> _Match | None:
         """The request has none of the task's replies, but a summary, or another agent's prompt."""
@@ -294,6 +308,8 @@ class Grouper:
         retried = self._retried(call, position)
         earlier = retried.task if retried else None
         carried = self._index.latest(*position.earlier_keys)
+        if not carried and purpose is SideCall.COMPACTION:
+            carried = self._summarised_after_gap(position)
         if earlier and earlier.kind is not TaskKind.AUXILIARY:
             carried, earlier = earlier, None
         parent = carried or self._index.latest(position.conversation_key)
@@ -309,6 +325,15 @@ class Grouper:
                 self._histories.put([parent.id], held, is_likely=True, extends=parent.id)
         return match
 
+    def _summarised_after_gap(self, position: CallPosition) -> TrackedTask | None:
+        """A request for a summary is the last to hold the steps of calls that weren't seen."""
+        index, keys = self._earlier_reply(position) or (0, [])
+        task = self._index.latest(*keys)
+        if task and (held := self._histories.get(task.id)):
+            unseen = position.steps[index + 1 : (position.last_reply or 0) + 1]
+            self._histories.put([task.id], held + unseen, is_likely=True, extends=task.id)
+        return task
+
     def _begun(self, call: Call, position: CallPosition) -> _Match:
         earlier = self._index.longest_waiting(position.earlier_keys)
         is_midway = rules.begins_midway(position.steps, position.start)
@@ -322,7 +347,7 @@ class Grouper:
         elif task.kind is TaskKind.MAIN and position.last_reply is None:
             place_under_parent(task, self._index, call, position)
         answered = position.last_reply if position.continued_reply else None
-        return _Match(task, position.steps, position.start, answered, missed_last_call=True)
+        return _Match(task, position.steps, position.start, answered, position.start)
 
     def _new_task(
         self, call: Call, position: CallPosition, earlier: TrackedTask | None

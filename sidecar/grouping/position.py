@@ -7,7 +7,13 @@ import re2
 
 from sidecar.events import stable_id
 from sidecar.grouping.call import Call
-from sidecar.grouping.keys import HistoryDigest, action_key, local_key, tool_request_key
+from sidecar.grouping.keys import (
+    HistoryDigest,
+    action_key,
+    has_unique_ids,
+    local_key,
+    tool_request_key,
+)
 from sidecar.grouping.links import Link, LinkKind
 from sidecar.grouping.rules import MAX_FOLLOW_UPS, last_reply
 from sidecar.parsing import well_formed
@@ -18,6 +24,7 @@ from sidecar.transcript import Role, Step, ToolCall
 
 _MAX_PREFILL_LENGTH = 1000
 _LOOK_BACK = 6
+_MAX_TOOL_REQUESTS = 500
 _CALL_ID = re2.compile(r'"call_id": "([\w-]+)"')
 
 
@@ -132,13 +139,22 @@ class CallPosition:
             step = self.steps[index]
             if step.role is not Role.ASSISTANT:
                 continue
-            if step.tool_calls or last - index > _LOOK_BACK:
+            if has_unique_ids(step):  # They outlast a trimmed or edited history.
+                yield index, [self._history_keys[index + 1], tool_request_key(self.scope, step)]
+            elif step.tool_calls or last - index > _LOOK_BACK:
                 yield index, [self._history_keys[index + 1]]
             else:
                 history = HistoryDigest(self.scope)
                 for earlier in self.steps[: index + 1]:
                     history.add(earlier)
                 yield index, history.keys_after(step)
+
+    def tool_requests(self, since: int) -> list[str]:
+        """The keys of the tool requests from this step on, the latest first, if one is awaited."""
+        if not (self.continued_reply and self.continued_reply.tool_calls):
+            return []
+        asking = [step for step in self.steps[since:] if step.tool_calls][-_MAX_TOOL_REQUESTS:]
+        return [tool_request_key(self.scope, step) for step in reversed(asking)]
 
     def link_keys(self, links: Iterable[Link]) -> list[str]:
         """A harness may ask for a summary with another client than its agent's."""

@@ -4,7 +4,7 @@ import asyncio
 import json
 import logging
 import sys
-from collections import Counter, deque
+from collections import Counter, OrderedDict, deque
 from contextlib import suppress
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -35,13 +35,16 @@ class Supervisor(Generic[Job]):
         self.counters = counters
         self.is_closing = False
         self._config = json.dumps(config).encode() + b"\n"
-        self._unsent: deque[tuple[list[bytes], Job]] = deque()
+        self._unsent: OrderedDict[Job, list[bytes]] = OrderedDict()
         self._sent: deque[Job] = deque()
         self._has_work = asyncio.Event()
         self._running: asyncio.Task[None] | None = None
 
     def before_start(self) -> None:
         """Called before each start of the worker."""
+
+    def on_sent(self, job: Job) -> None:
+        """Called when a job leaves for the worker."""
 
     def on_result(self, job: Job, result: Any) -> None:
         """Called for each job that the worker has done."""
@@ -54,8 +57,20 @@ class Supervisor(Generic[Job]):
 
     def send(self, frame: list[bytes], job: Job) -> None:
         """Never waits. The caller bounds what it queues."""
-        self._unsent.append((frame, job))
+        self._unsent[job] = frame
         self._has_work.set()
+
+    @property
+    def unsent_count(self) -> int:
+        return len(self._unsent)
+
+    def oldest(self) -> Job | None:
+        """The job that has waited longest for its result."""
+        return self._sent[0] if self._sent else next(iter(self._unsent), None)
+
+    def withdraw(self, job: Job) -> None:
+        """Take back a job that hasn't left yet."""
+        del self._unsent[job]
 
     def take_sent(self) -> list[Job]:
         jobs, self._sent = list(self._sent), deque()
@@ -63,8 +78,8 @@ class Supervisor(Generic[Job]):
 
     def take_all(self) -> list[Job]:
         """Every job without a result, which then never gets one."""
-        unsent, self._unsent = self._unsent, deque()
-        return self.take_sent() + [job for _, job in unsent]
+        unsent, self._unsent = self._unsent, OrderedDict()
+        return [*self.take_sent(), *unsent]
 
     async def close(self) -> None:
         """Let the worker finish what is queued, for up to `close_seconds`."""
@@ -127,8 +142,9 @@ class Supervisor(Generic[Job]):
     def _take_frames(self) -> list[bytes]:
         pieces, size = [], 0
         while self._unsent and size < _WRITE_BYTES:
-            frame, job = self._unsent.popleft()
+            job, frame = self._unsent.popitem(last=False)
             self._sent.append(job)
+            self.on_sent(job)
             size += sum(map(len, frame))
             pieces += frame
         return pieces

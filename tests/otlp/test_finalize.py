@@ -86,6 +86,15 @@ def test_an_unanswered_tool_request_is_abandoned_until_a_late_call_comes(rig, ro
     assert len(rig.events("tool_result")) == 2
 
 
+def test_a_task_that_waited_through_a_restart_is_unknown_and_a_later_one_abandoned(rig):
+    rig.send(Run().calls(blocked_messages())[0]).crash()
+    rig.send(Run().calls(blocked_messages())[0]).wait(TIMEOUT)
+    assert sorted((task["ending"], task["cause_kind"]) for task in rig.tasks) == [
+        ("abandoned", "abandoned"),
+        ("unknown", None),
+    ]
+
+
 @pytest.mark.parametrize("rootless", [False, True])
 def test_a_lost_call_doesnt_split_its_task(rig, rootless):
     first, _, last = Run(rootless).calls(blocked_messages())

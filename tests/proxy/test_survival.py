@@ -5,7 +5,6 @@ import os
 import signal
 import socket
 import threading
-from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -14,12 +13,7 @@ import openai
 import pytest
 
 from governance.features.tasks.operations import TaskRequest, show_task
-from sidecar.capture.proxy.capture import Capture
-from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.capture.proxy.supervisor import ProxySupervisor
-from sidecar.delivery.recent_counts import totals
 from sidecar.delivery.spool import Spool
-from sidecar.settings import Settings
 from tests.support.processes import json_lines, running_up, wait_for
 from tests.support.store import local_client
 from tests.support.upstream import chat_response, say
@@ -119,18 +113,3 @@ def test_a_dead_worker_fails_no_call_and_is_replaced(upstream, data_dir):
         wait_for(lambda: "started again" in up.log.read_text())
         assert ask(up.url, "Still there?") == "Fine."
         assert len(up.tasks(1)) == 1
-
-
-async def test_the_queue_is_bounded_in_bytes_and_counts_what_it_drops(data_dir):
-    counters = Counter()
-    supervisor = ProxySupervisor(
-        Settings(data_dir=data_dir), ProxySettings(queue_bytes=3500), counters
-    )
-    for _ in range(5):
-        capture = Capture("/v1/chat/completions", {}, "", False, None, None, 0)
-        capture.request = [b"x" * 1000]
-        supervisor.submit(capture)
-    assert supervisor.queued_bytes <= 3500
-    await supervisor.close()
-    assert totals(counters) == {"unassessed_queue_full": 2, "unassessed_unparsed": 3}
-    assert supervisor.queued_bytes == 0

@@ -1,6 +1,6 @@
 """Every rate as the detector sees it: a share of tasks."""
 
-from governance.features.tasks.filters import MAIN_OR_WORKER
+from governance.features.tasks.filters import HAS_LOST_ENDING, MAIN_OR_WORKER
 from sidecar.rates import RATES, RATIOS
 
 METRICS = [*RATES, *RATIOS]
@@ -9,7 +9,7 @@ METRICS = [*RATES, *RATIOS]
 def watched_tasks(where: str) -> str:
     """The FROM clause for the tasks that count, with their rubric results."""
     joined = "tasks LEFT JOIN task_reports USING task_id"
-    return f"{joined} WHERE {MAIN_OR_WORKER} AND dated AND {where}"
+    return f"{joined} WHERE {MAIN_OR_WORKER} AND dated AND NOT {HAS_LOST_ENDING} AND {where}"
 
 
 def signals_of(metric: str) -> tuple[str, ...]:

@@ -6,11 +6,13 @@ from pydantic import Field
 
 from governance.core.operation import Request
 from sidecar.errors import InputError
+from sidecar.events.observations import LOST_ENDING
 from sidecar.rates import RATES, bucket_names, bucket_sql
 from sidecar.settings import Settings
 from sidecar.times import Moment
 from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason, TaskKind
 
+HAS_LOST_ENDING = f"mapContains(signal_versions, '{LOST_ENDING}')"
 MAIN_OR_WORKER = (
     "(kind = 'main' OR kind = 'subagent'"
     " AND agent NOT IN (SELECT DISTINCT agent FROM task_rows WHERE kind = 'main'))"

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from governance.core.service import Service
-from governance.features.tasks.filters import TaskFilter
+from governance.features.tasks.filters import HAS_LOST_ENDING, TaskFilter
 from sidecar.capture.warnings import CaptureWarning, WarningLog, counter_warnings
 from sidecar.delivery.recent_counts import WINDOW_SECONDS
 
@@ -14,15 +14,16 @@ _MIN_TASKS = 3
 """Fewer abandoned tasks, or side calls, are no sign of a wrong setting."""
 _IDLE_SECONDS = 60
 _RECENT = f"ingested_at > now() - {WINDOW_SECONDS}"
-_ENDINGS = """
+_ENDINGS = f"""
 SELECT agent, count() AS total, max(ingested_at) AS last_at,
     countIf(kind = 'auxiliary') AS side_calls,
     countIf(kind != 'auxiliary' AND ending = 'abandoned') AS abandoned,
-    countIf(kind != 'auxiliary' AND ending = 'unknown') AS unknown,
+    countIf(kind != 'auxiliary' AND ending = 'unknown' AND NOT {HAS_LOST_ENDING}) AS unknown,
+    countIf({HAS_LOST_ENDING}) AS lost,
     anyIf(via, ending = 'unknown') AS unknown_via
-FROM tasks WHERE {where} GROUP BY agent
-HAVING side_calls = total OR 2 * greatest(abandoned, unknown) > total - side_calls
-ORDER BY total DESC LIMIT {limit}
+FROM tasks WHERE {{where}} GROUP BY agent
+HAVING lost OR side_calls = total OR 2 * greatest(abandoned, unknown) > total - side_calls
+ORDER BY total DESC LIMIT {_MAX_AGENTS}
 """
 # Not FINAL: a repeated row changes none of these.
 _UNSTOPPED = f"""
@@ -40,6 +41,10 @@ ORDER BY calls DESC LIMIT {_MAX_AGENTS}
 _FINISHING_TOOL = (
     "most likely as the agent ends on a tool call.",
     "Add that tool to finishing_tools under [signals] (SIDECAR_SIGNALS_FINISHING_TOOLS).",
+)
+_LOST_CALLS = (
+    "as the sidecar lost calls, or restarted, while they ran.",
+    "`sidecar status` beside the agent names the losses and their remedies.",
 )
 _UNREAD_REPLY = (
     "most likely as the last reply was empty, or came from a background call.",
@@ -71,13 +76,16 @@ def find_warnings(service: Service, among: TaskFilter | None = None) -> list[Cap
 
 def _in_store(service: Service, among: TaskFilter | None = None) -> Iterator[CaptureWarning]:
     where, parameters = among.where(service.settings) if among else (_RECENT, {})
-    for row in service.store.rows(_ENDINGS.format(where=where, limit=_MAX_AGENTS), **parameters):
+    for row in service.store.rows(_ENDINGS.format(where=where), **parameters):
         tasks = row["total"] - row["side_calls"]
+        if row["lost"]:
+            said = f"{row['lost']:,} of {row['total']:,} tasks ended as unknown"
+            yield _warning("lost_endings", row, row["lost"], said, *_LOST_CALLS)
         if 2 * row["unknown"] > tasks:
             causes = _UNKNOWN_CAUSES.get(row["unknown_via"], _UNREAD_REPLY)
             said = f"{row['unknown']:,} of {tasks:,} tasks ended as unknown"
             yield _warning("mostly_unknown", row, row["unknown"], said, *causes)
-        elif row["abandoned"] >= _MIN_TASKS:
+        elif row["abandoned"] >= _MIN_TASKS and 2 * row["abandoned"] > tasks:
             said = f"{row['abandoned']:,} of {tasks:,} tasks ended as abandoned"
             yield _warning("mostly_abandoned", row, row["abandoned"], said, *_FINISHING_TOOL)
         elif not tasks and row["total"] >= _MIN_TASKS and not (among and among.kind):

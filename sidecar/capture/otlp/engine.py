@@ -30,6 +30,7 @@ FINALIZE_SECONDS = 0.5
 
 _GROUPS_PER_COMMIT = 500
 _SLOW_SECONDS = 0.1
+_REFUSALS = ("otlp_requests_shed", "otlp_requests_refused")
 
 log = logging.getLogger("sidecar.otlp")
 
@@ -52,13 +53,21 @@ class Engine:
         self._piece_redactor = PieceRedactor(self._recorder.redactor)
         self._publisher = Publisher(settings)
         self._staging = Staging(settings.spool_dir)
-        self._finalizer = Finalizer(self._staging, self._recorder, otlp, self.counters)
+        self._finalizer = Finalizer(
+            self._staging, self._recorder, otlp, self.counters, self._last_gap
+        )
         self._text_seconds = settings.abandon_after_seconds + otlp.late_seconds
         self._postponed: dict[str, float] = {}
         self._needs_scrub = True
+        self._started_at: float | None = None
 
-    def stage(self, exports: list[Export], now: float) -> list[OtlpResponse]:
-        """One commit for all. A request is answered with 200 only after it."""
+    def stage(self, exports: list[Export], now: float, ahead: float = 0) -> list[OtlpResponse]:
+        """One commit for all. A request is answered with 200 only after it.
+
+        `ahead` is a jump of the system's clock that `now` leaves out. Waits are counted from after
+        it, so that they don't all end when the jump proves true.
+        """
+        self._started_at = self._started_at or now
         answers, redacted = [], []
         for export in exports:
             answer, its_pieces = self._read(export)
@@ -66,11 +75,12 @@ class Engine:
             answers.append(answer)
             redacted += its_pieces
         for order, each in enumerate(redacted):
-            each.piece.arrived = now + order * 1e-6
+            each.piece.arrived = now + ahead + order * 1e-6
         redacted.sort(key=lambda each: each.piece.start)
         try:
             with self._staging.transaction():
-                new = self._staging.add(redacted, now + FINALIZE_SECONDS, now + self._text_seconds)
+                until = now + ahead + self._text_seconds
+                new = self._staging.add(redacted, now + FINALIZE_SECONDS, until)
         except sqlite3.Error as error:
             log.warning("Spans can't be staged in %s: %s", self._staging.path, error)
             self.counters["otlp_requests_shed"] += len(exports)
@@ -115,6 +125,7 @@ class Engine:
         The spool commits first. After a crash between the two commits, the same pieces give the
         same events again, provided that this runs before any more are staged.
         """
+        self._started_at = min(self._started_at or now, now)
         by = now + FINALIZE_SECONDS if at_once else now
         self._postponed = {} if at_once else {f: t for f, t in self._postponed.items() if t > now}
         while self._staging.next_due(by):
@@ -144,6 +155,11 @@ class Engine:
         if may_postpone and (spent := time.process_time() - began) > _SLOW_SECONDS:
             self._postponed[group] = now + min(5 * spent, REMEMBER_SECONDS)
         return items
+
+    def _last_gap(self) -> float:
+        """Exporters give up on a receiver that is down, or that refuses them."""
+        refusals = (c for c in self._publisher.spool.recent_counts() if c.name in _REFUSALS)
+        return max([self._started_at or 0, *(each.last_at.timestamp() for each in refusals)])
 
     def delete_old_text(self, now: float) -> None:
         self._needs_scrub |= self._staging.delete_text(now)

@@ -1,6 +1,7 @@
 """Builds tasks from the buffered spans of related traces, and records or retracts them."""
 
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
@@ -34,8 +35,15 @@ class StagedRecorder(Recorder):
 
 class Finalizer:
     def __init__(
-        self, staging: Staging, recorder: Recorder, otlp: OtlpSettings, counters: Counter[str]
+        self,
+        staging: Staging,
+        recorder: Recorder,
+        otlp: OtlpSettings,
+        counters: Counter[str],
+        last_gap: Callable[[], float],
     ) -> None:
+        """`last_gap` says when spans may last have been lost."""
+        self._last_gap = last_gap
         self._staging = staging
         self._recorder = recorder
         self._counters = counters
@@ -147,7 +155,8 @@ class Finalizer:
             stop_items: list[Item] = [new_event(record, stopped_at, task.id, revision)]
         else:
             built = built or without_content(span_task.calls)
-            task = replace(task, transcript=built.transcript)
+            is_lost = bool(span_task.last.awaits) and last.arrived < self._last_gap()
+            task = replace(task, transcript=built.transcript, may_have_lost_end=is_lost)
             labels = self._recorder.labels(task)
             stop = self._recorder.stop_with_workers(task, labels)
             record, stop_items, workers = stop.record, stop.items, stop.workers

@@ -11,6 +11,7 @@ from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.capture.otlp.wire import FRAME, OtlpSignal
 from sidecar.process.worker import Pipes, collect_garbage_rarely, run_worker
 from sidecar.settings import Settings
+from sidecar.times import SteadyClock
 
 _TICK_SECONDS = 0.2
 _SCRUB_SECONDS = 1
@@ -20,8 +21,9 @@ log = logging.getLogger("sidecar.otlp")
 
 
 class OtlpWorker:
-    def __init__(self, engine: Engine, pipes: Pipes) -> None:
+    def __init__(self, engine: Engine, pipes: Pipes, clock: SteadyClock) -> None:
         self._engine = engine
+        self._clock = clock
         self._pipes = pipes
         self._is_open = True
         self._scrub_at = 0.0
@@ -33,15 +35,18 @@ class OtlpWorker:
             if was_healthy and not is_healthy:
                 log.warning("OTLP requests are rejected until tasks can be recorded again")
             if exports := self._read_batch():
+                self._engine.counters["otlp_requests_shed"] += len(exports) * (not is_healthy)
                 refusals = [unavailable("the sidecar can't write to its disk")] * len(exports)
-                for answer in self._engine.stage(exports, time.time()) if is_healthy else refusals:
+                now = self._clock.now()
+                ahead = time.time() - now
+                for answer in self._engine.stage(exports, now, ahead) if is_healthy else refusals:
                     self._report(answer)
             self._report(None)
-        self._engine.close(time.time())
+        self._engine.close(self._clock.now())
         self._report(None)
 
     def _finalize(self, *, is_recovering: bool) -> bool:
-        now = time.time()
+        now = self._clock.now()
         try:
             self._engine.finalize(now, at_once=is_recovering)
             if not 0 < self._scrub_at - now <= _SCRUB_SECONDS:
@@ -78,9 +83,10 @@ class OtlpWorker:
 
 
 def _work(pipes: Pipes, config: dict[str, Any]) -> None:
-    engine = Engine(Settings(**config["settings"]), OtlpSettings(**config["otlp"]))
+    settings = Settings(**config["settings"])
+    engine = Engine(settings, OtlpSettings(**config["otlp"]))
     collect_garbage_rarely()
-    OtlpWorker(engine, pipes).run()
+    OtlpWorker(engine, pipes, SteadyClock(settings.abandon_after_seconds)).run()
 
 
 if __name__ == "__main__":

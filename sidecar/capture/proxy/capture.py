@@ -10,6 +10,8 @@ from sidecar.recording import DEFAULT_AGENT
 
 HEADER = struct.Struct("<III")
 """The lengths of a frame's facts, request and reply."""
+ASSESSED, UNSTORED = "assessed_calls", "unassessed_spool_error"
+"""The counters of calls whose events the spool took, and refused."""
 
 _SMALL_BYTES = 16 << 10
 

@@ -44,7 +44,7 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
     provider = provider.format_of(fields) if provider.format_of else provider
     request = provider.read_request(fields)
     request.model = request.model or model_in_path(well_formed(capture.path))
-    reply = _read_reply(provider, capture, max_body_bytes)
+    reply = read_reply(provider, capture, max_body_bytes)
     reply.response = reply.response or response_digest(capture.request_id)
     return Call(
         request=request,
@@ -73,7 +73,7 @@ def _end_user(fields: dict[str, Any]) -> list[object]:
     return [fields.get("user"), fields.get("safety_identifier"), named]
 
 
-def _read_reply(provider: Provider, capture: Capture, max_body_bytes: int) -> Step:
+def read_reply(provider: Provider, capture: Capture, max_body_bytes: int) -> Step:
     if capture.status is None:
         return Step(Role.ASSISTANT, finish=Finish.INTERRUPTED)
     if 300 <= capture.status < 400:

@@ -136,7 +136,7 @@ class Relay:
             if is_model_call and is_left:
                 self._supervisor.counters["left_to_sdk"] += 1
             elif is_model_call and (sent.overflowed or received.overflowed):
-                self._count("unassessed_too_large", capture)
+                self._supervisor.lose("unassessed_too_large", capture.agent, time.time())
             elif is_model_call:
                 capture.ended_at = time.time()
                 capture.request, capture.reply = sent.chunks, received.chunks

@@ -2,47 +2,109 @@
 
 from collections import Counter
 
-from sidecar.capture.proxy.capture import Capture
+from sidecar.capture.proxy.capture import ASSESSED, Capture
+from sidecar.capture.proxy.gaps import GapLog
 from sidecar.capture.proxy.settings import ProxySettings
+from sidecar.capture.proxy.shedding import QueuedCall, Shedder
 from sidecar.delivery.recent_counts import count_for
 from sidecar.process.supervisor import Supervisor, settings_for_worker
 from sidecar.settings import Settings
+from sidecar.signals import SignalSettings
+
+_PRESSURE = 0.25
+"""From this share of the queue on, each call is looked at, in case one must be given up."""
 
 
-class ProxySupervisor(Supervisor[int]):
-    """A job is the size of a call."""
-
+class ProxySupervisor(Supervisor[QueuedCall]):
     name = "assessment worker"
     module = "sidecar.capture.proxy.worker"
     batch_seconds = 0.02  # The agent gets its reply first, and calls share the worker's waking.
 
-    def __init__(self, settings: Settings, proxy: ProxySettings, counters: Counter[str]) -> None:
+    def __init__(
+        self, settings: Settings, proxy: ProxySettings, counters: Counter[str], gaps: GapLog
+    ) -> None:
         config = {"settings": settings_for_worker(settings), "max_body_bytes": proxy.max_body_bytes}
         super().__init__(config, counters)
         self.queued_bytes = 0
         self._limit = proxy.queue_bytes
+        self._shedder = Shedder(SignalSettings.load().finishing_tools)
+        self._gaps = gaps
+        gaps.oldest_waiting = lambda: (call := self.oldest()) and call.since
         self.start()
 
     def submit(self, capture: Capture) -> None:
-        """Never waits: a call that doesn't fit is counted and dropped."""
+        """Never waits: what doesn't fit is counted and dropped."""
         frame = capture.frame()
-        size = sum(map(len, frame))
-        if self.queued_bytes + size > self._limit:
-            count_for(self.counters, "unassessed_queue_full", capture.agent)
+        call = QueuedCall(capture.agent, sum(map(len, frame)), capture.ended_at, capture.ended_at)
+        if self.queued_bytes + call.size <= self._limit * _PRESSURE or self._admit(call, capture):
+            self.queued_bytes += call.size
+            self.send(frame, call)
         else:
-            self.queued_bytes += size
-            self.send(frame, size)
+            self._lose("unassessed_queue_full", call)
 
-    def on_result(self, job: int, result: None) -> None:
-        self.queued_bytes -= job
+    def lose(self, reason: str, agent: str, time: float) -> None:
+        self._lose(reason, QueuedCall(agent, 0, time, time))
+
+    def _admit(self, call: QueuedCall, capture: Capture) -> bool:
+        """Make room, where other calls matter less than this one."""
+        shedder = self._shedder
+        is_mid_task = shedder.is_mid_task(call, capture)
+        earlier = shedder.repeated_by(call, capture)
+        while self._excess(call) > 0 and shedder.repeated:
+            self._skip(next(iter(shedder.repeated)))
+        spare = (earlier.size if earlier else 0) if is_mid_task else shedder.mid_task_bytes
+        # One call may always wait, however small the queue.
+        if self._excess(call) > spare and self.unsent_count > (
+            bool(earlier) if is_mid_task else len(shedder.mid_task)
+        ):
+            return False
+        if earlier:
+            call.since = earlier.since
+            shedder.forget(earlier)
+            shedder.repeated[earlier] = None
+            if self._excess(call) > 0:
+                self._skip(earlier)
+        while self._excess(call) > 0 and shedder.mid_task:
+            oldest = next(iter(shedder.mid_task))
+            self._take_back(oldest)
+            self._lose("unassessed_queue_full", oldest)
+        if is_mid_task:
+            shedder.add(call)
+        return True
+
+    def _excess(self, call: QueuedCall) -> int:
+        return self.queued_bytes + call.size - self._limit
+
+    def _skip(self, repeated: QueuedCall) -> None:
+        self._take_back(repeated)
+        count_for(self.counters, "unassessed_repeated", repeated.agent)
+
+    def _take_back(self, call: QueuedCall) -> None:
+        self.withdraw(call)
+        self._shedder.forget(call)
+        self.queued_bytes -= call.size
+
+    def _lose(self, reason: str, call: QueuedCall) -> None:
+        count_for(self.counters, reason, call.agent)
+        self._gaps.note(call.agent, reason, call.since, call.ended_at)
+
+    def on_sent(self, job: QueuedCall) -> None:
+        self._shedder.forget(job)
+
+    def on_result(self, job: QueuedCall, result: str) -> None:
+        """`result` is the counter that the call falls under."""
+        self.queued_bytes -= job.size
+        if result == ASSESSED:
+            count_for(self.counters, ASSESSED, job.agent)
+        else:
+            self._lose(result, job)
 
     def on_exit(self) -> None:
         # Not sent again: one of them may be what killed it.
-        if lost := self.take_sent():
-            self.counters["unassessed_worker_died"] += len(lost)
-            self.queued_bytes -= sum(lost)
+        for call in self.take_sent():
+            self.on_result(call, "unassessed_worker_died")
 
     async def close(self) -> None:
         await super().close()
-        if left := self.take_all():
-            self.counters["unassessed_at_shutdown"] += len(left)
+        for call in self.take_all():
+            self.on_result(call, "unassessed_at_shutdown")

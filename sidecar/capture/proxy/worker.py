@@ -8,10 +8,9 @@ from typing import Any
 
 from sidecar.capture.compression import TooLargeError
 from sidecar.capture.live import LiveRecorder
-from sidecar.capture.proxy.capture import HEADER, Capture
+from sidecar.capture.proxy.capture import ASSESSED, HEADER, UNSTORED, Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.delivery.publisher import Publisher
-from sidecar.delivery.recent_counts import count_for
 from sidecar.process.worker import Pipes, collect_garbage_rarely, log_fault, run_worker
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
@@ -27,17 +26,16 @@ class ProxyWorker:
         self._max_body_bytes = max_body_bytes
         self._publisher = publisher
 
-    def process(self, captures: list[Capture]) -> Counter[str]:
-        counters: Counter[str] = Counter()
+    def process(self, captures: list[Capture]) -> tuple[list[str], Counter[str]]:
+        """The counter that each call falls under, and any other counts."""
         items: list[Item] = []
-        for capture in captures:
-            count_for(counters, self._assess(capture, items), capture.agent)
+        results = [self._assess(capture, items) for capture in captures]
         try:
             self._publisher.emit(items)
         except (sqlite3.Error, OSError) as error:
             log.warning("The spool took none of %d records: %s", len(items), error)
-            counters["dropped_spool_error"] += len(items)
-        return counters
+            return [UNSTORED] * len(captures), Counter(dropped_spool_error=len(items))
+        return results, Counter()
 
     def _assess(self, capture: Capture, items: list[Item]) -> str:
         """Add the call's events to `items`, and return the counter that it falls under."""
@@ -52,7 +50,7 @@ class ProxyWorker:
         except Exception as error:
             log_fault(error)
             return "unassessed_fault"
-        return "assessed_calls"
+        return ASSESSED
 
 
 def _read_batch(pipes: Pipes) -> list[Capture]:
@@ -73,7 +71,7 @@ def _work(pipes: Pipes, config: dict[str, Any]) -> None:
         worker = ProxyWorker(settings, config["max_body_bytes"], publisher)
         collect_garbage_rarely()
         while batch := _read_batch(pipes):
-            pipes.report([None] * len(batch), worker.process(batch))
+            pipes.report(*worker.process(batch))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import logging
 from collections import Counter
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from cachetools import LRUCache
@@ -23,7 +24,7 @@ from sidecar.errors import describe_fault
 from sidecar.events import TaskReport, new_event, stable_id
 from sidecar.grouping.rules import goes_on
 from sidecar.grouping.side_calls import side_call_of
-from sidecar.recording import Item, Recorder
+from sidecar.recording import DEFAULT_AGENT, Item, Recorder, gap_event
 from sidecar.task import CapturedTask, Origin
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role
@@ -54,18 +55,27 @@ class EventBuilder:
                     return [_report(observation)]
                 case Losses():
                     counters.update(observation.counts)
+                    reason, time = min(observation.counts, default=""), observation.time
+                    since = observation.since or time
+                    return [self._gap(each, reason, since, time) for each in observation.agents]
         except Exception as error:
             log.error("An observation can't be assessed: %s", describe_fault(error))
             counters["unassessed_fault"] += 1
         return []
+
+    def _gap(self, agent: str | None, reason: str, since: datetime, until: datetime) -> Item:
+        label = self._recorder.redactor.label(agent or DEFAULT_AGENT)
+        return gap_event(Via.SDK, label, reason, since, until)
 
     def _ungrouped_call(self, seen: UngroupedCall, counters: Counter[str]) -> list[Item]:
         try:
             call = read_call(seen.capture, MAX_CALL_BYTES)
         except ValueError as error:
             is_too_large = isinstance(error, TooLargeError)
-            counters["unassessed_too_large" if is_too_large else "unassessed_unparsed"] += 1
-            return []
+            reason = "unassessed_too_large" if is_too_large else "unassessed_unparsed"
+            counters[reason] += 1
+            time = datetime.fromtimestamp(seen.capture.ended_at, UTC)
+            return [self._gap(seen.labels.agent, reason, time, time)]
         call.origin = _labelled(call.origin, seen.labels)
         call.conversation = seen.labels.conversation or call.conversation
         may_be_agent = seen.labels.kind is TaskKind.AUXILIARY and call.request.tools

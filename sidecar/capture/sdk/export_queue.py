@@ -9,15 +9,23 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from queue import Empty, SimpleQueue
 from weakref import WeakSet
 
+from cachetools import LRUCache
 from tenacity import Retrying, retry_if_exception, stop_after_delay
 
 from sidecar.capture.compression import TooLargeError
 from sidecar.capture.sdk.exporters import Exporter, UndeliveredError
-from sidecar.capture.sdk.observations import MAX_BATCH_LINES, Losses, Observation
+from sidecar.capture.sdk.observations import (
+    MAX_AGENTS,
+    MAX_BATCH_LINES,
+    Losses,
+    Observation,
+    TaskUpdate,
+    UngroupedCall,
+)
 from sidecar.errors import describe_fault
 from sidecar.retrying import backoff
 
@@ -62,6 +70,8 @@ class ExportQueue:
         self._held_bytes = 0
         self._losses: Counter[str] = Counter()
         self._reported_losses: Counter[str] = Counter()
+        self._lost_since: datetime | None = None
+        self._agents: LRUCache[str | None, None] = LRUCache(MAX_AGENTS)
         self._lost_at_last_flush = 0
         self._warned_at: dict[str, float] = {}
         self.unfinished: set[Callable[[], None]] = set()
@@ -87,6 +97,10 @@ class ExportQueue:
 
     def lose(self, reason: str, cause: str, count: int = 1) -> None:
         with self._lock:
+            if self._losses == self._reported_losses:
+                # A batch is given up only after its retries.
+                waited = _RETRY_SECONDS * (reason == "dropped_sdk_undelivered")
+                self._lost_since = datetime.now(UTC) - timedelta(seconds=waited)
             self._losses[reason] += count
         self._warn(reason, f"Agent Sidecar lost a record: {cause}")
 
@@ -193,7 +207,11 @@ class ExportQueue:
                 unreported = Counter(self.losses()) - self._reported_losses
                 if not observations and not unreported:
                     return
+                for each in observations:
+                    if isinstance(each, UngroupedCall | TaskUpdate):
+                        self._agents[each.labels.agent] = None
                 told = {"time": datetime.now(UTC), "counts": unreported}
+                told |= {"since": self._lost_since, "agents": list(self._agents)}
                 news = [Losses.model_validate(told)] if unreported else []
                 self._exporter.prepare([*observations, *news], unreadable)
             for reason, count in unreadable.items():

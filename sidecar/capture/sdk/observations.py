@@ -27,6 +27,7 @@ MAX_CALL_BYTES = 64 << 20
 """The largest request, reply or snapshot that is assessed."""
 MAX_BATCH_BYTES = 96 << 20
 MAX_BATCH_LINES = 1000
+MAX_AGENTS = 400
 
 _OLDEST, _CLOCK_SKEW = timedelta(days=30), timedelta(days=1)
 
@@ -141,6 +142,10 @@ class Losses(_Model):
     type: Literal["losses"] = "losses"
     time: Recent
     counts: dict[Loss, Count]
+    since: AwareDatetime | None = None
+    """When the first of them was lost."""
+    agents: Annotated[list[str | None], Field(max_length=MAX_AGENTS)] = []
+    """Those that this process has recorded, whose tasks may have lost their ends."""
 
 
 Observation = UngroupedCall | TaskUpdate | Report | Losses
