@@ -29,7 +29,7 @@ class ProxySupervisor(Supervisor[QueuedCall]):
         self._limit = proxy.queue_bytes
         self._shedder = Shedder(SignalSettings.load().finishing_tools)
         self._gaps = gaps
-        gaps.oldest_waiting = lambda: (call := self.oldest()) and call.since
+        gaps.oldest_waiting = lambda: call.since if (call := self.oldest()) else None
         self.start()
 
     def submit(self, capture: Capture) -> None:
