@@ -165,6 +165,14 @@ _RATES = [
 ]
 
 RATES = {rate.name: rate for rate in _RATES}
+REPORTED = {
+    name: Rate(name, _one_of(field, bad), _one_of(field, good, bad), ())
+    for name, field, good, bad in (
+        ("negative_feedback", "feedback", "positive", "negative"),
+        ("reported_failure", "reported_outcome", "success", "failure"),
+    )
+}
+"""Rates of what users reported. Their columns are in `task_reports`, and in no task record."""
 RATIOS = {
     ratio.name: ratio
     for ratio in (
@@ -172,6 +180,7 @@ RATIOS = {
         Ratio("rubric_completion", "rubric_passed", "rubric_total", ()),
     )
 }
+RATE_NAMES = [*RATES, *REPORTED, *RATIOS]
 
 
 def bucket_names(edges: Sequence[int]) -> list[str]:

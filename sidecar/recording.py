@@ -252,6 +252,8 @@ class Recorder:
             input_tokens=step.context_tokens,
             output_tokens=step.output_tokens,
             response_key=response_key(self.redactor, step.response),
+            conversation_key=task.origin.conversation
+            and self.conversation_id(task.origin.conversation),
         )
         return new_event(body, time, task.id, index, time.timestamp())
 

@@ -33,6 +33,8 @@ class Origin:
     span_id: str | None = None
     worker: str | None = None
     """A subagent's own name. Its record takes it for `agent`, while policies keep to `agent`."""
+    conversation: str | None = None
+    """A log's own name for the conversation. Live, `conversation_id` is made from the name."""
 
 
 @dataclass(slots=True)

@@ -17,6 +17,18 @@ _HOLDS_SUBJECT = {
     "held_content": "subject = {subject:String}",
     "dead_letters": "position(tryBase64Decode(payload_base64), {subject:String}) > 0",
 }
+# A comment can't carry a subject, since its report may come before its task.
+_COMMENTS = """
+SELECT DISTINCT comment_id, subject, stopped_at FROM (
+    SELECT task_id, subject, stopped_at FROM task_rows
+    WHERE task_id IN (SELECT task_id FROM report_rows WHERE comment_id != '')
+        AND subject IN {among:Array(String)}
+) AS tasks JOIN (
+    SELECT task_id, comment_id FROM current_reports
+    WHERE comment_id IN (SELECT owner_id FROM content WHERE kind = 'comment')
+) AS reports USING task_id
+"""
+_COMMENTS_AT_ONCE = 2000
 
 
 class SubjectForgotten(DecisionBody):
@@ -51,6 +63,26 @@ def erase_from_store(store: Store, subject: str) -> tuple[dict[str, int], bool]:
             )
         is_off_disk &= _remove_old_parts(store, table)
     return erased, is_off_disk
+
+
+def erase_comments(store: Store) -> int:
+    """Remove the comments on forgotten subjects' tasks, however late they came. Say how many."""
+    forgotten = erasures(store)
+    ids = sorted(
+        {
+            row["comment_id"]
+            for row in store.rows_among(_COMMENTS, forgotten)
+            if datetime.fromisoformat(row["stopped_at"]) <= forgotten[row["subject"]]
+        }
+    )
+    for start in range(0, len(ids), _COMMENTS_AT_ONCE):
+        store.command(
+            "ALTER TABLE content DELETE WHERE owner_id IN {ids:Array(String)} AND kind = 'comment'"
+            " SETTINGS mutations_sync = 2",
+            ids=ids[start : start + _COMMENTS_AT_ONCE],
+        )
+        _remove_old_parts(store, "content")
+    return len(ids)
 
 
 def _remove_old_parts(store: Store, table: str) -> bool:

@@ -24,6 +24,7 @@ from sidecar.capture.sdk.event_builder import EventBuilder
 from sidecar.capture.sdk.observations import (
     MAX_BATCH_BYTES,
     MAX_BATCH_LINES,
+    MAX_REPORT_BYTES,
     PATH,
     Report,
     ReportFields,
@@ -37,7 +38,6 @@ from sidecar.process.serving import error_response
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 
-MAX_REPORT_BYTES = 16 << 10
 MAX_WAITING_BYTES = 256 << 20
 """How much of all requests together is held before the intake answers 503."""
 
@@ -72,7 +72,7 @@ async def intake_routes(
     thread = ThreadPoolExecutor(1, thread_name_prefix="sidecar-intake")
     intake = _Intake(writer, thread, counters)
     app.router.add_post(PATH, intake.observations)
-    app.router.add_post("/sidecar/v1/tasks/{task_id}/report", intake.report)
+    app.router.add_post("/sidecar/v1/tasks/{task_id:.+}/report", intake.report)
     # So that a mistyped path of ours is never relayed to a provider.
     app.router.add_route("*", "/sidecar/{rest:.*}", _no_such_route)
     try:
@@ -224,4 +224,4 @@ def _unavailable(error: Exception) -> _HttpError:
 
 
 async def _no_such_route(request: web.Request) -> web.Response:
-    return error_response(404, f"POST to {PATH} or /sidecar/v1/tasks/TASK_ID/report")
+    return error_response(404, f"POST to {PATH} or /sidecar/v1/tasks/ID/report")

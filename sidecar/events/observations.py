@@ -53,6 +53,9 @@ class ModelCall(TaskLabels, Body):
         None, description="The `awaits` that this call answers, where its task wasn't found again."
     )
     response_key: Id | None = Field(None, description="A keyed hash of the provider's response id.")
+    conversation_key: Id | None = Field(
+        None, description="And of a log's name for the conversation."
+    )
     repeats: list[Id] | None = Field(
         None, description="Beside `continues`, the earlier ones in its history, the latest first."
     )

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import partial
 
 import pytest
 from confluent_kafka import Consumer, Producer, TopicPartition
@@ -16,6 +17,8 @@ from confluent_kafka.admin import AdminClient, NewTopic
 
 from benchmarks.faults.trial import FAULTS, MUST_BE_ZERO, Trial
 from governance.core.operation import PagedRequest, Request
+from governance.features.cases.operations import TranscriptRequest, list_cases, show_case_transcript
+from governance.features.cases.queue import CasesRequest
 from governance.features.dead_letters.operations import (
     DeadLetterRequest,
     list_dead_letters,
@@ -93,7 +96,7 @@ class Deployment:
 @pytest.fixture(scope="class")
 def deployments(tmp_path_factory, broker, certificates, new_database):
     folder = tmp_path_factory.mktemp("deployments")
-    shared = {"SIDECAR_KEEP_SHARE": "1", "SIDECAR_ABANDON_AFTER_SECONDS": "1"}
+    shared = {"SIDECAR_KEEP_SHARE": "0", "SIDECAR_ABANDON_AFTER_SECONDS": "1"}
     fleet = shared | kafka_variables(broker, certificates) | new_database()
     with running_upstream() as model:
         model.script(
@@ -139,6 +142,23 @@ class TestContract:
         transcript = wait_for(lambda: deployment.server.api.call(show_task, request).transcript)
         assert task.ending == "completed"
         assert [step.text for step in transcript.steps] == ["Say that it is done.", "Done."]
+
+    @on_every_transport
+    def test_a_thumbs_down_by_response_id_reaches_a_case_with_its_transcript(self, deployment):
+        api, url = deployment.server.api, deployment.proxy.url("Agents")
+        body = {"model": "m", "messages": [{"role": "user", "content": "Book the tea room."}]}
+        reply = json.loads(fetch(f"{url}/agents/booker/v1/chat/completions", body)[1])
+        report = {"feedback": "negative", "comment": "It booked nothing."}
+        assert fetch(f"{url}/sidecar/v1/tasks/{reply['id']}/report", report)[0] == 200
+
+        [case] = wait_for(lambda: api.call(list_cases, CasesRequest(agent=["booker"])).rows)
+        [task] = deployment.tasks("booker")
+        request = TranscriptRequest(case_id=case.case_id, task_id=task.task_id)
+        transcript = wait_for(lambda: api.call(show_case_transcript, request).transcript)
+        assert (case.source, task.content_kept) == ("complaint", False)
+        assert transcript.steps[0].text == "Book the tea room."
+        shown = partial(api.call, show_task, TaskRequest(task_id=task.task_id))
+        assert wait_for(lambda: shown().comments) == ["It booked nothing."]
 
     @on_every_transport
     def test_repeats_count_once_and_a_correction_wins(self, deployment):

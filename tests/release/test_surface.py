@@ -24,7 +24,7 @@ from sidecar.delivery import spool
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.events import Content
 from sidecar.events.envelope import stable_id
-from sidecar.rates import RATES, RATIOS
+from sidecar.rates import RATE_NAMES
 from sidecar.settings import Settings
 from tests.otlp.rig import standing_tasks
 from tests.release import surface
@@ -112,7 +112,7 @@ def test_settings():
 
 
 def test_rates():
-    assert {*RATES, *RATIOS} == set(lines("Rates")[0].split())
+    assert set(RATE_NAMES) == set(lines("Rates")[0].split())
 
 
 async def test_the_agents_port(data_dir, upstream, monkeypatch):

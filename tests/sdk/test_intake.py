@@ -111,15 +111,9 @@ def test_records_wait_for_a_sidecar_that_starts_late(settings):
 def test_a_report_over_plain_http(intake, settings):
     body = b'\xef\xbb\xbf{"rubric_passed": 3, "rubric_total": 4, "risk": "medium"}\r\n'
     assert post(intake, REPORT, body) == (200, {"accepted": 1, "rejected": []})
-    assert Stored(settings.data_dir).bodies("task_report") == [
-        {
-            "task_id": "abc123",
-            "rubric_passed": 3,
-            "rubric_total": 4,
-            "risk": "medium",
-            "feedback": None,
-        }
-    ]
+    [stored] = Stored(settings.data_dir).bodies("task_report")
+    said = {"task_id": "abc123", "rubric_passed": 3, "rubric_total": 4, "risk": "medium"}
+    assert stored.items() >= (said | {"feedback": None}).items()
 
 
 @pytest.mark.parametrize(
@@ -132,7 +126,8 @@ def test_a_report_over_plain_http(intake, settings):
         (REPORT, {"risk": "low", "verdict": "approved"}, 400, "verdict: Extra inputs"),
         (REPORT, b"{", 400, "Invalid JSON"),
         (REPORT, b" " * 20_000, 413, "over 16,384 bytes"),
-        ("/sidecar/v1/tasks/a@b.test/report", {"risk": "low"}, 400, "task_id"),
+        (f"/sidecar/v1/tasks/{'a' * 1025}/report", {"risk": "low"}, 400, "task_id"),
+        (REPORT, {"outcome": "fine"}, 400, "outcome: Input should be 'success' or 'failure'"),
         ("/sidecar/v2/observations", {}, 404, PATH),
         (PATH, b"", 400, "empty"),
         (PATH, {"type": "decision_verdict", "task_id": "t1"}, 400, "expected tags"),

@@ -7,7 +7,7 @@ from governance.features.tasks.operations import TasksRequest, list_rates, list_
 from governance.features.tasks.rates import RatesRequest
 from sidecar.errors import InputError
 from sidecar.events import TaskReport, new_event
-from sidecar.rates import RATES, RATIOS, bucket_of, share
+from sidecar.rates import RATES, RATIOS, REPORTED, bucket_of, share
 from sidecar.vocabulary import Ending, Evidence, FindingKind, Outcome
 from tests.support.store import NOON, stop_event
 
@@ -62,7 +62,9 @@ def test_the_store_and_memory_agree_on_every_rate(client):
             if [task.model, bucket_of(task.context_tokens or 40_000, edges)]
             == [*row.group.values()]
         ]
-        assert row.rates == {name: each.measure(tasks) for name, each in (RATES | RATIOS).items()}
+        assert row.rates == {
+            name: each.measure(tasks) for name, each in (RATES | REPORTED | RATIOS).items()
+        }
     listed = client.every_row(list_tasks, TasksRequest(counted_in="stop", kind=["main"]))
     assert len(list(listed)) == rows(client)[0].rates["stop"].hits
 

@@ -17,10 +17,14 @@ DEFAULT_SAMPLE = 100
 _MAX_CANDIDATES = 200_000
 _MAX_NEIGHBOURS = 500
 _MAX_NEIGHBOUR_TOKENS = 5_000_000
-_REPLAYABLE = (
-    "content_kept AND keep_probability > 0 AND kind != 'auxiliary'"
+_SAMPLED = (
+    "content_kept AND keep_probability > 0"
     " AND task_id IN (SELECT owner_id FROM content WHERE kind = 'transcript')"
 )
+"""A transcript that is held, or was kept for a complaint, is no part of a random sample."""
+_NAMED = """task_id IN {among:Array(String)} AND task_id IN (
+    SELECT owner_id FROM all_content
+    WHERE kind = 'transcript' AND owner_id IN {among:Array(String)})"""
 
 
 class SampleRequest(TaskFilter):
@@ -46,17 +50,17 @@ def draw_sample(service: Service, request: SampleRequest) -> Sample:
     where, parameters = request.where(service.settings)
     select = (
         "SELECT task_id, agent, category, ending, keep_probability, context_tokens_estimate"
-        " FROM tasks WHERE " + _REPLAYABLE
+        " FROM tasks WHERE kind != 'auxiliary'"
     )
     shuffled = " ORDER BY cityHash64(task_id, {seed:UInt64}) LIMIT "
     if request.ids:
         rows = store.rows_among(
-            f"{select} AND {where} AND task_id IN {{among:Array(String)}}",
+            f"{select} AND {where} AND {_NAMED}",
             _whole_ids(service, request.ids),
             **parameters,
         )
     else:
-        sql = f"{select} AND {where}{shuffled}{_MAX_CANDIDATES}"
+        sql = f"{select} AND {_SAMPLED} AND {where}{shuffled}{_MAX_CANDIDATES}"
         rows = store.rows(sql, seed=request.seed, **parameters)
     # Tasks that were chosen by name stand for themselves alone.
     candidates = (
@@ -69,7 +73,8 @@ def draw_sample(service: Service, request: SampleRequest) -> Sample:
     )
     weights = sample(candidates, request.sample or len(request.ids) or DEFAULT_SAMPLE, request.seed)
     agents = sorted({row["agent"] for row in rows if row["task_id"] in weights})
-    sql = f"{select} AND agent IN {{agents:Array(String)}}{shuffled}{_MAX_NEIGHBOURS}"
+    sql = f"{select} AND {_SAMPLED} AND agent IN {{agents:Array(String)}}"
+    sql += f"{shuffled}{_MAX_NEIGHBOURS}"
     neighbours = _within_size(store.rows(sql, agents=agents, seed=request.seed))
     return Sample(tasks=_with_transcripts(service, dict.fromkeys(neighbours, 0.0) | weights))
 

@@ -9,13 +9,14 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from governance.core.decisions import Draft
-from governance.core.erasure import SubjectForgotten, erase_from_store
+from governance.core.erasure import SubjectForgotten, erase_comments, erase_from_store
 from governance.core.errors import BadCursorError
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.features.experiments.erasure import forget_subject as clean_experiments
 from governance.features.lifecycle.rebuild import rebuild
 from governance.ingestion.ingest import Delivery, ingest
+from governance.ingestion.reports import ReportMatcher
 from governance.ingestion.spool import drain
 from sidecar.keys import hash_key
 from sidecar.redaction import Redactor
@@ -32,6 +33,7 @@ class Forgotten(Answer):
     tasks: int = Field(description="Their records stay: they hold no text.")
     content: int
     held_content: int = 0
+    comments: int = 0
     dead_letters: int
     spooled: int
     experiment_folders: list[str]
@@ -43,10 +45,12 @@ class Forgotten(Answer):
 def forget_subject(service: Service, caller: Caller, request: ForgetRequest) -> Forgotten:
     """Erase a subject's content from every store that we own, and refuse it if it comes again."""
     subject = Redactor(hash_key(service.settings)).subject(request.subject)
+    service.part(ReportMatcher).run()  # Only its task tells whose a comment is.
     draft = Draft(SubjectForgotten(subject=subject), f"subject:{subject}")
     service.decisions.append([draft], caller.name)
     # Waits for a batch that was checked before the decision was stored.
     drain(service)
+    comments = erase_comments(service.store)
     erased, is_off_disk = erase_from_store(service.store, subject)
     try:
         spooled = service.spool.erase(subject)
@@ -55,6 +59,7 @@ def forget_subject(service: Service, caller: Caller, request: ForgetRequest) -> 
     tasks = "SELECT count() FROM tasks WHERE subject = {subject:String}"
     return Forgotten(
         **erased,
+        comments=comments,
         subject_hash=subject,
         tasks=service.store.value(tasks, subject=subject),
         spooled=spooled,

@@ -5,9 +5,11 @@ from typing import Any
 from pydantic import Field
 
 from governance.core.operation import Request
+from governance.core.task_lookup import redactor_of
 from sidecar.errors import InputError
 from sidecar.events.observations import LOST_ENDING
-from sidecar.rates import RATES, bucket_names, bucket_sql
+from sidecar.ids import conversation_key
+from sidecar.rates import RATES, REPORTED, bucket_names, bucket_sql
 from sidecar.settings import Settings
 from sidecar.times import Moment
 from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason, TaskKind
@@ -20,6 +22,9 @@ MAIN_OR_WORKER = (
 """A subagent that goes by its parent's name would count that agent's requests twice."""
 
 _OF_CAUSE = "arrayExists(id -> ifNull(startsWith(cause_id, id), 0), {cause:Array(String)})"
+_OF_CONVERSATION = """(conversation_id IN {conversation_id:Array(String)} OR task_id IN (
+    SELECT task_id FROM call_rows
+    WHERE conversation_key != '' AND conversation_key IN {conversation_id:Array(String)}))"""
 _COLUMNS = (
     "agent",
     "model",
@@ -43,7 +48,7 @@ class TaskFilter(Request):
     model: list[str] = []
     release: list[str] = []
     category: list[str] = []
-    conversation_id: list[str] = []
+    conversation_id: list[str] = Field([], description="Its id, or its name.")
     context_bucket: list[str] = []
     kind: list[TaskKind] = []
     ending: list[Ending] = []
@@ -76,14 +81,27 @@ class TaskFilter(Request):
             for name in conditions
             if (value := getattr(self, name)) not in (None, [])
         }
+        if self.conversation_id:
+            redactor = redactor_of(settings)
+            keys = [conversation_key(redactor, name) for name in self.conversation_id if redactor]
+            given["conversation_id"], conditions["conversation_id"] = (
+                self.conversation_id + keys,
+                _OF_CONVERSATION,
+            )
         clauses = [conditions[name] for name in given]
         check_names("context bucket", self.context_bucket, bucket_names(settings.context_buckets))
         if self.counted_in:
-            check_names("rate", [self.counted_in], list(RATES))
-            clauses.append(RATES[self.counted_in].hit.sql)
+            check_names("rate", [self.counted_in], [*RATES, *REPORTED])
+            clauses.append(_hit(self.counted_in))
         if (is_rated or self.counted_in or self.cause) and not self.kind:
             clauses.append(MAIN_OR_WORKER if self.agent else "kind = 'main'")
         return " AND ".join(clauses) or "1", given
+
+
+def _hit(rate: str) -> str:
+    if rate in RATES:
+        return RATES[rate].hit.sql
+    return f"task_id IN (SELECT task_id FROM task_reports WHERE {REPORTED[rate].hit.sql})"
 
 
 def check_names(what: str, given: list[str], known: list[str]) -> None:

@@ -1,9 +1,11 @@
-"""What `serve` repeats: writing transcript views to the audit chain, and logging warnings."""
+"""What `serve` repeats: matching reports, recording transcript views, and logging warnings."""
 
 from governance.core.jobs import Job
 from governance.features.tasks.transcript_access import TranscriptViews
 from governance.features.tasks.warnings import StoreWarningLog
+from governance.ingestion.reports import ReportMatcher
 
+REPORTS = Job("reports", lambda service: 2, lambda service: service.part(ReportMatcher).run())
 VIEWS = Job(
     "views",
     lambda service: 0.5,

@@ -1,24 +1,30 @@
 """The API's operations on tasks, rates and the pipeline's state."""
 
 import json
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 from pydantic import Field
 
-from governance.core.errors import BadCursorError, only_match
+from governance.core.errors import BadCursorError, NotFoundError, only_match
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.core.store import Store
+from governance.core.task_lookup import IdKind, Match, Sought, find_tasks, redactor_of
 from governance.core.transcripts import read_transcripts
 from governance.features.tasks.filters import TaskFilter
 from governance.features.tasks.horizon import HorizonRequest, TurnRow, turn_rows
 from governance.features.tasks.rates import RateRow, RatesRequest, rate_rows
+from governance.features.tasks.reports import UnmatchedReport, task_comments, unmatched_reports
 from governance.features.tasks.transcript_access import record_view
+from governance.features.tasks.usage import TaskRow, with_usage
 from governance.features.tasks.warnings import find_warnings
 from sidecar.capture.warnings import CaptureWarning
 from sidecar.events import JudgeVerdict, TaskRecord
+from sidecar.ids import TaskKeys
 from sidecar.transcript import Transcript
+
+_END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 class TasksRequest(TaskFilter, PagedRequest):
@@ -26,8 +32,8 @@ class TasksRequest(TaskFilter, PagedRequest):
 
 
 @operation("GET", "/tasks", Access.VIEWER)
-def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[TaskRecord]:
-    """Task records, newest first."""
+def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[TaskRow]:
+    """Task records with their tokens and duration, newest first."""
     where, parameters = request.where(service.settings)
     if request.cursor:
         time, _, parameters["last_id"] = request.cursor.partition(" ")
@@ -46,20 +52,26 @@ def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[
     )
     shown = rows[: request.limit]
     has_more = len(rows) > len(shown)
-    return Page[TaskRecord](
-        rows=[TaskRecord.model_validate(row) for row in shown],
+    return Page[TaskRow](
+        rows=with_usage(service.store, [TaskRecord.model_validate(row) for row in shown]),
         next_cursor=f"{shown[-1]['stopped_at']} {shown[-1]['task_id']}" if has_more else None,
     )
 
 
 class TaskRequest(Request):
-    task_id: str = Field(min_length=1, description="A task's id, or a unique prefix of it.")
+    task_id: str = Field(
+        min_length=1,
+        description="A task's id or its start, a response id, a trace id or a conversation's name.",
+    )
 
 
 class TaskDetail(Answer):
-    record: TaskRecord
+    record: TaskRow
+    found_by: IdKind = Field("task", description="What the id turned out to be.")
     transcript: Transcript | None = Field(description="Null when not kept, expired or erased.")
-    report: dict[str, Any] = Field(description="Rubric results, risk and feedback, if reported.")
+    is_incomplete: bool = Field(False, description="Part of the transcript is lost or late.")
+    report: dict[str, Any] = Field(description="Rubric results, risk, feedback and true outcome.")
+    comments: list[str] = []
     judge_verdicts: list[JudgeVerdict]
     judge_explanations: list[str]
 
@@ -68,21 +80,46 @@ class TaskDetail(Answer):
 def show_task(service: Service, caller: Caller, request: TaskRequest) -> TaskDetail:
     """One task in full, with its redacted transcript."""
     store = service.store
-    record = find_task(store, request.task_id)
+    match = _named_task(service, request.task_id)
+    record = find_task(store, match.task_id)
     reports = store.rows(
         "SELECT * EXCEPT (task_id) FROM task_reports WHERE task_id = {id:String}", id=record.task_id
     )
     verdicts, explanations = judge_opinions(store, record.task_id)
-    transcript = kept_transcript(store, record.task_id)
-    if transcript:
+    stored, comments = (
+        read_transcripts(store, [record.task_id]),
+        task_comments(store, record.task_id),
+    )
+    if stored.whole or comments:
         record_view(service, caller, record.task_id)
     return TaskDetail(
-        record=record,
-        transcript=transcript,
+        record=with_usage(store, [record])[0],
+        found_by=match.kind,
+        transcript=stored.whole.get(record.task_id),
+        is_incomplete=bool(stored.incomplete),
+        comments=comments,
         report={name: value for row in reports for name, value in row.items() if value is not None},
         judge_verdicts=verdicts,
         judge_explanations=explanations,
     )
+
+
+def _named_task(service: Service, given: str) -> Match:
+    store, given = service.store, given.strip()
+    if store.value("SELECT 1 FROM task_rows WHERE task_id = {id:String} LIMIT 1", id=given):
+        return Match(given, "task")
+    redactor = redactor_of(service.settings)
+    keys = TaskKeys.of(given, redactor) if redactor else TaskKeys(given, "", "")
+    for match in find_tasks(store, service.settings, [Sought(keys, _END_OF_TIME)]).values():
+        if not store.value("SELECT 1 FROM tasks WHERE task_id = {id:String}", id=match.task_id):
+            raise NotFoundError(f"{given} belongs to task {match.task_id}, which is still running")
+        return match
+    try:
+        return Match(find_task(store, keys.plain or given).task_id, "task")
+    except NotFoundError as error:
+        others = "Nor is it a response's id, a trace id or a conversation's name"
+        needs_key = "To look up a response or a conversation, set SIDECAR_HASH_KEY"
+        raise NotFoundError(f"{error}. {others if redactor else needs_key}.") from None
 
 
 def judge_opinions(store: Store, task_id: str) -> tuple[list[JudgeVerdict], list[str]]:
@@ -153,6 +190,10 @@ class Status(Answer):
     tasks: int
     calls: int
     transcripts: int
+    held_transcripts: int = Field(0, description="Held for `hold_hours`, in case of a complaint.")
+    reports: int = 0
+    unmatched_reports: int = Field(0, description="Those whose id names no stopped task yet.")
+    newest_unmatched: list[UnmatchedReport] = []
     last_stop_at: datetime | None
     backlog: int = Field(description="Records in this machine's spool.")
     dead_letters: int
@@ -165,6 +206,8 @@ _TOTALS = """
 SELECT (SELECT count() FROM tasks) AS tasks,
     (SELECT count() FROM calls) AS calls,
     (SELECT uniqExact(owner_id) FROM content WHERE kind = 'transcript') AS transcripts,
+    (SELECT uniqExact(owner_id) FROM held_content WHERE kind = 'transcript') AS held_transcripts,
+    (SELECT count() FROM current_reports) AS reports,
     (SELECT maxOrNull(stopped_at) FROM tasks) AS last_stop_at,
     (SELECT count() FROM dead_letters FINAL) AS dead_letters,
     (SELECT max(version) FROM migrations) AS schema_version
@@ -174,8 +217,12 @@ SELECT (SELECT count() FROM tasks) AS tasks,
 @operation("GET", "/status", Access.VIEWER)
 def show_status(service: Service, caller: Caller, request: Request) -> Status:
     """What is stored, what waits, and what was dropped."""
+    totals = service.store.rows(_TOTALS)[0]
+    unmatched, newest = unmatched_reports(service.store) if totals["reports"] else (0, [])
     return Status(
-        **service.store.rows(_TOTALS)[0],
+        **totals,
+        unmatched_reports=unmatched,
+        newest_unmatched=newest,
         is_serving=service.is_serving,
         backlog=service.spool.backlog(),
         counters=service.spool.counters(),

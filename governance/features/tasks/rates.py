@@ -8,23 +8,34 @@ from governance.core.operation import Answer
 from governance.core.store import Store
 from governance.features.tasks.filters import TaskFilter
 from sidecar.errors import InputError
-from sidecar.rates import RATES, RATIOS, Estimate, Ratio, bucket_names, bucket_sql, share
+from sidecar.rates import RATES, RATIOS, REPORTED, Estimate, Ratio, bucket_names, bucket_sql, share
 from sidecar.settings import Settings
 from sidecar.times import parse_duration
 from sidecar.vocabulary import TaskKind
 
 MAX_GROUPS = 50_000
 
+_SHARES = RATES | REPORTED
 _SPAN = "dateDiff('second', min(stopped_at), max(stopped_at))"
 _INTERVALS = ("1m", "5m", "15m", "30m", "1h", "3h", "6h", "12h", "1d", "3d", "1w", "4w", "52w")
 
-Dimension = Literal["agent", "model", "release", "category", "context_bucket", "kind", "time"]
+Dimension = Literal[
+    "agent",
+    "model",
+    "release",
+    "category",
+    "context_bucket",
+    "kind",
+    "time",
+    "finding",
+    "stop_reason",
+]
 
 
 class RatesRequest(TaskFilter):
     """Covers main tasks and the workers in `agent`, unless `kind` is given or grouped by."""
 
-    by: list[Dimension] = []
+    by: list[Dimension] = Field([], description="A task counts under each of its findings.")
     interval: str = Field(
         "auto", description="The width of a `time` group, such as `1h`. `auto` makes up to 48."
     )
@@ -71,6 +82,8 @@ def fitting_interval(span_seconds: float) -> str:
 def _group_sql(name: Dimension, request: RatesRequest, settings: Settings) -> str:
     if name == "context_bucket":
         return bucket_sql(settings.context_buckets)
+    if name == "finding":
+        return "arrayJoin(if(empty(findings.kind), [NULL], arrayDistinct(findings.kind)))"
     if name != "time":
         return name
     try:
@@ -86,12 +99,12 @@ def _query(groups: dict[str, str], where: str, per: str) -> str:
     """Reduce tasks to units, which are tasks or conversations, and then add the units up."""
     any_of, total = ("max", "sum") if per == "conversation" else ("", "")
     columns = [f"{sql} AS {name}" for name, sql in groups.items()]
-    for name, rate in RATES.items():
+    for name, rate in _SHARES.items():
         columns += [
             f"{any_of}({rate.hit.sql}) AS hit_{name}",
             f"{any_of}({rate.among.sql}) AS among_{name}",
         ]
-    sums = [f"[sum(hit_{name}), sum(among_{name})] AS rate_{name}" for name in RATES]
+    sums = [f"[sum(hit_{name}), sum(among_{name})] AS rate_{name}" for name in _SHARES]
     for name, ratio in RATIOS.items():
         columns += [f"{total}({count}) AS unit_{count}" for count in (ratio.part, ratio.whole)]
         of_units = Ratio(name, f"unit_{ratio.part}", f"unit_{ratio.whole}", ())
@@ -109,6 +122,6 @@ def _rate_row(row: dict[str, Any], dimensions: list[Dimension]) -> RateRow:
     return RateRow(
         group={name: row[f"by_{name}"] for name in dimensions},
         count=row["units"],
-        rates={name: share(*row[f"rate_{name}"]) for name in RATES}
+        rates={name: share(*row[f"rate_{name}"]) for name in _SHARES}
         | {name: Ratio.estimate(*row[f"rate_{name}"]) for name in RATIOS},
     )

@@ -6,6 +6,7 @@ from typing import Any
 
 from governance.core.service import Service
 from governance.features.tasks.filters import HAS_LOST_ENDING, TaskFilter
+from governance.features.tasks.reports import report_warnings
 from sidecar.capture.warnings import CaptureWarning, WarningLog, counter_warnings
 from sidecar.delivery.recent_counts import WINDOW_SECONDS
 
@@ -93,6 +94,7 @@ def _in_store(service: Service, among: TaskFilter | None = None) -> Iterator[Cap
             cause = "most likely as its main calls go elsewhere, or its job is titles or summaries."
             fix = "Point its main model at the sidecar too, or use `rates --kind auxiliary`."
             yield _warning("only_side_calls", row, row["total"], said, cause, fix)
+    yield from report_warnings(service.store)
     for row in service.store.rows(_UNSTOPPED):
         said = f"{row['calls']:,} calls arrived and no task has stopped"
         yield _warning("no_task_stopped", row, row["calls"], said, *_FINISHING_TOOL)

@@ -2,7 +2,7 @@
 
 from governance.core.operation import AnswerT, Caller, Operation, RequestT
 from governance.core.service import Service
-from governance.ingestion.spool import drain
+from governance.ingestion.reports import ReportMatcher
 
 
 def perform(
@@ -10,5 +10,5 @@ def perform(
 ) -> AnswerT:
     if operation.writes:
         service.writer.confirm()
-    drain(service)
+    service.part(ReportMatcher).drain()
     return operation.run(service, caller, request)

@@ -80,6 +80,7 @@ class Session:
         return digest([self.origin.agent, self._entry_ids.get(start) or [self.id, start]])
 
     def conversation(self) -> LoggedConversation:
+        self.origin.conversation = None if self.parent else self.id
         return LoggedConversation(
             digest([self.origin.agent, self.id]),
             self.transcript,

@@ -63,6 +63,7 @@ def _read(
             origin = span_task.origin(
                 Via.FILE, id_of(span_task.parent) if span_task.parent else None
             )
+            origin.conversation = span_task.labels.get("session")
             origin.source = sources[span_task.last.piece.trace]
             yield LoggedConversation(
                 span_task.conversation_id,

@@ -9,7 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any, ParamSpec, Self, TypeVar, overload
 
-from sidecar.capture.sdk.context import FeedbackName, RiskName, Shared, Task
+from sidecar.capture.sdk.context import FeedbackName, OutcomeName, RiskName, Shared, Task
 from sidecar.capture.sdk.export_queue import ExportQueue
 from sidecar.capture.sdk.exporters import Exporter, HttpExporter, SpoolExporter
 from sidecar.capture.sdk.guarding import open_guard
@@ -163,10 +163,22 @@ class Sidecar:
         rubric_total: int | None = None,
         risk: RiskName | None = None,
         feedback: FeedbackName | None = None,
+        outcome: OutcomeName | None = None,
+        comment: str | None = None,
     ) -> None:
-        """Say what you know of a task, at any time. The latest value of each field is kept."""
-        rubric = {"rubric_passed": rubric_passed, "rubric_total": rubric_total}
-        self._shared.report(task_id, {**rubric, "risk": risk, "feedback": feedback})
+        """Say what you know of a task, at any time. The latest value of each field is kept.
+
+        `task_id` may also be a response's id, a trace id, a conversation's name or a short id.
+        """
+        self._shared.report(
+            task_id,
+            rubric_passed=rubric_passed,
+            rubric_total=rubric_total,
+            risk=risk,
+            feedback=feedback,
+            outcome=outcome,
+            comment=comment,
+        )
 
     def flush(self, timeout: float = 30) -> bool:
         """Wait for what is queued. True if all is stored, and none lost since the last flush."""

@@ -26,6 +26,7 @@ from sidecar.vocabulary import ApproachState, Finish, Risk, TaskKind
 
 RiskName = Literal["low", "medium", "high"]
 FeedbackName = Literal["positive", "negative"]
+OutcomeName = Literal["success", "failure"]
 ApproachName = Literal["proposed", "validated", "modified", "failed", "dropped"]
 
 
@@ -64,7 +65,7 @@ class Shared:
         if self.queue:
             self.queue.lose("dropped_sdk_invalid", cause)
 
-    def report(self, task_id: str, fields: dict[str, object]) -> None:
+    def report(self, task_id: str, **fields: object) -> None:
         if self.queue:
             self.queue.put(partial(self._read_report, task_id, fields, time.time()))
 
@@ -154,12 +155,21 @@ class Task:
         rubric_total: int | None = None,
         risk: RiskName | None = None,
         feedback: FeedbackName | None = None,
+        outcome: OutcomeName | None = None,
+        comment: str | None = None,
     ) -> None:
         """`Sidecar.report` for this task, during it or afterwards."""
         if isinstance(risk, str) and risk in list(Risk):
             self._note(TaskState.risk, Risk(risk))
-        rubric = {"rubric_passed": rubric_passed, "rubric_total": rubric_total}
-        self._shared.report(self._id, {**rubric, "risk": risk, "feedback": feedback})
+        self._shared.report(
+            self._id,
+            rubric_passed=rubric_passed,
+            rubric_total=rubric_total,
+            risk=risk,
+            feedback=feedback,
+            outcome=outcome,
+            comment=comment,
+        )
 
     def __enter__(self) -> Self:
         if self._token or self._has_ended:

@@ -21,9 +21,10 @@ from sidecar.capture.sdk.observations import (
     UngroupedCall,
 )
 from sidecar.errors import describe_fault
-from sidecar.events import TaskReport, new_event, stable_id
+from sidecar.events import Content, TaskReport, new_event, stable_id
 from sidecar.grouping.rules import goes_on
 from sidecar.grouping.side_calls import side_call_of
+from sidecar.ids import TaskKeys
 from sidecar.recording import DEFAULT_AGENT, Item, Recorder, gap_event
 from sidecar.task import CapturedTask, Origin
 from sidecar.times import to_milliseconds
@@ -52,7 +53,7 @@ class EventBuilder:
                 case TaskUpdate():
                     return self._task_update(observation, counters)
                 case Report():
-                    return [_report(observation)]
+                    return self._report(observation)
                 case Losses():
                     counters.update(observation.counts)
                     reason, time = min(observation.counts, default=""), observation.time
@@ -119,6 +120,27 @@ class EventBuilder:
         counters["sdk_calls"] += len(replies)
         return items + closing
 
+    def _report(self, report: Report) -> list[Item]:
+        """The consumer's side finds the task, which may lie on another replica or come later."""
+        redactor, fields = self._recorder.redactor, dict(report.fields)
+        keys, text = TaskKeys.of(report.task_id, redactor), (fields.pop("comment") or "").strip()
+        items: list[Item] = []
+        if text and self._recorder.settings.keep_content:
+            said = {"text": redactor.text(text)}
+            own = stable_id("comment", keys.conversation_key, report.time.timestamp())
+            items.append(Content(id=own, kind="comment", owner_id=own, time=report.time, body=said))
+            fields["comment_id"] = own
+        body = TaskReport(
+            task_id=keys.plain or keys.conversation_key,
+            response_key=keys.response_key,
+            conversation_key=keys.conversation_key,
+            **fields,
+        )
+        return [
+            *items,
+            new_event(body, report.time, body.model_dump_json(), report.time.timestamp()),
+        ]
+
     def _as_task(self, update: TaskUpdate) -> CapturedTask:
         named = update.labels.conversation
         return CapturedTask(
@@ -138,8 +160,3 @@ class EventBuilder:
 def _labelled(origin: Origin, labels: Labels) -> Origin:
     given = labels.model_dump(exclude={"conversation"}, exclude_defaults=True)
     return replace(origin, via=Via.SDK, **given)
-
-
-def _report(report: Report) -> Item:
-    body = TaskReport(task_id=report.task_id, **dict(report.fields))
-    return new_event(body, report.time, body.model_dump_json(), report.time.timestamp())

@@ -19,6 +19,7 @@ from pydantic import (
 
 from sidecar.capture.proxy.capture import Capture
 from sidecar.events.assessment import Count
+from sidecar.ids import MAX_ID_LENGTH
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Risk, TaskKind
 
@@ -28,6 +29,7 @@ MAX_CALL_BYTES = 64 << 20
 MAX_BATCH_BYTES = 96 << 20
 MAX_BATCH_LINES = 1000
 MAX_AGENTS = 400
+MAX_REPORT_BYTES = 16 << 10
 
 _OLDEST, _CLOCK_SKEW = timedelta(days=30), timedelta(days=1)
 
@@ -117,6 +119,8 @@ class ReportFields(_Model):
     rubric_total: Annotated[Count, Field(strict=True, ge=1)] | None = None
     risk: Risk | None = None
     feedback: Literal["positive", "negative"] | None = None
+    outcome: Literal["success", "failure"] | None = None
+    comment: Annotated[str, Field(max_length=MAX_REPORT_BYTES)] | None = None
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
@@ -124,14 +128,17 @@ class ReportFields(_Model):
             raise ValueError("give rubric_passed and rubric_total together")
         if (self.rubric_passed or 0) > (self.rubric_total or 0):
             raise ValueError("rubric_passed can't exceed rubric_total")
-        if not (self.rubric_total or self.risk or self.feedback):
-            raise ValueError("give rubric_passed and rubric_total, risk or feedback")
+        if not (self.rubric_total or self.risk or self.feedback or self.outcome or self.comment):
+            raise ValueError(
+                "give rubric_passed and rubric_total, risk, feedback, outcome or comment"
+            )
         return self
 
 
 class Report(_Model):
     type: Literal["report"] = "report"
-    task_id: TaskId
+    task_id: Annotated[str, Field(max_length=MAX_ID_LENGTH, pattern=r"\S")]
+    """Any id that `sidecar.ids` can look up."""
     time: Recent
     fields: ReportFields
 

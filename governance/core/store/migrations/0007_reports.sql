@@ -19,7 +19,8 @@ SELECT raw, id, version, time, kind, owner_id, subject, false AS held FROM conte
 UNION ALL
 SELECT raw, id, version, time, kind, owner_id, subject, true AS held FROM held_content FINAL;
 
-ALTER TABLE call_rows ADD COLUMN IF NOT EXISTS response_key String;
+ALTER TABLE call_rows
+    ADD COLUMN IF NOT EXISTS response_key String, ADD COLUMN IF NOT EXISTS conversation_key String;
 
 ALTER TABLE call_rows ADD INDEX IF NOT EXISTS by_response response_key TYPE bloom_filter(0.001) GRANULARITY 1;
 
@@ -32,7 +33,7 @@ WITH JSONExtract(raw, 'body', 'Tuple(
         step UInt32, finish Nullable(String), input_tokens Nullable(UInt32),
         output_tokens Nullable(UInt32), status Nullable(UInt32),
         duration_ms Nullable(UInt32), awaits Nullable(String), continues Nullable(String),
-        response_key String
+        response_key String, conversation_key String
     )') AS body
 SELECT
         time, id, ingested_at, body.task_id AS task_id, body.agent AS agent,
@@ -40,7 +41,7 @@ SELECT
         body.finish AS finish, body.input_tokens AS input_tokens,
         body.output_tokens AS output_tokens, body.status AS status,
         body.duration_ms AS duration_ms, body.awaits AS awaits, body.continues AS continues,
-        body.response_key AS response_key
+        body.response_key AS response_key, body.conversation_key AS conversation_key
 FROM events
 WHERE type = 'model_call' AND version = 1;
 

@@ -23,8 +23,9 @@ def forget(
     if as_json:
         print_json_lines([done])
     else:
+        records = done.content + done.held_content + done.comments + done.spooled
         console.print(
-            f"Erased: content records {done.content + done.spooled}, dead letters"
+            f"Erased: content records {records}, dead letters"
             f" {done.dead_letters}, experiment folders {len(done.experiment_folders)}."
         )
         console.print(

@@ -13,7 +13,7 @@ from governance.interfaces.rendering.output import AsJson, print_json_lines, ter
 from governance.interfaces.rendering.rates import DEFAULT_RATES, rate_table
 from governance.interfaces.rendering.trend import MAX_TREND_GROUPS, TREND_RATES, trend_table
 from governance.interfaces.rendering.warnings import print_warnings
-from sidecar.rates import RATES, RATIOS
+from sidecar.rates import RATE_NAMES
 from sidecar.settings import Settings
 
 app = typer.Typer()
@@ -31,7 +31,7 @@ def rates(
     ] = None,
     rate: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME", help=f"Show these rates: {', '.join([*RATES, *RATIOS])}."),
+        typer.Option(metavar="NAME", help=f"Show these rates: {', '.join(RATE_NAMES)}."),
     ] = None,
     interval: Annotated[str, typer.Option(help="The width of a time group, such as 1h.")] = "auto",
     per: Annotated[str, typer.Option(help="Count by task or by conversation.")] = "task",
@@ -47,7 +47,7 @@ def rates(
     as_json: AsJson = False,
 ) -> None:
     names = _listed(rate) or list(DEFAULT_RATES)
-    check_names("rate", names, [*RATES, *RATIOS])
+    check_names("rate", names, RATE_NAMES)
     groups = [_ALIASES.get(name, name) for name in _listed(by) or ["agent", "model"]]
     check_names("group", groups, [*get_args(Dimension), "none"])
     request = RatesRequest(

@@ -31,7 +31,7 @@ _HISTORY_BYTES = 512 << 20
 _UNDATED = datetime(2000, 1, 1, tzinfo=UTC)
 _REQUEST_KEYS = ("request", "request_body", "input")
 _RESPONSE_KEYS = ("response", "response_body", "output", "completion")
-_LABELS = ("agent", "category", "release", "subject")
+_LABELS = ("agent", "category", "release", "subject", "conversation")
 _REPLY_FACTS = ("time", "finish", "model", "context_tokens", "output_tokens", "response")
 
 

@@ -113,6 +113,7 @@ class _Thread:
 
     def conversation(self) -> LoggedConversation:
         is_main = self.origin.kind is TaskKind.MAIN
+        self.origin.conversation = self.session if is_main else None
         return LoggedConversation(
             digest([self.session] if is_main else [self.session, self.line_ids[:1]]),
             Transcript(self.steps),

@@ -14,6 +14,7 @@ from sidecar.capture.files.base import (
     with_plain_keys,
 )
 from sidecar.capture.files.formats.messages import (
+    CONVERSATION_KEYS,
     UnreadCallsError,
     names_call,
     read_logged_message,
@@ -22,8 +23,6 @@ from sidecar.capture.files.formats.messages import (
 from sidecar.parsing import as_dict
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step, Transcript
-
-_CONVERSATION_KEYS = ("conversation_id", "session_id", "thread_id", "chat_id", "run_id")
 
 
 @dataclass(slots=True)
@@ -52,7 +51,7 @@ class _MessageLines(FormatReader):
     def add(self, record: Record) -> Iterable[LoggedConversation]:
         fields = with_plain_keys(record.value)
         fields = fields | with_plain_keys(as_dict(fields.get("message")))
-        key = first_name(fields, *_CONVERSATION_KEYS)
+        key = first_name(fields, *CONVERSATION_KEYS)
         try:
             if _is_call_line(record.value):
                 raise UnreadCallsError("a tool call on a line of its own is in no known format")

@@ -22,6 +22,7 @@ from sidecar.providers.base import content_text
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step, ToolSpec, Transcript
 
+CONVERSATION_KEYS = ("conversation_id", "session_id", "thread_id", "chat_id", "run_id")
 _ROLE_ALIASES = {"human": "user", "ai": "assistant", "model": "assistant", "ipython": "tool"}
 _LIST_KEYS = ("messages", "conversation", "history", "chat", "items")
 _CALL_WORDS = re.compile(r"(?i)(tool|function)[ _.-]?(call|use|invocation|request)s?")
@@ -144,6 +145,7 @@ def read_origin(record: Record, fields: dict[str, Any]) -> Origin:
         release=first_name(fields, "release"),
         subject=first_name(fields, "subject", "user_id"),
         model=first_name(fields, "model", "model_name"),
+        conversation=first_name(fields, *CONVERSATION_KEYS),
     )
 
 
