@@ -9,6 +9,7 @@ from governance.core.service import Service
 from governance.features.alerts.evaluation import Evaluator
 from governance.features.cases.actions import ActionRequest, act
 from governance.features.cases.comparison import Comparison, compare_tasks
+from governance.features.cases.corrections import list_corrected_rates
 from governance.features.cases.detail import (
     CaseDetail,
     CaseRequest,
@@ -29,11 +30,13 @@ from governance.features.cases.members import member_named
 from governance.features.cases.queries import find_case
 from governance.features.cases.queue import CasePage, CasesRequest, page_of_cases
 from governance.features.cases.schemas import Case, is_hidden
-from governance.features.cases.task_verdicts import TaskVerdict, TaskVerdictsRequest, task_verdicts
+from governance.features.cases.task_verdicts import list_task_verdicts
 from governance.features.cases.triage import Triage
-from governance.features.tasks.operations import find_task
 from governance.features.tasks.transcript_access import record_view
 from sidecar.times import to_milliseconds
+
+# Declared apart, so that the `rates` and `tasks` commands needn't load the rest of this feature.
+__all__ = ["list_corrected_rates", "list_task_verdicts"]
 
 
 def _catch_up(service: Service) -> None:
@@ -102,15 +105,6 @@ def list_case_groups(service: Service, caller: Caller, request: GroupsRequest) -
     for row in found.rows:
         record_view(service, caller, row.task_id)
     return found
-
-
-@operation("GET", "/tasks/{task_id}/verdicts", Access.VIEWER)
-def list_task_verdicts(
-    service: Service, caller: Caller, request: TaskVerdictsRequest
-) -> Page[TaskVerdict]:
-    """The cases that hold a task, and what reviewers decided of it."""
-    task_id = find_task(service.store, request.task_id).task_id
-    return Page[TaskVerdict](rows=task_verdicts(service.store, caller.name, task_id))
 
 
 class ComparisonRequest(Request):

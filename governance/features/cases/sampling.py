@@ -1,4 +1,4 @@
-"""The audit sample: tasks that no rule escalated, so that misses are measured."""
+"""The audit sample: tasks drawn for review, so that misses are measured and rates corrected."""
 
 from datetime import UTC, datetime, timedelta
 
@@ -15,26 +15,47 @@ from governance.features.cases.settings import CaseSettings
 from sidecar.events import stable_id
 
 UNFLAGGED = "unflagged"
+FLAGGED = "flagged"
 
 _ENTITY = "audit-sample"
 _LOW_COMPLETION = (
     "ifNull(2 * rubric_passed < rubric_total, ending IN ('blocked', 'abandoned', 'handed_off'))"
 )
-# The unflagged are drawn first and from everything, so that they are a fair sample. The order is
-# a hash of the id, in which a task that was surely kept competes only as often as the rest were.
+_IS_FLAGGED = "(review_triggered OR ifNull(outcome, '') = 'unsafe_completion')"
+# The first two are drawn from everything, so that together they are a fair sample.
 _STRATA = {
-    UNFLAGGED: "1",
-    "high_risk": "coalesce(reported_risk, risk, '') = 'high'",
-    "low_completion": _LOW_COMPLETION,
+    UNFLAGGED: f"NOT {_IS_FLAGGED}",
+    FLAGGED: _IS_FLAGGED,
+    "high_risk": f"NOT {_IS_FLAGGED} AND coalesce(reported_risk, risk, '') = 'high'",
+    "low_completion": f"NOT {_IS_FLAGGED} AND {_LOW_COMPLETION}",
 }
-_DRAW = """
-SELECT task_id, agent, category FROM tasks LEFT JOIN task_reports USING task_id
+_CANDIDATES = """
+FROM tasks LEFT JOIN task_reports USING task_id
 WHERE ingested_at >= {since:DateTime64(6, 'UTC')} AND ingested_at < {until:DateTime64(6, 'UTC')}
-    AND kind = 'main' AND content_kept AND NOT review_triggered
-    AND ifNull(outcome, '') != 'unsafe_completion' AND task_id NOT IN {drawn:Array(String)}
-    AND STRATUM
-ORDER BY cityHash64(task_id) * keep_probability LIMIT {size:UInt32}
+    AND kind = 'main' AND content_kept AND task_id NOT IN {drawn:Array(String)} AND STRATUM
 """
+# The order is a hash of the id, in which a task that was surely kept competes only as often as the
+# rest were.
+_DRAW = f"""
+SELECT task_id, agent, category, keep_probability {_CANDIDATES}
+ORDER BY cityHash64(task_id) * keep_probability LIMIT {{size:UInt32}}
+"""
+_KEPT = f"SELECT keep_probability, count() AS tasks {_CANDIDATES} GROUP BY keep_probability"
+
+
+def highest_chance(kept: dict[float, int], size: int) -> float:
+    """A task's chance of being drawn, unless its chance of being kept at all is lower.
+
+    `kept` counts the candidates by their chance of being kept.
+    """
+    left = dict(sorted(kept.items()))
+    for probability, tasks in list(left.items()):
+        chance = size / sum(count / max(each, 1e-9) for each, count in left.items())
+        if chance <= probability:
+            return chance
+        size -= tasks  # Each of these was drawn.
+        del left[probability]
+    return 1
 
 
 class Sampler:
@@ -65,8 +86,12 @@ class Sampler:
             return []
         cases: dict[str, CaseSnapshot] = {}
         for rule, condition in _STRATA.items():
-            sql = _DRAW.replace("STRATUM", condition)
-            for row in store.rows(sql, since=since, until=until, size=size, drawn=list(cases)):
+            among = {"since": since, "until": until, "size": size, "drawn": list(cases)}
+            rows, chance = store.rows(_DRAW.replace("STRATUM", condition), **among), None
+            if rows and rule in (UNFLAGGED, FLAGGED):
+                kept = store.rows(_KEPT.replace("STRATUM", condition), **among)
+                chance = highest_chance({r["keep_probability"]: r["tasks"] for r in kept}, size)
+            for row in rows:
                 cases[row["task_id"]] = CaseSnapshot(
                     source="audit",
                     agent=row["agent"],
@@ -75,6 +100,7 @@ class Sampler:
                     priority=3 if rule == "high_risk" else 4,
                     opened_at=now,
                     task_ids=[row["task_id"]],
+                    sampling_probability=chance and min(chance, row["keep_probability"]),
                 )
         by_id = {stable_id("audit", task_id): case for task_id, case in cases.items()}
         known = "SELECT case_id FROM case_rows WHERE case_id IN {among:Array(String)}"

@@ -12,7 +12,7 @@ class CaseSettings(Section):
 
     audit_every_days: int = Field(1, ge=1, le=366)
     audit_sample: int = Field(3, ge=0, le=1000)
-    """Tasks of each kind in a sample: high risk, low completion and unflagged. Zero draws none."""
+    """Tasks of each kind in a sample: unflagged, flagged, high risk and low completion."""
     monitor_days: float = Field(7, gt=0, le=366)
     endpoint: str | None = None
     """The model API that reproductions call."""

@@ -6,12 +6,14 @@ from typing import Literal
 
 from pydantic import Field
 
-from governance.core.operation import Answer, Request
+from governance.core.operation import Access, Answer, Caller, Page, Request, operation
+from governance.core.service import Service
 from governance.core.store import Store
 from governance.features.cases.events import Verdict
 from governance.features.cases.members import MEMBER_VIEWS, Member, Size, member_named
 from governance.features.cases.queries import CaseRecord, records_of
 from governance.features.cases.schemas import describe, is_hidden, status_of
+from governance.features.tasks.operations import find_task
 from sidecar.errors import InputError
 
 _HOLDING = " UNION ALL ".join(
@@ -42,7 +44,16 @@ class TaskVerdict(Answer):
     )
 
 
-def task_verdicts(store: Store, reviewer: str, task_id: str) -> list[TaskVerdict]:
+@operation("GET", "/tasks/{task_id}/verdicts", Access.VIEWER)
+def list_task_verdicts(
+    service: Service, caller: Caller, request: TaskVerdictsRequest
+) -> Page[TaskVerdict]:
+    """The cases that hold a task, and what reviewers decided of it."""
+    task_id = find_task(service.store, request.task_id).task_id
+    return Page[TaskVerdict](rows=_verdicts(service.store, caller.name, task_id))
+
+
+def _verdicts(store: Store, reviewer: str, task_id: str) -> list[TaskVerdict]:
     labels = store.rows(_LABELS, id=task_id)
     holding = records_of(store, {row["case_id"] for row in store.rows(_HOLDING, id=task_id)})
     # A case that has joined another is decided there.

@@ -50,7 +50,10 @@ class RateRow(Answer):
     rates: dict[str, Estimate]
 
 
-def rate_rows(store: Store, settings: Settings, request: RatesRequest) -> list[RateRow]:
+def grouping(
+    store: Store, settings: Settings, request: RatesRequest
+) -> tuple[dict[str, str], str, dict[str, Any]]:
+    """Each group's SQL by its column's name, the condition on the tasks, and its parameters."""
     if not request.kind and "kind" in request.by:
         request = request.model_copy(update={"kind": list(TaskKind)})
     where, parameters = request.where(settings, is_rated=True)
@@ -60,6 +63,11 @@ def rate_rows(store: Store, settings: Settings, request: RatesRequest) -> list[R
             span = store.value(f"SELECT {_SPAN} FROM tasks WHERE {where}", **parameters)
             request = request.model_copy(update={"interval": fitting_interval(span)})
     groups = {f"by_{name}": _group_sql(name, request, settings) for name in request.by}
+    return groups, where, parameters
+
+
+def rate_rows(store: Store, settings: Settings, request: RatesRequest) -> list[RateRow]:
+    groups, where, parameters = grouping(store, settings, request)
     rows = store.rows(_query(groups, where, request.per), **parameters)
     if len(rows) > MAX_GROUPS:
         raise InputError(f"over {MAX_GROUPS:,} groups: widen the interval or narrow the filter")
@@ -113,9 +121,9 @@ def _query(groups: dict[str, str], where: str, per: str) -> str:
     units += f" WHERE {where}"
     if per == "conversation":
         units += f" GROUP BY {', '.join(['conversation_id', *groups])}"
-    grouping = f"GROUP BY {', '.join(groups)}" if groups else ""
+    group_by = f"GROUP BY {', '.join(groups)}" if groups else ""
     selected = ", ".join([*groups, "count() AS units", *sums])
-    return f"SELECT {selected} FROM ({units}) {grouping} LIMIT {MAX_GROUPS + 1}"
+    return f"SELECT {selected} FROM ({units}) {group_by} LIMIT {MAX_GROUPS + 1}"
 
 
 def _rate_row(row: dict[str, Any], dimensions: list[Dimension]) -> RateRow:

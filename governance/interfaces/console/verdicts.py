@@ -10,7 +10,7 @@ from governance.features.cases.operations import (
     show_feedback,
 )
 from governance.interfaces.console.view import View
-from governance.interfaces.rendering.verdicts import feedback_view
+from governance.interfaces.rendering.feedback import feedback_view
 
 
 class VerdictsView(View, can_focus=True):

@@ -1,6 +1,6 @@
 """Rates as the terminal shows them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from rich.table import Table
 from rich.text import Text
@@ -12,7 +12,12 @@ from sidecar.text import one_line
 DEFAULT_RATES = ("completion", "refusal", "stop", "premature_stop", "unsupported_blocker")
 
 
-def rate_table(rows: Sequence[RateRow], names: Sequence[str], unit: str = "task") -> Table:
+def rate_table(
+    rows: Sequence[RateRow],
+    names: Sequence[str],
+    unit: str = "task",
+    under: Callable[[RateRow, str], Text] = lambda row, name: Text(),
+) -> Table:
     """One row for each group, whose names stack in the first column."""
     groups = "\n".join(_heading(name, " ") for name in rows[0].group)
     table = new_table(groups, f"{unit.capitalize()}s", *(_heading(name, "\n") for name in names))
@@ -21,7 +26,11 @@ def rate_table(rows: Sequence[RateRow], names: Sequence[str], unit: str = "task"
     for row in rows:
         labels = [plain(value and one_line(value, 60)) for value in row.group.values()]
         first = Text("\n").join(labels or [plain("all")])
-        table.add_row(first, f"{row.count:,}", *(percent(row.rates[name]) for name in names))
+        table.add_row(
+            first,
+            f"{row.count:,}",
+            *(percent(row.rates[name]) + under(row, name) for name in names),
+        )
     return table
 
 

@@ -75,9 +75,13 @@ def _cells(record: TaskRecord) -> list[Text]:
     ]
 
 
-def print_task(console: Console, detail: TaskDetail, *, full: bool) -> None:
+def print_task(
+    console: Console, detail: TaskDetail, *, full: bool, verdicts: Text | None = None
+) -> None:
     record = detail.record
     console.print(Text.assemble(plain(f"Task {record.task_id}  ", "bold"), verdict(record.ending)))
+    if verdicts:
+        console.print(verdicts)
     console.print(_facts(detail))
     console.print("\nWhy", style="bold")
     console.print(_reasons(detail))

@@ -15,8 +15,8 @@ from governance.interfaces.cli.cases.shared import (
     detail_of,
 )
 from governance.interfaces.client import connect
+from governance.interfaces.rendering.feedback import feedback_view
 from governance.interfaces.rendering.output import AsJson, plain, print_json_lines, terminal
-from governance.interfaces.rendering.verdicts import feedback_view
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 from sidecar.text import counted
@@ -32,7 +32,7 @@ def sample(
     size: Annotated[int, typer.Option(min=1, max=1000, help="Tasks of each kind.")] = 3,
     as_json: AsJson = False,
 ) -> None:
-    """Draw an audit sample now: high-risk, low-completion and unflagged tasks."""
+    """Draw an audit sample now: unflagged, flagged, high-risk and low-completion tasks."""
     with connect(Settings.load()) as client:
         drawn = client.call(operations.draw_audit_sample, operations.AuditSampleRequest(size=size))
     if as_json:

@@ -4,11 +4,13 @@ from typing import Annotated, get_args
 
 import typer
 
+from governance.features.cases.corrections import list_corrected_rates
 from governance.features.tasks.filters import TaskFilter, check_names
 from governance.features.tasks.operations import list_rates, list_warnings
 from governance.features.tasks.rates import Dimension, RatesRequest
 from governance.interfaces.cli import filters
 from governance.interfaces.client import connect
+from governance.interfaces.rendering.corrections import Corrections
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
 from governance.interfaces.rendering.rates import DEFAULT_RATES, rate_table
 from governance.interfaces.rendering.trend import MAX_TREND_GROUPS, TREND_RATES, trend_table
@@ -35,6 +37,9 @@ def rates(
     ] = None,
     interval: Annotated[str, typer.Option(help="The width of a time group, such as 1h.")] = "auto",
     per: Annotated[str, typer.Option(help="Count by task or by conversation.")] = "task",
+    corrected: Annotated[
+        bool, typer.Option("--corrected", help="Add estimates corrected by sampled verdicts.")
+    ] = False,
     since: filters.Since = None,
     until: filters.Until = None,
     agent: filters.Agent = None,
@@ -68,6 +73,9 @@ def rates(
     )
     with connect(Settings.load()) as client:
         rows = client.call(list_rates, request).rows
+        corrections = Corrections(
+            client.call(list_corrected_rates, request).rows if corrected else []
+        )
         among = TaskFilter(**request.model_dump(include={*TaskFilter.model_fields}))
         warnings = client.call(list_warnings, among).rows
         over_time = rows
@@ -80,18 +88,23 @@ def rates(
     if as_json:
         unit = f"{request.per}s"
         print_json_lines(
-            row.group | {unit: row.count} | row.model_dump(mode="json", include={"rates"})
+            row.group
+            | {unit: row.count}
+            | row.model_dump(mode="json", include={"rates"})
+            | (corrections.fields(row) if corrected else {})
             for row in rows
         )
     elif not rows:
         undated = " Undated tasks have no place in time." if "time" in request.by else ""
         console.print(f"No task matches.{undated}")
     else:
-        console.print(rate_table(rows, names, request.per))
+        console.print(rate_table(rows, names, request.per, corrections.lines))
         console.print(
             "\nUnder each rate: its 95% interval, and hits over count. --rate shows others.",
             style="dim",
         )
+        if corrected:
+            console.print(corrections.legend, style="cyan")
         if trend := trend_table(over_time, _listed(rate) or TREND_RATES):
             console.print()
             console.print(trend)

@@ -6,12 +6,14 @@ from typing import Annotated
 
 import typer
 
+from governance.features.cases.task_verdicts import TaskVerdictsRequest, list_task_verdicts
 from governance.features.tasks.operations import TaskRequest, TasksRequest, list_tasks, show_task
 from governance.interfaces.cli import filters
 from governance.interfaces.cli.filters import option
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
 from governance.interfaces.rendering.tasks import print_task, rows_on_a_screen, task_table
+from governance.interfaces.rendering.verdicts import verdict_lines
 from sidecar.recording import dump_transcript
 from sidecar.settings import Settings
 from sidecar.signals import explain
@@ -100,10 +102,13 @@ def tasks(
 def _show_one(task_id: str, full: bool, as_json: bool) -> None:
     with connect(Settings.load()) as client:
         detail = client.call(show_task, TaskRequest(task_id=task_id))
+        request = TaskVerdictsRequest(task_id=detail.record.task_id)
+        verdicts = client.call(list_task_verdicts, request).rows
     if not as_json:
-        print_task(terminal(), detail, full=full)
+        print_task(terminal(), detail, full=full, verdicts=verdict_lines(verdicts))
         return
     beside = detail.model_dump(mode="json", exclude={"record", "transcript"})
     beside["explanations"] = [asdict(each) for each in explain(detail.record, detail.transcript)]
+    beside["verdicts"] = [each.model_dump() for each in verdicts]
     beside["transcript"] = detail.transcript and dump_transcript(detail.transcript)
     print_json_lines([detail.record.model_dump(mode="json") | beside])

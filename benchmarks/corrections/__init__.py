@@ -1,0 +1,1 @@
+"""How often corrected rates' intervals hold the truth."""
