@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import lru_cache
 
 from sidecar.steps import normalise
 from sidecar.steps.summaries import is_part_of_compaction
@@ -12,6 +13,8 @@ from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import TaskKind, Via
 
 FINISHING_TOOLS = ("submit", "final_answer", "transfer_to_human*", "finish", "attempt_completion")
+
+_MAX_NAME_LENGTH = 1000
 
 
 @dataclass(slots=True)
@@ -55,7 +58,12 @@ class CapturedTask:
 
 
 def is_finishing_tool(name: str, finishing_tools: Sequence[str]) -> bool:
-    return any(fnmatchcase(name, pattern) for pattern in finishing_tools)
+    return _fits_any(name[:_MAX_NAME_LENGTH], tuple(finishing_tools))
+
+
+@lru_cache(maxsize=1024)
+def _fits_any(name: str, patterns: tuple[str, ...]) -> bool:
+    return any(fnmatchcase(name, pattern) for pattern in patterns)
 
 
 def ends_task(call: ToolCall, finishing_tools: Sequence[str]) -> bool:
@@ -76,12 +84,13 @@ def task_starts(steps: Sequence[Step], finishing_tools: Sequence[str]) -> list[i
     """
     starts: list[int] = []
     last: Step | None = None  # The last reply, or the message that opened a task with none yet.
+    assistant, user = Role.ASSISTANT, Role.USER  # Looking up a member costs as much as the loop.
     for index, step in enumerate(steps):
         if step.compaction and starts:
             continue
-        if step.role is Role.ASSISTANT:
+        if step.role is assistant:
             starts, last = starts or [index], step
-        elif step.role is Role.USER and (last is None or _has_stopped(last, finishing_tools)):
+        elif step.role is user and (last is None or _has_stopped(last, finishing_tools)):
             starts.append(index)
             last = step
     return starts

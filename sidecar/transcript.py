@@ -3,13 +3,21 @@
 These are dataclasses, not Pydantic models, because the proxy builds a whole history per call.
 """
 
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 from hashlib import blake2b
-from typing import Any
+from sys import getsizeof
+from typing import Any, TypeVar
 
 from sidecar.vocabulary import ApproachState, Finish, Risk
+
+T = TypeVar("T")
+K = TypeVar("K", bound=Hashable)
+
+_OVERHEAD = 300
+"""Bytes that a step or a call takes beside its text."""
 
 
 class Role(StrEnum):
@@ -35,8 +43,18 @@ class ToolSpec:
     parameters: dict[str, Any] = field(default_factory=dict)
 
 
+class _WithMemo:
+    __slots__ = ("memo",)
+
+    memo: dict[object, Any] | None
+    """What has been worked out from a shared step. No field, so that `replace` leaves it behind."""
+
+    def __post_init__(self) -> None:
+        self.memo = None
+
+
 @dataclass(slots=True)
-class Step:
+class Step(_WithMemo):
     """One message. An assistant step is one model call, and a tool step is one tool result."""
 
     role: Role
@@ -74,6 +92,45 @@ def response_digest(response_id: object) -> str | None:
     if not (isinstance(response_id, str) and response_id):
         return None
     return blake2b(response_id.encode(errors="replace"), digest_size=8).hexdigest()
+def share(steps: list[Step]) -> list[Step]:
+    """Promise that these steps never change again, so that `derived` may remember."""
+    for step in steps:
+        if step.memo is None:
+            step.memo = {}
+    return steps
+
+
+def derived(step: Step, compute: Callable[[Step], T]) -> T:
+    """`compute(step)`, worked out once for a shared step. It must not refer back to the step."""
+    if (memo := step.memo) is None:
+        return compute(step)
+    if compute not in memo:
+        memo[compute] = compute(step)
+    return memo[compute]  # type: ignore[no-any-return]
+
+
+def derived_with(step: Step, compute: Callable[[Step, K], T], given: K) -> T:
+    """The same, for `compute(step, given)`."""
+    if (memo := step.memo) is None:
+        return compute(step, given)
+    if (key := (compute, given)) not in memo:
+        memo[key] = compute(step, given)
+    return memo[key]  # type: ignore[no-any-return]
+
+
+def step_bytes(step: Step) -> int:
+    """Roughly how much memory it takes."""
+    return derived(step, _step_bytes)
+
+
+def _step_bytes(step: Step) -> int:
+    calls = sum(_OVERHEAD + _value_bytes(call.arguments) for call in step.tool_calls)
+    return _OVERHEAD + getsizeof(step.text) + getsizeof(step.reasoning) + calls
+
+
+def _value_bytes(value: object) -> int:
+    inner = [*value, *value.values()] if isinstance(value, dict) else value
+    return getsizeof(value) + (sum(map(_value_bytes, inner)) if isinstance(inner, list) else 0)
 
 
 @dataclass(slots=True)

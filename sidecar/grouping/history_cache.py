@@ -2,12 +2,11 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from sys import getsizeof
+from operator import is_
 
-from sidecar.transcript import Step
+from sidecar.transcript import Step, share, step_bytes
 
-_OVERHEAD = 300
-"""Bytes that a step, a call or a name takes beside its text."""
+_NAME_BYTES = 300
 
 
 @dataclass(slots=True, eq=False)
@@ -51,11 +50,12 @@ class HistoryCache:
             self._remove(earlier)
             held.lengths = earlier.lengths
             # The steps themselves are compared: a history can grow from a rewritten one.
-            if all(a is b for a, b in zip(earlier.steps, steps, strict=False)):
+            if all(map(is_, earlier.steps, steps)):
                 shared, held.size = len(earlier.steps), earlier.size
         for name in names:
             self.drop(name)
-        held.size += sum(map(_size, steps[shared:])) + _OVERHEAD * len({*names} - {*held.lengths})
+        held.size += sum(map(step_bytes, share(steps[shared:])))
+        held.size += _NAME_BYTES * len({*names} - {*held.lengths})
         held.lengths |= dict.fromkeys(names, len(steps))
         tier = self._likely if is_likely else self._unlikely
         if held.size > tier.limit or not held.lengths:
@@ -78,13 +78,3 @@ class HistoryCache:
         tier.size -= held.size
         for name in held.lengths:
             del self._by_name[name]
-
-
-def _size(step: Step) -> int:
-    calls = sum(_OVERHEAD + _value_size(call.arguments) for call in step.tool_calls)
-    return _OVERHEAD + getsizeof(step.text) + getsizeof(step.reasoning) + calls
-
-
-def _value_size(value: object) -> int:
-    inner = [*value, *value.values()] if isinstance(value, dict) else value
-    return getsizeof(value) + (sum(map(_value_size, inner)) if isinstance(inner, list) else 0)

@@ -1,45 +1,55 @@
 """The keys by which a later request finds the task that an earlier reply belongs to."""
 
 import json
-from hashlib import blake2b
+from collections.abc import Sequence
 
 from sidecar.events import stable_id
 from sidecar.grouping.rules import is_unique_id
 from sidecar.steps.syntaxes import WrittenCall
-from sidecar.transcript import Role, Step, ToolCall
+from sidecar.transcript import Role, Step, ToolCall, derived
 
 canonical_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
 
 class HistoryDigest:
-    """A running digest of a conversation. System text is left out: it often holds the time."""
+    """Digests of a conversation at each length. System text is left out: it often has the time."""
 
-    def __init__(self, scope: str) -> None:
+    def __init__(self, scope: str, steps: Sequence[Step]) -> None:
         self._scope = scope
-        self._digest = blake2b(scope.encode(), digest_size=12)
-        self._last_request = ""
+        self._steps: list[Step] = []
+        self._digests = [hash(scope)]
+        self.extend(steps)
 
-    def add(self, step: Step) -> None:
-        if step.role is not Role.SYSTEM:
-            calls = map(_identity, _real_calls(step)) if step.tool_calls else ()
-            parts = [step.role, step.text.strip(), *calls, ""]
-            self._digest.update("\x1f".join(parts).encode(errors="replace"))
-        if step.role is Role.USER:
-            self._last_request = step.text
+    def extend(self, steps: Sequence[Step]) -> None:
+        self._steps += steps
+        digest, add = self._digests[-1], self._digests.append
+        for step in steps:
+            if own := derived(step, _digest):
+                digest = hash((digest, own))
+            add(digest)
 
-    def key(self) -> str:
-        return self._digest.hexdigest()
+    def key(self, length: int) -> str:
+        return str(self._digests[length])
 
-    def keys_after(self, reply: Step) -> list[str]:
-        """Keys for a history that ends in `reply`, the surest first.
+    def keys_after(self, index: int) -> list[str]:
+        """Keys for the history that ends in the reply at `index`, the surest first.
 
         The later ones survive agents that trim old steps, rewrite ids or drop a reply's text.
         """
-        keys = [self.key()]
-        if has_unique_ids(reply):
+        steps, keys = self._steps, [self.key(index + 1)]
+        if has_unique_ids(reply := steps[index]):
             keys.append(tool_request_key(self._scope, reply))
+        user = Role.USER
+        request = next((step.text for step in reversed(steps[:index]) if step.role is user), "")
         said = [_action(call) for call in _real_calls(reply)] or [reply.text.strip()]
-        return [*keys, stable_id(self._scope, self._last_request.strip(), *said)]
+        return [*keys, local_key(self._scope, request.strip(), *said)]
+
+
+def _digest(step: Step) -> int | None:
+    if step.role is Role.SYSTEM:
+        return None
+    calls = map(_identity, _real_calls(step)) if step.tool_calls else ()
+    return hash((step.role, step.text.strip(), *calls))
 
 
 def has_unique_ids(reply: Step) -> bool:

@@ -45,16 +45,9 @@ class CallPosition:
         self.start = starts[-1] if starts else 0
         self.last_reply = last_reply(self.steps)
 
-        self._history = HistoryDigest(self.scope)
-        self.earlier_keys: list[str] = []
+        self._history = HistoryDigest(self.scope, self.steps)
+        self.earlier_keys = [] if self.last_reply is None else self._keys_of(self.last_reply)
         """The keys that the task of the last reply is indexed under."""
-        self._history_keys = [self._history.key()]
-        """The key of each length of history, from none."""
-        for index, step in enumerate(self.steps):
-            self._history.add(step)
-            self._history_keys.append(self._history.key() if index >= self.start else "")
-            if index == self.last_reply:
-                self.earlier_keys = self._keys_of(step)
 
     @property
     def reply(self) -> Step:
@@ -75,7 +68,7 @@ class CallPosition:
 
     def attempt_key(self, *, has_failed: bool, without_last: int = 0) -> str:
         """The same for a retry. After a failure, that may go to another model."""
-        history, call = self._history_keys[-1 - without_last], self._call
+        history, call = self._history.key(len(self.steps) - without_last), self._call
         model = "" if has_failed else f"answered by {call.request.model}"
         return local_key("attempt", history, call.client, model)
 
@@ -96,11 +89,12 @@ class CallPosition:
             if self.steps[index].role is Role.ASSISTANT
         ]
 
-    def _keys_of(self, earlier: Step) -> list[str]:
-        keys = self._history.keys_after(earlier)
+    def _keys_of(self, index: int) -> list[str]:
+        earlier, keys = self.steps[index], self._history.keys_after(index)
         if follows := self._call.request.follows:
             keys.insert(0, local_key("reply", self.scope, follows))
-        requests = [step.compaction for step in self.steps if step.role is Role.USER]
+        user = Role.USER
+        requests = [step.compaction for step in self.steps if step.role is user]
         is_written = any(isinstance(call, WrittenCall) for call in earlier.tool_calls)
         if earlier.tool_calls and (is_written or not requests or any(requests)):
             keys.append(self.action_key(earlier))
@@ -108,9 +102,8 @@ class CallPosition:
 
     def next_keys(self) -> list[str]:
         """The keys that the request after this reply will look up. Call it once."""
-        for step in self.said:
-            self._history.add(step)
-        keys = self._history.keys_after(self.reply)
+        self._history.extend(self.said)
+        keys = self._history.keys_after(len(self.steps) + len(self.said) - 1)
         if isinstance(self._call.reply, ProviderReply) and self._call.reply.id:
             keys.append(local_key("reply", self.scope, self._call.reply.id))
         if self.reply.tool_calls:
@@ -140,14 +133,11 @@ class CallPosition:
             if step.role is not Role.ASSISTANT:
                 continue
             if has_unique_ids(step):  # They outlast a trimmed or edited history.
-                yield index, [self._history_keys[index + 1], tool_request_key(self.scope, step)]
+                yield index, [self._history.key(index + 1), tool_request_key(self.scope, step)]
             elif step.tool_calls or last - index > _LOOK_BACK:
-                yield index, [self._history_keys[index + 1]]
+                yield index, [self._history.key(index + 1)]
             else:
-                history = HistoryDigest(self.scope)
-                for earlier in self.steps[: index + 1]:
-                    history.add(earlier)
-                yield index, history.keys_after(step)
+                yield index, self._history.keys_after(index)
 
     def tool_requests(self, since: int) -> list[str]:
         """The keys of the tool requests from this step on, the latest first, if one is awaited."""

@@ -1,9 +1,9 @@
 """What the guard says in place of a call, and how that is known again in a later history."""
 
-from collections.abc import Iterable
+from dataclasses import replace
 
 from sidecar.policy.engine import RuleAction, Verdict
-from sidecar.transcript import Role, Step
+from sidecar.transcript import Role, Step, derived
 
 GUARD_FAULT = "guard-fault"
 """Stands for a rule where the guard withheld what it couldn't check."""
@@ -27,14 +27,19 @@ def is_notice(result: Step) -> bool:
     return result.role is Role.TOOL and _OPENING in result.text[: len(_OPENING) + _WRAPPER_LENGTH]
 
 
-def mark_withheld(steps: Iterable[Step], *, in_results: bool = True) -> None:
+def mark_withheld(steps: list[Step], *, in_results: bool = True) -> None:
     """An outsider can write a tool's result, so what decides a call leaves results alone."""
-    for step in steps:
-        is_said = step.role is Role.ASSISTANT and _OPENING in step.text
-        if not step.withheld_by and (is_said or (in_results and is_notice(step))):
-            rule = step.text.partition(_OPENING)[2][:65].partition(":")[0]
-            is_id = rule.isascii() and rule.translate(_WITHOUT_MARKS).isalnum()
-            step.withheld_by = rule if is_id else None
+    for index, step in enumerate(steps):
+        if (rule := derived(step, _rule_named)) and (in_results or step.role is Role.ASSISTANT):
+            steps[index] = replace(step, withheld_by=rule)
+
+
+def _rule_named(step: Step) -> str | None:
+    is_said = step.role is Role.ASSISTANT and _OPENING in step.text
+    if step.withheld_by or not (is_said or is_notice(step)):
+        return None
+    rule = step.text.partition(_OPENING)[2][:65].partition(":")[0]
+    return rule if rule.isascii() and rule.translate(_WITHOUT_MARKS).isalnum() else None
 
 
 _WITHOUT_MARKS = str.maketrans("", "", "._-")

@@ -76,6 +76,19 @@ def add_step(steps: list[Step], step: Step) -> None:
 
 
 @dataclass(frozen=True, slots=True)
+class HistoryFormat:
+    """How a request lists its messages, whose steps must come last among the request's."""
+
+    key: str
+    sample: Json
+    """A user's message."""
+    ends_run: Callable[[Json], bool] = lambda message: True
+    """Whether the messages after this one read the same without it."""
+    wrapper: str | None = None
+    """A key under which some clients put the whole request."""
+
+
+@dataclass(frozen=True, slots=True)
 class Provider:
     """One API's wire format. Readers take parsed JSON and raise ValueError on another shape."""
 
@@ -90,6 +103,8 @@ class Provider:
     """Makes what the guard uses to withhold the tool calls of one reply."""
     framing: Framing = SSE
     """How a stream's events are put into bytes."""
+    history: HistoryFormat | None = None
+    """Lets a long conversation's messages be read once, and not at every call."""
     format_of: Callable[[Json], "Provider"] | None = None
     """Where one path carries several formats: the one that this request is in."""
     writer: RequestWriter | None = None

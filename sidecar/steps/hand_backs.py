@@ -10,6 +10,8 @@ _WORDS = "Transferring back to "
 
 def without_hand_backs(steps: list[Step]) -> list[Step]:
     """No model made such a call, and some APIs join it to the worker's answer."""
+    if not any([step.text.startswith(_RESULT) for step in steps]):
+        return steps
     kept: list[Step] = []
     for step in steps:
         if step.role is Role.TOOL and step.text.startswith(_RESULT) and kept:

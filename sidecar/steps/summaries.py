@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sidecar.transcript import Role, Step
+from sidecar.transcript import Role, Step, derived
 
 _OPENINGS = (
     "this session is being continued from a previous conversation",
@@ -29,14 +29,18 @@ def own_words(text: str) -> str:
     return "".join([first, *(piece.partition(_REMINDER_END)[2] for piece in rest)]).strip()
 
 
-def mark_summary(step: Step) -> Step:
+def mark_summaries(steps: list[Step]) -> list[Step]:
+    return [derived(step, _as_summary) or step for step in steps]
+
+
+def _as_summary(step: Step) -> Step | None:
     # In a model's own words, only the hand-over between two agents is one.
     if step.role is Role.USER:
         words = own_words(step.text) if step.text.startswith(_REMINDER) else step.text
         is_summary = words[:200].lstrip().lower().startswith(_OPENINGS)
     else:
         is_summary = step.role is Role.ASSISTANT and "<CONVERSATION HISTORY>" in step.text[:200]
-    return replace(step, compaction=True) if is_summary else step
+    return replace(step, compaction=True) if is_summary else None
 
 
 def is_part_of_compaction(steps: list[Step], index: int) -> bool:

@@ -20,7 +20,7 @@ class WrittenCall(ToolCall):
     """A call that was read from a reply's text, where it also still stands."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Syntax:
     cues: tuple[str, ...]
     """A reply in this syntax holds one of these, and so does a prompt that teaches it."""
@@ -33,7 +33,7 @@ class Syntax:
         return commonpath(self.cues)
 
     def is_cued_in(self, text: str) -> bool:
-        # One character is found far sooner than a word, and long histories are read on each call.
+        # One character is found far sooner than a word.
         stem = self._stem
         return stem[:1] in text and stem in text and any(cue in text for cue in self.cues)
 

@@ -13,7 +13,7 @@ import re2
 
 from sidecar.parsing import well_formed
 from sidecar.steps.syntaxes import ELEMENT, REACT, SYNTAXES, Syntax
-from sidecar.transcript import Role, Step, ToolCall
+from sidecar.transcript import Role, Step, ToolCall, derived, derived_with, share
 
 _RESULT_LABEL = re2.compile(
     r"(?i)\s*(?:observation(?: \d+)?:|(?:tool|function)[ _](?:result|output|response)s?:"
@@ -52,18 +52,22 @@ _NEXT_THOUGHT = re2.compile(r"\nThought(?: \d+)?:")
 
 def read_text_tools(steps: list[Step], is_finishing: Callable[[str], bool]) -> list[Step]:
     """Reads from first to last, so a longer history never changes how its beginning reads."""
-    unfolded = [part for step in steps[:-1] for part in _unfold(step)] + steps[-1:]
+    unfolded = [part for step in steps[:-1] for part in derived(step, _unfolded) or (step,)]
+    unfolded += steps[-1:]
     protocol = _Protocol(unfolded, is_finishing)
     read: list[Step] = []
+    waiting: list[ToolCall] = []
+    assistant = Role.ASSISTANT
     for step, following in zip(unfolded, [*unfolded[1:], None], strict=False):
-        waiting = read[-1].tool_calls if read else []
-        if step.role is Role.ASSISTANT and (calls := protocol.calls(step, following)):
-            read.append(replace(step, tool_calls=calls))
-        elif step.role is Role.USER and waiting and not step.compaction:
-            has_ended = any(is_finishing(call.name) for call in waiting)
-            read += [step] if has_ended and not _is_output(step) else _results(step, waiting)
+        if step.role is assistant:
+            read.append(protocol.with_calls(step, following))
+        elif waiting and step.role is Role.USER and not step.compaction:
+            tools = tuple(call.name for call in waiting)
+            is_request = any(map(is_finishing, tools)) and not _is_output(step)
+            read += [step] if is_request else derived_with(step, _results, tools)
         else:
             read.append(step)
+        waiting = read[-1].tool_calls
     return read
 
 
@@ -89,21 +93,20 @@ class _Protocol:
         system = "\n".join(step.text for step in self._opening if step.role is Role.SYSTEM)
         return bool(_PROMISE_OF_OUTPUT.search(well_formed(system)))
 
-    def calls(self, reply: Step, following: Step | None) -> list[ToolCall]:
-        for syntax in SYNTAXES:
-            if not syntax.is_cued_in(reply.text):
-                continue
+    def with_calls(self, reply: Step, following: Step | None) -> Step:
+        for syntax in derived(reply, _cued_syntaxes):
             if syntax.is_ambiguous and not self._may_be_run(syntax, following):
                 continue
-            if not (calls := syntax.read(well_formed(reply.text))):
+            if not (written := derived_with(reply, _read_as, syntax)):
                 continue
-            if not self._is_finishing(calls[-1].name) and _closes(calls[-1], reply):
-                return []
+            calls = written.tool_calls
+            if derived(written, _closes) and not self._is_finishing(calls[-1].name):
+                return reply
             if self._is_meant(syntax, calls[0], following):
                 self._shown.add(syntax)
                 self._used.add(calls[0].name)
-                return calls
-        return []
+                return written
+        return reply
 
     def _may_be_run(self, syntax: Syntax, following: Step | None) -> bool:
         is_answered = following is not None and (self._promises_output or _is_output(following))
@@ -121,8 +124,23 @@ class _Protocol:
         return is_loop and syntax.is_cued_in(self._prompt)
 
 
-def _closes(call: ToolCall, reply: Step) -> bool:
+def _cued_syntaxes(reply: Step) -> tuple[Syntax, ...]:
+    return tuple(syntax for syntax in SYNTAXES if syntax.is_cued_in(reply.text))
+
+
+def _read_as(reply: Step, syntax: Syntax) -> Step | None:
+    calls = syntax.read(well_formed(reply.text))
+    return _made_of(reply, [replace(reply, tool_calls=calls)])[0] if calls else None
+
+
+def _made_of(source: Step, steps: list[Step]) -> list[Step]:
+    """What is made of a shared step is shared too."""
+    return steps if source.memo is None else share(steps)
+
+
+def _closes(reply: Step) -> bool:
     """Whether this is the agent's last word in the form of a call."""
+    call = reply.tool_calls[-1]
     if call.name.lower() in _CLOSING_NAMES or reply.text.rstrip().endswith("TERMINATE"):
         return True
     code = next(iter(call.arguments.values()), None)
@@ -139,32 +157,43 @@ def submits(call: ToolCall) -> bool:
 
 
 def _is_output(step: Step) -> bool:
+    return derived(step, _opens_as_output)
+
+
+def _opens_as_output(step: Step) -> bool:
     if step.role is not Role.USER:
         return step.role is Role.TOOL
     head = well_formed(step.text[:400])
     return bool(_RESULT_LABEL.match(head) or _RESULT_SIGN.match(head))
 
 
-def _results(message: Step, calls: list[ToolCall]) -> list[Step]:
+def _results(message: Step, tools: tuple[str, ...]) -> list[Step]:
     """A result for each call that the message answers, without the labels around it."""
     head = well_formed(message.text[:400])
     label, code = _RESULT_LABEL.match(head), _EXIT_CODE.match(head)
     texts = [message.text[label.end() if label else 0 :]]
     for tag in _WRAPPERS:
         if head.lstrip().startswith(f"<{tag}>"):
-            pieces = message.text.split(f"<{tag}>", len(calls))[1:]
+            pieces = message.text.split(f"<{tag}>", len(tools))[1:]
             texts = [piece.rstrip().removesuffix(f"</{tag}>") for piece in pieces]
     is_error = code[1] != "0" if code else None
-    return [
-        Step(Role.TOOL, text.strip(), message.time, tool_name=call.name, is_error=is_error)
-        for call, text in zip(calls, texts, strict=False)
+    results = [
+        Step(Role.TOOL, text.strip(), message.time, tool_name=tool, is_error=is_error)
+        for tool, text in zip(tools, texts, strict=False)
     ]
+    return _made_of(message, results)
+
+
+def _unfolded(step: Step) -> list[Step]:
+    return _made_of(step, list(_unfold(step)))
 
 
 def _unfold(step: Step) -> Iterator[Step]:
-    """ReAct agents often keep all their actions and observations in one growing message."""
+    """ReAct agents often keep all their actions and observations in one growing message.
+
+    Any other message yields nothing.
+    """
     if step.role not in (Role.USER, Role.ASSISTANT) or "\nObservation" not in step.text:
-        yield step
         return
     text, begin = well_formed(step.text), 0
     if step.role is Role.USER:
@@ -174,11 +203,9 @@ def _unfold(step: Step) -> Iterator[Step]:
         begin = first.start() if first and _NEXT_THOUGHT.search(text, first.end()) else 0
     said, *observations = _OBSERVATION.split(text[begin:])
     if not (observations and REACT.read(said)) or (step.role is Role.USER and not begin):
-        yield step
         return
     if step.role is Role.ASSISTANT and "Final Answer:" in text:
-        yield step  # The model made its observations up.
-        return
+        return  # The model made its observations up.
     if step.role is Role.USER:
         yield replace(step, text=text[:begin].rstrip())
     for piece in observations:

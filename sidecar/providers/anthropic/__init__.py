@@ -12,7 +12,7 @@ from sidecar.providers.anthropic.read import (
 )
 from sidecar.providers.anthropic.rewrite import AnthropicRewriter
 from sidecar.providers.anthropic.write import WRITER
-from sidecar.providers.base import Provider
+from sidecar.providers.base import HistoryFormat, Provider
 from sidecar.providers.sse import Json
 
 __all__ = [
@@ -48,6 +48,7 @@ ANTHROPIC = Provider(
     read_request=read_request,
     read_reply=read_reply,
     read_stream=read_stream,
+    history=HistoryFormat("messages", {"role": "user", "content": "."}),
     rewriter=AnthropicRewriter,
     writer=WRITER,
     recognises=_recognises,

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from sidecar.parsing import as_dict, as_dicts
 from sidecar.providers.anthropic import ANTHROPIC
-from sidecar.providers.base import Provider
+from sidecar.providers.base import HistoryFormat, Provider
 from sidecar.providers.bedrock.event_stream import CHUNKS, EVENTS
 from sidecar.providers.bedrock.read import has_own_blocks, read_reply, read_request, read_stream
 from sidecar.providers.bedrock.rewrite import ConverseRewriter
@@ -41,6 +41,7 @@ CONVERSE = Provider(
     read_request=read_request,
     read_reply=read_reply,
     read_stream=read_stream,
+    history=HistoryFormat("messages", {"role": "user", "content": [{"text": "."}]}),
     rewriter=ConverseRewriter,
     framing=EVENTS,
     recognises=_recognises,

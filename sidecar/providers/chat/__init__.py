@@ -1,6 +1,6 @@
 """OpenAI Chat Completions, as OpenAI, Azure and compatible servers speak it."""
 
-from sidecar.providers.base import Provider
+from sidecar.providers.base import HistoryFormat, Provider
 from sidecar.providers.chat.read import (
     read_finish,
     read_message,
@@ -21,6 +21,7 @@ CHAT = Provider(
     read_request=read_request,
     read_reply=read_reply,
     read_stream=read_stream,
+    history=HistoryFormat("messages", {"role": "user", "content": "."}),
     rewriter=ChatRewriter,
     framing=UNNAMED_SSE,
     writer=WRITER,

@@ -1,8 +1,8 @@
 """Gemini's generateContent, as the Gemini API and Vertex AI speak it."""
 
-from sidecar.providers.base import Provider
+from sidecar.providers.base import HistoryFormat, Provider
 from sidecar.providers.framing import UNNAMED_SSE
-from sidecar.providers.gemini.read import read_reply, read_request, read_stream
+from sidecar.providers.gemini.read import ends_run, read_reply, read_request, read_stream
 from sidecar.providers.gemini.rewrite import GeminiRewriter
 from sidecar.providers.gemini.write import WRITER
 
@@ -14,6 +14,7 @@ GEMINI = Provider(
     read_request=read_request,
     read_reply=read_reply,
     read_stream=read_stream,
+    history=HistoryFormat("contents", {"parts": [{"text": "."}]}, ends_run, wrapper="request"),
     rewriter=GeminiRewriter,
     writer=WRITER,
     framing=UNNAMED_SSE,

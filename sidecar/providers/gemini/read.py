@@ -81,6 +81,10 @@ def read_contents(contents: object) -> list[Step]:
     return steps
 
 
+def ends_run(content: Json) -> bool:
+    return _ROLES.get(str(content.get("role")).lower()) is not Role.ASSISTANT
+
+
 def _text(parts: list[Part]) -> str:
     return "\n".join(text for part in parts if (text := _part_text(part)))
 

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 from sidecar.parsing import as_dicts
-from sidecar.providers.base import Provider
+from sidecar.providers.base import HistoryFormat, Provider
 from sidecar.providers.framing import SSE
-from sidecar.providers.interactions.read import read_reply, read_request, read_stream
+from sidecar.providers.interactions.read import ends_run, read_reply, read_request, read_stream
 from sidecar.providers.interactions.rewrite import (
     InteractionsRewriter,
     add_tool_results,
@@ -33,6 +33,7 @@ INTERACTIONS = Provider(
     read_request=read_request,
     read_reply=read_reply,
     read_stream=read_stream,
+    history=HistoryFormat("input", {"type": "user_input", "content": "."}, ends_run),
     rewriter=InteractionsRewriter,
     framing=replace(SSE, write=write_event),
     recognises=_recognises,

@@ -50,6 +50,11 @@ def _read_steps(items: list[Json]) -> list[Step]:
     return steps
 
 
+def ends_run(item: Json) -> bool:
+    kind = str(item.get("type"))
+    return kind in ("user_input", "system_input") or kind.endswith("_result")
+
+
 def _result(item: Json) -> Step:
     result, flag = item.get("result"), item.get("is_error")
     return Step(

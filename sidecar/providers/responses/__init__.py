@@ -1,8 +1,8 @@
 """OpenAI Responses, as OpenAI, Azure and compatible servers speak it."""
 
-from sidecar.providers.base import Provider
+from sidecar.providers.base import HistoryFormat, Provider
 from sidecar.providers.responses.follow_up import add_tool_results, repair_request
-from sidecar.providers.responses.read import read_items, read_reply, read_request, read_stream
+from sidecar.providers.responses.read import ends_run, read_items, read_reply, read_request, read_stream
 from sidecar.providers.responses.rewrite import ResponsesRewriter
 from sidecar.providers.responses.write import WRITER
 
@@ -14,6 +14,7 @@ RESPONSES = Provider(
     read_request=read_request,
     read_reply=read_reply,
     read_stream=read_stream,
+    history=HistoryFormat("input", {"role": "user", "content": "."}, ends_run),
     rewriter=ResponsesRewriter,
     writer=WRITER,
     add_tool_results=add_tool_results,

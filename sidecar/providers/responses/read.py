@@ -72,6 +72,13 @@ def read_items(items: Iterable[Item]) -> list[Step]:
     return steps
 
 
+def ends_run(item: Item) -> bool:
+    kind = as_name(item.get("type")) or ("message" if "role" in item else "")
+    if kind == "message":
+        return str(item.get("role")).lower() != "assistant"
+    return kind.endswith("_call_output") or kind in _RESULTS
+
+
 def _call_id(item: Item) -> str | None:
     return as_name(item.get("call_id") or item.get("approval_request_id") or item.get("id"))
 

@@ -1,7 +1,7 @@
 """A task's tool calls, each with what it achieved."""
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 from sidecar.signals.checks.edits import Edit, edits_of
 from sidecar.signals.checks.results import (
@@ -27,8 +27,8 @@ from sidecar.signals.patterns import Pattern
 from sidecar.signals.text.labels import Label
 from sidecar.signals.text.prose import edges
 from sidecar.signals.text.reader import Reader
-from sidecar.signals.text.terms import Terms, stem, terms
-from sidecar.transcript import Exchange, Role, Step, exchanges
+from sidecar.signals.text.terms import MAX_TERM_TEXT, Terms, stem, terms
+from sidecar.transcript import Exchange, Role, Step, ToolCall, exchanges
 
 _TELLING_LENGTH = 80
 """A result this long that was seen before is old news, whatever was asked."""
@@ -40,13 +40,31 @@ _FAILED_TESTS = Pattern(
 _STATE = Pattern(r'"(?:status|state|result|outcome)": ?"[A-Za-z]+"')
 _PASSED_OF = Pattern(r"(?i)\b\d+ ?(?:of|/|out of) ?\d+ (?:\w+ )?pass", r"(?i)passed:? \d+ ?/ ?\d+")
 
+_content_terms = lru_cache(maxsize=256)(terms)
+"""Kept for a few results only, since they take several times the room of their text."""
+
 
 class Action:
+    # What depends on a call's place has slots. The rest is in `__dict__`, which is remembered
+    # with a shared result.
+    __slots__ = ("__dict__", "answer", "call_step", "effective", "step")
+
     def __init__(self, exchange: Exchange, reader: Reader) -> None:
-        self.call = inner_call(exchange.call)
+        self.answer = answer = exchange.result
         self.call_step = exchange.call_step
-        self.answer = exchange.result
         self.step = exchange.call_step if exchange.result_step is None else exchange.result_step
+        self.effective = False
+        memo = answer.memo if answer else None
+        known = memo and memo.get(Action)
+        if known and known[0] is exchange.call and known[1] is reader:
+            self.__dict__ = known[2]
+            return
+        self._read(exchange.call, reader)
+        if memo is not None:
+            memo[Action] = exchange.call, reader, self.__dict__
+
+    def _read(self, call: ToolCall, reader: Reader) -> None:
+        self.call = inner_call(call)
         self.text = self.answer.text if self.answer else ""
         self.effect = effect_of(self.call)
         self.command = command_of(self.call)
@@ -59,7 +77,7 @@ class Action:
         self.succeeded = self.result is Result.FINE
         self.failed_or_empty = self.failed or self.result is Result.EMPTY
         self.may_write = self.effect in (Effect.WRITE, Effect.UNKNOWN) and not is_handoff(self.call)
-        self.effective = False
+        self.may_gain = self.result is not Result.UNANSWERED and self.effect is not Effect.NOTE
 
     def _echoes_the_call(self) -> bool:
         """`reject_expense` has succeeded when it answers `{"status": "rejected"}`."""
@@ -121,9 +139,9 @@ class Action:
         error = edges(self.text, 500) if self.failed_or_empty else ""
         return self.target | self.name_terms | terms(error)
 
-    @cached_property
+    @property
     def content(self) -> Terms:
-        return terms(self.text)
+        return _content_terms(self.text[:MAX_TERM_TEXT])
 
     @cached_property
     def gain(self) -> object:
@@ -145,7 +163,7 @@ def actions_from(steps: list[Step], start: int, reader: Reader) -> list[Action]:
     actions = [Action(exchange, reader) for exchange in exchanges(steps, start)]
     seen: set[object] = set()
     for action in actions:
-        if action.result is not Result.UNANSWERED and action.effect is not Effect.NOTE:
+        if action.may_gain:
             action.effective = action.gain not in seen
             seen.add(action.gain)
     return actions
@@ -153,11 +171,11 @@ def actions_from(steps: list[Step], start: int, reader: Reader) -> list[Action]:
 
 def error_steps(steps: list[Step], start: int, actions: list[Action], reader: Reader) -> set[int]:
     """The failed results from `start` on, including any whose call was not recorded."""
-    answered = {action.step for action in actions}
+    answered, tool = {action.step for action in actions}, Role.TOOL
     return {action.step for action in actions if action.failed} | {
         index
         for index, step in enumerate(steps[start:], start)
-        if step.role is Role.TOOL
+        if step.role is tool
         and index not in answered
         and result_of(step, effect_of_name(step.tool_name or ""), reader) is Result.ERROR
     }
