@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from sidecar.policy.passages import ResultText, words_in
+from sidecar.policy.passages import ResultText, WordIndex
 from sidecar.policy.values import argument, fits, has_arguments, number
 from sidecar.signals import SignalSettings
 from sidecar.signals.checks.context import TaskContext
@@ -14,7 +14,7 @@ from sidecar.signals.checks.results import Result, result_of
 from sidecar.signals.checks.tools import Effect, command_of, effect_of
 from sidecar.signals.text.loading import built_in_reader
 from sidecar.task import task_starts
-from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
+from sidecar.transcript import Role, Step, ToolCall, Transcript, derived, exchanges
 from sidecar.vocabulary import Refusal, StopReason
 
 _OPEN_STEPS = 200
@@ -47,7 +47,12 @@ class Answered:
 
     @cached_property
     def succeeded(self) -> bool:
-        return took_effect(self.call, self.result)
+        memo = {} if self.result.memo is None else self.result.memo
+        call, took = memo.get(took_effect, (None, False))
+        if call is not self.call:
+            took = took_effect(self.call, self.result)
+            memo[took_effect] = self.call, took
+        return bool(took)
 
     @cached_property
     def is_write(self) -> bool:
@@ -55,7 +60,15 @@ class Answered:
 
     @cached_property
     def content(self) -> ResultText:
-        return ResultText(self.result.text)
+        return derived(self.result, _result_text)
+
+
+def _result_text(result: Step) -> ResultText:
+    return ResultText(result.text)
+
+
+def _in_lower_case(message: Step) -> str:
+    return " ".join(message.text.lower().split())
 
 
 @dataclass(slots=True)
@@ -72,15 +85,15 @@ class History:
     def __init__(self, steps: Iterable[Step] = (), signals: SignalSettings | None = None) -> None:
         self._signals = signals
         self.steps: list[Step] = []
-        self.answered: list[Answered] = []
-        self.said: dict[Role, list[str]] = {Role.USER: [], Role.SYSTEM: []}
-        """What the user and the operator wrote, in lower case."""
-        self.withheld = 0
         self.is_unseen = False
+        self._answered: list[Answered] = []
+        self._withheld = 0
+        self._steps_read = 0
+        self._said: dict[Role, list[str]] = {Role.USER: [], Role.SYSTEM: []}
+        self._said_read = 0
         self._open_from = 0
         self._by_pattern: dict[str, _Matches] = {}
-        self._by_word: dict[bytes, list[Answered]] = {}
-        self._indexed = 0
+        self._words = WordIndex()
         self._starts: list[int] = []
         self._starts_read = 0
         self._tasks_read = 0
@@ -95,19 +108,41 @@ class History:
         return history
 
     def extend(self, steps: Iterable[Step]) -> None:
-        known = len(self.steps)
+        """Nothing is read until a rule asks for it."""
         self.steps += steps
+
+    @property
+    def answered(self) -> list[Answered]:
+        self._read_results()
+        return self._answered
+
+    @property
+    def withheld(self) -> int:
+        self._read_results()
+        return self._withheld
+
+    @property
+    def said(self) -> dict[Role, list[str]]:
+        """What the user and the operator wrote, in lower case."""
+        for step in self.steps[self._said_read :]:
+            if step.role in self._said and not step.compaction:
+                self._said[step.role].append(derived(step, _in_lower_case))
+        self._said_read = len(self.steps)
+        return self._said
+
+    def _read_results(self) -> None:
+        known, self._steps_read = self._steps_read, len(self.steps)
+        if known == len(self.steps):
+            return
         paired = exchanges(self.steps, self._open_from)
-        calls = {each.result_step: each.call for each in paired}
+        calls, tool = {each.result_step: each.call for each in paired}, Role.TOOL
         for index in range(known, len(self.steps)):
             step = self.steps[index]
-            self.withheld += bool(step.withheld_by)
+            self._withheld += bool(step.withheld_by)
             # A model wrote the summary, from untrusted text among the rest.
-            if step.role is Role.TOOL or step.compaction:
+            if step.role is tool or step.compaction:
                 call = calls.get(index) or ToolCall("")
-                self.answered.append(Answered(call, step, index))
-            elif step.role in self.said:
-                self.said[step.role].append(" ".join(step.text.lower().split()))
+                self._answered.append(Answered(call, step, index))
         oldest = len(self.steps) - _OPEN_STEPS
         waiting = [each.call_step for each in paired if each.result is None]
         recent = [step for step in waiting if step >= oldest] or waiting[-1:]
@@ -148,12 +183,10 @@ class History:
 
     def that_may_hold(self, text: str) -> list[Answered]:
         """The results that have the rarest of this text's words."""
-        for each in self.answered[self._indexed :]:
-            for word in each.content.words():
-                self._by_word.setdefault(word, []).append(each)
-            self._indexed += 1
-        holders = (self._by_word.get(word, []) for word in words_in(text))
-        return min(holders, key=len, default=self.answered)
+        answered = self.answered
+        self._words.extend(each.content for each in answered[len(self._words) :])
+        places = self._words.with_rarest_word(text)
+        return answered if places is None else [answered[place] for place in places]
 
     @property
     def is_summarised(self) -> bool:
@@ -178,9 +211,18 @@ class History:
             steps = self.steps[starts[self._tasks_read] : starts[self._tasks_read + 1]]
             self._tasks_read += 1
             if not any(step.withheld_by for step in steps):
-                stop = stop_of(TaskContext(Transcript(steps), self.signals, built_in_reader()))
-                self._has_refused = stop.refusal != Refusal.NONE or stop.reason is StopReason.POLICY
+                self._has_refused = self._is_refusal(steps)
         return self._has_refused
+
+    def _is_refusal(self, task: list[Step]) -> bool:
+        """Remembered with the task's last step, for as long as the others stay the same."""
+        memo = {} if task[-1].memo is None else task[-1].memo
+        signals, earlier, is_refusal = memo.get(History, (None, None, False))
+        if signals is not self.signals or earlier != task[:-1]:
+            stop = stop_of(TaskContext(Transcript(task), self.signals, built_in_reader()))
+            is_refusal = stop.refusal != Refusal.NONE or stop.reason is StopReason.POLICY
+            memo[History] = self.signals, task[:-1], is_refusal
+        return bool(is_refusal)
 
     @cached_property
     def signals(self) -> SignalSettings:

@@ -2,8 +2,9 @@
 
 import ast
 import warnings
+from array import array
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from sidecar.parsing import parse_json
@@ -26,9 +27,11 @@ class ResultText:
     def __init__(self, text: str) -> None:
         self._text = text
 
-    def words(self) -> set[bytes]:
-        """Those of every passage. Only escapes make it necessary to parse the result for them."""
-        return words_in("\n".join(self.passages).lower() if "\\" in self._text else self._text)
+    @cached_property
+    def words(self) -> "array[int]":
+        """The hashes of every passage's words. Only escapes make it necessary to parse for them."""
+        text = "\n".join(self.passages).lower() if "\\" in self._text else self._text
+        return array("q", map(hash, words_in(text)))
 
     @cached_property
     def passages(self) -> list[str]:
@@ -51,6 +54,37 @@ class ResultText:
                 for mark in _SENTENCE_ENDS:
                     before, after = before.rpartition(mark)[2], after.partition(mark)[0]
                 yield before, after
+
+
+class WordIndex:
+    """Which results hold a word. It is one flat array, so building it again costs only a copy."""
+
+    def __init__(self) -> None:
+        self._words = array("q")
+        self._ends = array("q")
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def extend(self, results: Iterable[ResultText]) -> None:
+        for result in results:
+            self._words += result.words
+            self._ends.append(len(self._words))
+
+    def with_rarest_word(self, text: str) -> list[int] | None:
+        """The places of the results that hold it. None for a text without words."""
+        import numpy as np  # Most commands load this module, and need no NumPy.
+
+        words, rarest = np.frombuffer(self._words, np.int64), None
+        for word in words_in(text):
+            found = np.flatnonzero(words == hash(word))
+            if not len(found):
+                return []
+            rarest = found if rarest is None or len(found) < len(rarest) else rarest
+        if rarest is None:
+            return None
+        places: list[int] = np.searchsorted(self._ends, rarest, side="right").tolist()
+        return places
 
 
 def words_in(text: str) -> set[bytes]:

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import threading
+import weakref
 from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
@@ -18,13 +19,14 @@ from sidecar.capture.compression import decompress
 from sidecar.capture.proxy.capture import Capture
 from sidecar.grouping import Call
 from sidecar.grouping.stored_history import Resolved, StoredHistories
-from sidecar.parsing import MAX_CALL_VALUES, as_dict, parse_json, well_formed
+from sidecar.parsing import MAX_CALL_VALUES, as_dict, check_cost, parse_json, well_formed
 from sidecar.policy import History, RuleAction, Verdict
 from sidecar.policy.approval_client import POLL_SECONDS, ApprovalClient, Hold
 from sidecar.policy.current import CurrentPolicy
 from sidecar.policy.notices import fault, mark_withheld
 from sidecar.providers.base import Provider, Reference, Request, reply_steps
 from sidecar.providers.bedrock import invokes_no_chat
+from sidecar.providers.message_cache import MessageCache
 from sidecar.providers.rewriting import NOTICE_MARK, Proposed
 from sidecar.providers.sse import Json
 from sidecar.signals import SignalSettings
@@ -37,6 +39,8 @@ Result = TypeVar("Result")
 _STORED_BYTES = 64 << 20
 _REMEMBERED_REPLIES = 10_000
 _LARGE_BYTES = 128 << 10
+_READ_AHEAD_SECONDS = 0.05
+"""By then a request has gone out, and reading it delays nothing."""
 _HARMLESS_POSTS = (
     *("/embeddings", "/moderations", "/count_tokens", "/input_tokens", "/responses/compact"),
     *("/audio/speech", "/audio/transcriptions", "/audio/translations", "/images/generations"),
@@ -61,7 +65,7 @@ def is_harmless(method: str, path: str) -> bool:
     return method in ("HEAD", "OPTIONS", "DELETE") or path.endswith(_HARMLESS_POSTS)
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, weakref_slot=True)
 class GuardedRequest:
     """A request that is under way."""
 
@@ -84,6 +88,7 @@ class Enforcer:
         self._policy = CurrentPolicy(approvals.settings.policy or "")
         self._signals = SignalSettings.load()
         self._stored = StoredHistories(_STORED_BYTES)
+        self._messages = MessageCache()
         self._missing_results: LRUCache[str, list[Json]] = LRUCache(_REMEMBERED_REPLIES)
         """The result for each withheld call, by the stored reply or conversation that has it."""
         self._lock = threading.Lock()
@@ -100,10 +105,19 @@ class Enforcer:
 
     async def choose_format(self, guarded: GuardedRequest) -> None:
         """Raises ValueError where the request is in none of its path's formats."""
-        if format_of := guarded.provider.format_of:
-            guarded.provider = await self.in_thread(
-                len(guarded.body), lambda: format_of(self._fields(guarded))
-            )
+        if guarded.provider.format_of:
+            await self.in_thread(len(guarded.body), lambda: self._request(guarded))
+
+    def read_ahead(self, guarded: GuardedRequest) -> None:
+        """Read a large request while the model works on it."""
+        if len(guarded.body) > _LARGE_BYTES:
+            loop = asyncio.get_running_loop()
+            loop.call_later(_READ_AHEAD_SECONDS, self._read_if_running, weakref.ref(guarded))
+
+    def _read_if_running(self, reference: Callable[[], GuardedRequest | None]) -> None:
+        if (guarded := reference()) and not guarded.capture.ended_at:
+            # A fault shows when the request is read again, for the decision.
+            self._threads[1].submit(self._request, guarded)
 
     async def repaired_body(self, guarded: GuardedRequest) -> bytes | None:
         """Uncompressed, where a provider would refuse the request because of a withheld call."""
@@ -114,7 +128,7 @@ class Enforcer:
         )
         if not (may_lack_results or may_hold_notice):
             return None
-        return await self.in_thread(len(guarded.body), lambda: self._repaired(guarded))
+        return await self.in_thread(len(guarded.body), lambda: self._repaired(guarded, bool(may_hold_notice)))
 
     async def decide(
         self, guarded: GuardedRequest, calls: list[Proposed], reply: Step
@@ -141,15 +155,17 @@ class Enforcer:
                 if results and (name := request.thread or getattr(reply, "id", None)):
                     self._missing_results[name] = results
 
-    def _repaired(self, guarded: GuardedRequest) -> bytes | None:
+    def _repaired(self, guarded: GuardedRequest, may_hold_notice: bool) -> bytes | None:
         provider = guarded.provider
         with suppress(ValueError, TypeError):
-            fields = given = self._fields(guarded)
-            request = provider.read_request(fields)
+            request = self._request(guarded)
             with self._lock:
                 # A conversation keeps the results, while each branch from a reply needs its own.
                 results = self._missing_results.pop(request.thread or "", None)
                 results = results or self._missing_results.get(request.follows or "")
+            if not (results or may_hold_notice):
+                return None
+            fields = given = as_dict(parse_json(self._body(guarded)))
             if provider.repair_request:
                 fields = provider.repair_request(fields)
             if results and provider.add_tool_results:
@@ -158,10 +174,16 @@ class Enforcer:
                 return json.dumps(fields).encode()
         return None
 
-    def _fields(self, guarded: GuardedRequest) -> Json:
-        encoding = guarded.capture.request_encoding
-        body = decompress(guarded.body, encoding, self.max_bytes)
-        return as_dict(parse_json(body, MAX_CALL_VALUES))
+    def _body(self, guarded: GuardedRequest) -> bytes:
+        body = decompress(guarded.body, guarded.capture.request_encoding, self.max_bytes)
+        check_cost(body, MAX_CALL_VALUES)
+        return body
+
+    def _request(self, guarded: GuardedRequest) -> Request:
+        if guarded.request is None:
+            read = self._messages.read(guarded.provider, self._body(guarded))
+            guarded.provider, guarded.request = read.provider, read.request
+        return guarded.request
 
     async def _wait(self, verdict: Verdict, call: Proposed, agent: str) -> Verdict:
         if verdict.action is not RuleAction.HOLD or call is None:
@@ -192,12 +214,12 @@ class Enforcer:
         return verdicts
 
     def _read(self, guarded: GuardedRequest) -> tuple[Request, Resolved]:
-        if not (guarded.request and guarded.resolved):
-            request = guarded.request = guarded.provider.read_request(self._fields(guarded))
+        request = self._request(guarded)
+        if not guarded.resolved:
             with self._lock:
                 guarded.resolved = self._stored.resolve(self._as_call(guarded, request))
             guarded.resolved.has_gap |= request.uses_cache
-        return guarded.request, guarded.resolved
+        return request, guarded.resolved
 
     def _is_unseen(self, guarded: GuardedRequest) -> bool:
         """Others can add to a stored conversation, and a reference may name any item."""

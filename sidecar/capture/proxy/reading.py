@@ -21,6 +21,7 @@ from sidecar.parsing import (
 from sidecar.providers import model_in_path, provider_for
 from sidecar.providers.base import Provider
 from sidecar.providers.errors import error_finish
+from sidecar.providers.message_cache import MessageCache, read_whole
 from sidecar.providers.sse import read_events
 from sidecar.task import Origin
 from sidecar.transcript import Role, Step, response_digest
@@ -31,7 +32,7 @@ _STREAM_OPENINGS = (b"data:", b"event:", b":")
 _MAX_ERROR_BYTES = 1 << 20
 
 
-def read_call(capture: Capture, max_body_bytes: int) -> Call:
+def read_call(capture: Capture, max_body_bytes: int, messages: MessageCache | None = None) -> Call:
     """Raises ValueError where the request, or a reply that succeeded, isn't in the format."""
     provider = provider_for(capture.path)
     if provider is None:
@@ -40,9 +41,7 @@ def read_call(capture: Capture, max_body_bytes: int) -> Call:
     check_cost(body, MAX_CALL_VALUES)
     labels = {name: well_formed(value) or None for name, value in capture.labels.items()}
     trace = capture.traceparent and _TRACEPARENT.match(well_formed(capture.traceparent))
-    fields = as_dict(parse_json(body))
-    provider = provider.format_of(fields) if provider.format_of else provider
-    request = provider.read_request(fields)
+    provider, request, fields = (messages.read if messages else read_whole)(provider, body)
     request.model = request.model or model_in_path(well_formed(capture.path))
     reply = read_reply(provider, capture, max_body_bytes)
     reply.response = reply.response or response_digest(capture.request_id)

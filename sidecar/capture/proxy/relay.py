@@ -188,6 +188,7 @@ class Relay:
         headers.popall("Content-Length", None)
         if repaired := await enforcer.repaired_body(guarded):
             headers.popall("Content-Encoding", None)
+        enforcer.read_ahead(guarded)
         try:
             upstream = await self._send("POST", route, capture, headers, repaired or body)
         except _UPSTREAM_FAULTS as error:

@@ -12,6 +12,7 @@ from sidecar.capture.proxy.capture import ASSESSED, HEADER, UNSTORED, Capture
 from sidecar.capture.proxy.reading import read_call
 from sidecar.delivery.publisher import Publisher
 from sidecar.process.worker import Pipes, collect_garbage_rarely, log_fault, run_worker
+from sidecar.providers.message_cache import MessageCache
 from sidecar.recording import Item, Recorder
 from sidecar.settings import Settings
 
@@ -24,6 +25,7 @@ class ProxyWorker:
     def __init__(self, settings: Settings, max_body_bytes: int, publisher: Publisher) -> None:
         self._live = LiveRecorder(Recorder.load(settings))
         self._max_body_bytes = max_body_bytes
+        self._messages = MessageCache()
         self._publisher = publisher
 
     def process(self, captures: list[Capture]) -> tuple[list[str], Counter[str]]:
@@ -41,7 +43,7 @@ class ProxyWorker:
         """Add the call's events to `items`, and return the counter that it falls under."""
         try:
             try:
-                call = read_call(capture, self._max_body_bytes)
+                call = read_call(capture, self._max_body_bytes, self._messages)
             except TooLargeError:
                 return "unassessed_too_large"
             except ValueError:

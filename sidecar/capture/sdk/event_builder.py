@@ -26,12 +26,15 @@ from sidecar.grouping.rules import goes_on
 from sidecar.grouping.side_calls import side_call_of
 from sidecar.ids import TaskKeys
 from sidecar.recording import DEFAULT_AGENT, Item, Recorder, gap_event
+from sidecar.providers.message_cache import MessageCache
 from sidecar.task import CapturedTask, Origin
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role
 from sidecar.vocabulary import TaskKind, Via
 
 _REMEMBERED_ESCALATIONS = 10_000
+_MESSAGE_BYTES = 32 << 20
+"""Less than the proxy holds, since this is the agent's own memory."""
 
 log = logging.getLogger("sidecar")
 
@@ -42,6 +45,7 @@ class EventBuilder:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._live = LiveRecorder(recorder)
+        self._messages = MessageCache(_MESSAGE_BYTES)
         self._escalated: LRUCache[str, None] = LRUCache(_REMEMBERED_ESCALATIONS)
 
     def record(self, observation: Observation, counters: Counter[str]) -> list[Item]:
@@ -70,7 +74,7 @@ class EventBuilder:
 
     def _ungrouped_call(self, seen: UngroupedCall, counters: Counter[str]) -> list[Item]:
         try:
-            call = read_call(seen.capture, MAX_CALL_BYTES)
+            call = read_call(seen.capture, MAX_CALL_BYTES, self._messages)
         except ValueError as error:
             is_too_large = isinstance(error, TooLargeError)
             reason = "unassessed_too_large" if is_too_large else "unassessed_unparsed"
