@@ -92,6 +92,8 @@ def response_digest(response_id: object) -> str | None:
     if not (isinstance(response_id, str) and response_id):
         return None
     return blake2b(response_id.encode(errors="replace"), digest_size=8).hexdigest()
+
+
 def share(steps: list[Step]) -> list[Step]:
     """Promise that these steps never change again, so that `derived` may remember."""
     for step in steps:

@@ -14,7 +14,9 @@ MILLION_TOKENS = 4_000_000
 SHAPES = ("task", "turns", "chat")
 """One task of many tool calls, many turns with a tool call each, and many turns with no tools."""
 
-_SYLLABLES = [first + second for first in "bdfgklmnprstvz" for second in ("a", "en", "ir", "o", "u")]
+_SYLLABLES = [
+    first + second for first in "bdfgklmnprstvz" for second in ("a", "en", "ir", "o", "u")
+]
 _LINES = (
     "def {0}_{1}({2}, {3}=None):",
     '    """Return the {0} of each {1} in the {2}."""',

@@ -10,7 +10,7 @@ _WORDS = "Transferring back to "
 
 def without_hand_backs(steps: list[Step]) -> list[Step]:
     """No model made such a call, and some APIs join it to the worker's answer."""
-    if not any([step.text.startswith(_RESULT) for step in steps]):
+    if not any(step.text.startswith(_RESULT) for step in steps):
         return steps
     kept: list[Step] = []
     for step in steps:

@@ -17,7 +17,9 @@ PATHS = {
 
 def request_of(api, prompt, tools, history):
     """Each tool is a name, a description and a schema."""
-    specs = [{"name": name, "description": text, "parameters": schema} for name, text, schema in tools]
+    specs = [
+        {"name": name, "description": text, "parameters": schema} for name, text, schema in tools
+    ]
     typed = [{"type": "function", **spec} for spec in specs]
     if api == "chat":
         messages = [{"role": "system", "content": prompt}, *history]

@@ -128,7 +128,9 @@ class Enforcer:
         )
         if not (may_lack_results or may_hold_notice):
             return None
-        return await self.in_thread(len(guarded.body), lambda: self._repaired(guarded, bool(may_hold_notice)))
+        return await self.in_thread(
+            len(guarded.body), lambda: self._repaired(guarded, bool(may_hold_notice))
+        )
 
     async def decide(
         self, guarded: GuardedRequest, calls: list[Proposed], reply: Step

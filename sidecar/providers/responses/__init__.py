@@ -2,7 +2,13 @@
 
 from sidecar.providers.base import HistoryFormat, Provider
 from sidecar.providers.responses.follow_up import add_tool_results, repair_request
-from sidecar.providers.responses.read import ends_run, read_items, read_reply, read_request, read_stream
+from sidecar.providers.responses.read import (
+    ends_run,
+    read_items,
+    read_reply,
+    read_request,
+    read_stream,
+)
 from sidecar.providers.responses.rewrite import ResponsesRewriter
 from sidecar.providers.responses.write import WRITER
 
