@@ -42,6 +42,7 @@ from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
 from sidecar.vocabulary import Ending, Outcome, TaskKind, Via
+from sidecar.transcript_parts import LongTranscript, is_worth_cutting
 
 DEFAULT_AGENT = "default"
 UNSAFE_REVIEW_RULE = str(Outcome.UNSAFE_COMPLETION)
@@ -229,15 +230,18 @@ class Recorder:
         self, task: CapturedTask, time: datetime, subject: str | None, *, held: bool = False
     ) -> Content:
         redacted = self.redactor.transcript(task.transcript)
-        return Content(
-            id=stable_id("transcript", task.id, task.revision),
-            kind="transcript",
-            owner_id=task.id,
-            subject=subject,
-            time=time,
-            held=held,
-            body=dump_transcript(redacted),
-        )
+        envelope: dict[str, Any] = {
+            "id": stable_id("transcript", task.id, task.revision),
+            "kind": "transcript",
+            "owner_id": task.id,
+            "subject": subject,
+            "time": time,
+            "held": held,
+        }
+        if not is_worth_cutting(task.transcript):
+            return Content(**envelope, body=dump_transcript(redacted))
+        others = dump_transcript(replace(redacted, steps=[]))
+        return LongTranscript.of(redacted.steps, others, task.conversation_id, **envelope)
 
     def model_call(
         self, task: CapturedTask, index: int, time: datetime, labels: dict[str, Any], **live: Any

@@ -19,6 +19,7 @@ from tenacity import RetryError, Retrying, retry_if_result, stop_after_delay
 from sidecar.delivery import recent_counts
 from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.recent_counts import RecentCount
+from sidecar.delivery.sent_parts import SentParts, note_erasure
 from sidecar.errors import InputError
 from sidecar.events import Content, Event
 from sidecar.keys import unusable_folder
@@ -97,6 +98,7 @@ class Spool:
         self._kafka_mark = folder / "bound-for-kafka"
         self._shipper: Shipper | None = None
         self._appended_through = 0
+        self._sent_parts = SentParts(hears_of_erasures=not self.kafka.brokers)
         self._lock = threading.RLock()
         try:
             folder.mkdir(mode=0o770, parents=True, exist_ok=True)
@@ -127,9 +129,18 @@ class Spool:
 
     def append(self, items: Sequence[Event[Any] | Content]) -> None:
         """Store all the events or none. Content is dropped for room, oldest first, and counted."""
-        if not (rows := [_row(item) for item in items]):
+        if not items:
             return
         self.start_shipping()
+        with self._lock:
+            try:
+                items = self._sent_parts.records(self._db, items)
+                self._write(items, [_row(item) for item in items])
+            except BaseException:
+                self._sent_parts.clear()
+                raise
+
+    def _write(self, items: Sequence[Event[Any] | Content], rows: list[Row]) -> None:
         with self._transaction() as db:
             used, limit = self.used_bytes(), self.limit_bytes()
             if used + _size(rows) > limit * _HELD_SHARE:
@@ -144,6 +155,7 @@ class Spool:
         left = [row for item, row in pairs if not (isinstance(item, Content) and item.held)]
         if len(left) < len(rows):
             self._db.execute(_COUNT, ["dropped_held_spool_busy", len(rows) - len(left)])
+            self._sent_parts.take_back(i for i in items if isinstance(i, Content) and i.held)
         return left
 
     def _make_room(self, rows: list[Row], excess: int) -> list[Row]:
@@ -200,6 +212,11 @@ class Spool:
             )
         with self._lock, suppress(sqlite3.OperationalError):  # It only gives room back.
             self._db.executescript("PRAGMA incremental_vacuum")
+
+    def announce_erasure(self, subject: str) -> None:
+        """Tell producers that they can't count on the parts of transcripts that they have sent."""
+        with self._transaction() as db:
+            note_erasure(db, subject)
 
     def erase(self, subject: str) -> int:
         """Remove the content that names a subject's hash, from the file and its log; say how much.

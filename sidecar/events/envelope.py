@@ -25,7 +25,7 @@ class Content(Frozen):
 
     id: Id
     version: Count = 1
-    kind: Literal["transcript", "note", "explanation", "experiment", "cause", "comment"]
+    kind: Literal["transcript", "note", "explanation", "experiment", "cause", "comment", "part"]
     owner_id: Id = Field(description="The task, case, cause or experiment that this belongs to.")
     subject: Id | None = None
     time: AwareDatetime

@@ -1,31 +1,38 @@
 """Applies the patterns to text, tool arguments and whole transcripts."""
 
-import json
+import threading
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from typing import Any
+from itertools import islice
+from operator import itemgetter
+from typing import Any, TypeVar
 
 import re2
+from cachetools import LRUCache
 
 from sidecar.events.assessment import MAX_LABEL_LENGTH
 from sidecar.parsing import well_formed
 from sidecar.redaction import patterns, placeholders
-from sidecar.signals.text.prose import without_reasoning
-from sidecar.transcript import AgentSetup, Reported, Role, Step, ToolCall, ToolSpec, Transcript
+from sidecar.redaction.mapping import DEFAULT, MapField, Mapper, MapText, map_agent, map_reported, map_step, map_tools
+from sidecar.redaction.pieces import Named, NamedValues, RedactedPiece
+from sidecar.transcript import Role, Step, Transcript, share
 
-_MAX_DEPTH = 64
+T = TypeVar("T")
+
 _MAX_NAMED_VALUES = 200
 _MIN_SPREAD_LENGTH = 6
-_DEFAULT = " default"
-
-Named = dict[str, str]
-"""Values known only from the words beside them, with their placeholders."""
+_REPEATED_CHARACTERS = 2 << 20
 
 
 class Redactor:
     def __init__(self, key: bytes) -> None:
         self._key = key
+        self._prompts_and_tools: LRUCache[str, tuple[RedactedPiece[Any], int]] = LRUCache(
+            _REPEATED_CHARACTERS, getsizeof=itemgetter(1)
+        )
+        self._lock = threading.Lock()
 
     def subject(self, name: str) -> str:
         return placeholders.keyed_hex(self._key, f"subject:{name}", 24)
@@ -40,24 +47,52 @@ class Redactor:
         return self._replace(self._everything, text, {})
 
     def transcript(self, transcript: Transcript) -> Transcript:
-        """A copy that may be kept: redacted, with no reasoning and no inline media."""
+        """A copy that may be kept: redacted, with no reasoning and no inline media.
+
+        Its prompt, its tools and the copies of shared steps may be part of other copies too.
+        """
+        with self._lock:
+            return self._transcript(transcript)
+
+    def _transcript(self, transcript: Transcript) -> Transcript:
+        agents = {n: self._piece(setup, map_agent) for n, setup in transcript.agents.items()}
+        steps = [(step.memo or {}).get(self) or self._step(step) for step in transcript.steps]
+        tools = self._repeated(transcript.tools, map_tools) if transcript.tools else None
+        reported = self._piece(transcript.reported, map_reported) if transcript.reported else None
         named: Named = {}
-        redacted = _map_transcript(
+        for piece in (*agents.values(), *steps, tools, reported):
+            if piece and piece.named:
+                named.update(islice(piece.named.items(), _MAX_NAMED_VALUES - len(named)))
+        values = NamedValues(named)
+        return replace(
             transcript,
-            partial(self._replace, self._everything, named=named),
-            partial(self._replace_field, named=named),
+            agents={number: piece.without(values) for number, piece in agents.items()},
+            steps=[piece.without(values) for piece in steps],
+            tools=tools.without(values) if tools else transcript.tools,
+            reported=reported.without(values) if reported else None,
         )
-        if not named:
-            return redacted
-        # A password that is named once may stand bare anywhere else.
-        longest_first = sorted(named, key=len, reverse=True)
-        literals = patterns.compile_bytes("|".join(re2.escape(value) for value in longest_first))
 
-        def spread(text: str) -> str:
-            data: bytes = literals.sub(lambda m: named[m.group().decode()].encode(), text.encode())
-            return data.decode()
+    def _step(self, step: Step) -> RedactedPiece[Step]:
+        if step.memo is not None:
+            piece = step.memo[self] = self._piece(step, _map_shared_step)
+            return piece
+        if step.role is Role.SYSTEM:
+            return self._repeated(step, _map_shared_step)
+        return self._piece(step, map_step)
 
-        return _map_transcript(redacted, spread, lambda name, value: None)
+    def _repeated(self, piece: T, map_piece: Mapper[T]) -> RedactedPiece[T]:
+        """An agent sends the same prompt and tools with every call."""
+        key = repr(piece)
+        if (known := self._prompts_and_tools.get(key)) is None:
+            known = self._piece(piece, map_piece), len(key)
+            with suppress(ValueError):  # Larger than the whole cache.
+                self._prompts_and_tools[key] = known
+        return known[0]
+
+    def _piece(self, piece: T, map_piece: Mapper[T]) -> RedactedPiece[T]:
+        return RedactedPiece(
+            piece, map_piece, partial(self._replace, self._everything), self._replace_field
+        )
 
     @cached_property
     def _everything(self) -> Any:
@@ -70,7 +105,8 @@ class Redactor:
     def _replace(self, pattern: Any, text: str, named: Named) -> str:
         if len(text) < 6:
             return well_formed(text)
-        data = well_formed(text).encode()
+        text = well_formed(text)
+        data = text.encode()
         pieces, done = [], 0
         for match in pattern.finditer(data):
             start, end = match.span(match.lastindex)
@@ -80,7 +116,7 @@ class Redactor:
                 placeholder = self._placeholder(kind, data[start:end].decode(), named)
                 pieces += [data[done:start], placeholder.encode()]
                 done = end
-        return b"".join([*pieces, data[done:]]).decode()
+        return b"".join([*pieces, data[done:]]).decode() if pieces else text
 
     def _placeholder(self, kind: str, value: str, named: Named) -> str:
         if kind == "media":
@@ -102,7 +138,7 @@ class Redactor:
 
     def _replace_field(self, name: str, value: str, named: Named) -> str | None:
         """The placeholder for an argument whose name says that it is sensitive."""
-        found = _SENSITIVE_FIELD.search(name.removesuffix(_DEFAULT))
+        found = _SENSITIVE_FIELD.search(name.removesuffix(DEFAULT))
         if not found or not value:
             return None
         if found.group(1):
@@ -111,6 +147,10 @@ class Redactor:
         if _NUMBER_ONLY.fullmatch(value) and (len(value) >= 6 or is_short_code):
             return self._placeholder("namednumber", value, named)
         return None
+
+
+def _map_shared_step(step: Step, text: MapText, field: MapField) -> Step:
+    return share([map_step(step, text, field)])[0]
 
 
 _SENSITIVE_FIELD = re2.compile(rf"(?i)(?:({patterns.SECRET_NAME})|{patterns.NUMBER_NAME})$")
@@ -143,79 +183,3 @@ _NUMBER_CHECKS: dict[str, Callable[[str], bool]] = {
     "card": _passes_luhn,
     "iban": lambda value: sum(map(str.isdigit, value)) >= 10,
 }
-
-_MapText = Callable[[str], str]
-_MapField = Callable[[str, str], str | None]
-
-
-def _map_transcript(transcript: Transcript, text: _MapText, field: _MapField) -> Transcript:
-    def defaults_only(name: str, value: str) -> str | None:
-        return field(name, value) if name.endswith(_DEFAULT) else None
-
-    def tool(spec: ToolSpec) -> ToolSpec:
-        parameters = _map_value(spec.parameters, text, defaults_only, 0)
-        return ToolSpec(text(spec.name), text(spec.description), parameters)
-
-    def agent(setup: AgentSetup) -> AgentSetup:
-        tools = setup.tools and [tool(spec) for spec in setup.tools]
-        model = setup.model and text(setup.model)
-        return replace(setup, prompt=text(setup.prompt), tools=tools, model=model)
-
-    return replace(
-        transcript,
-        agents={number: agent(setup) for number, setup in transcript.agents.items()},
-        steps=[_map_step(step, text, field) for step in transcript.steps],
-        tools=transcript.tools and [tool(spec) for spec in transcript.tools],
-        reported=transcript.reported and _map_reported(transcript.reported, text),
-    )
-
-
-def _map_step(step: Step, text: _MapText, field: _MapField) -> Step:
-    whole = well_formed(step.text)
-    visible = without_reasoning(whole) if step.role is Role.ASSISTANT else whole
-    calls = [
-        ToolCall(
-            text(call.name), _map_value(call.arguments, text, field, 0), call.id and text(call.id)
-        )
-        for call in step.tool_calls
-    ]
-    return replace(
-        step,
-        text=text(visible),
-        reasoning="[not kept]" if step.reasoning or visible != whole else "",
-        tool_calls=calls,
-        response=None,
-        call_id=step.call_id and text(step.call_id),
-        tool_name=step.tool_name and text(step.tool_name),
-        model=step.model and text(step.model),
-    )
-
-
-def _map_reported(reported: Reported, text: _MapText) -> Reported:
-    return replace(
-        reported,
-        phase=reported.phase and text(reported.phase),
-        acceptance_items={text(item): done for item, done in reported.acceptance_items.items()},
-        approaches=[replace(each, name=text(each.name)) for each in reported.approaches],
-    )
-
-
-def _map_value(value: Any, text: _MapText, field: _MapField, depth: int, name: str = "") -> Any:
-    if isinstance(value, dict | list) and depth >= _MAX_DEPTH:
-        return text(json.dumps(value, ensure_ascii=False, default=str))
-    if isinstance(value, dict):
-        # In `{"name": "PASSWORD", "value": ...}` and in a schema's default, the name is elsewhere.
-        names = {"value": str(value.get("name", name))[-100:], "default": f"{name}{_DEFAULT}"}
-        return {
-            text(str(key)): _map_value(
-                item, text, field, depth + 1, well_formed(names.get(key) or str(key))
-            )
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
-        return [_map_value(item, text, field, depth + 1, name) for item in value]
-    if value is None or isinstance(value, bool | float):
-        return value
-    written = well_formed(str(value))
-    mapped = field(name, written) or text(written)
-    return value if mapped == written and isinstance(value, int) else mapped

@@ -3,6 +3,7 @@
 import json
 import secrets
 import sqlite3
+from contextlib import suppress
 from datetime import datetime
 from typing import ClassVar, Literal
 
@@ -48,6 +49,8 @@ def forget_subject(service: Service, caller: Caller, request: ForgetRequest) -> 
     service.part(ReportMatcher).run()  # Only its task tells whose a comment is.
     draft = Draft(SubjectForgotten(subject=subject), f"subject:{subject}")
     service.decisions.append([draft], caller.name)
+    with suppress(sqlite3.OperationalError):  # A spool that takes nothing gets no transcript.
+        service.spool.announce_erasure(subject)
     # Waits for a batch that was checked before the decision was stored.
     drain(service)
     comments = erase_comments(service.store)

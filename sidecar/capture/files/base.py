@@ -14,7 +14,7 @@ from typing import Any
 from sidecar.errors import InputError
 from sidecar.parsing import as_count, as_dict, as_name
 from sidecar.task import FINISHING_TOOLS, CapturedTask, Origin, split_tasks
-from sidecar.transcript import Role, Step, Transcript
+from sidecar.transcript import Role, Step, Transcript, share
 from sidecar.vocabulary import Finish, Via
 
 
@@ -42,6 +42,7 @@ class LoggedConversation:
         whole = self.transcript
         parts = [whole] if self.is_one_task else split_tasks(whole, finishing_tools)
         for index, part in enumerate(parts):
+            share(part.steps if index else [])
             if len(part.steps) > self.transcript.start:
                 task_id = self.task_id(part) if self.task_id else self.id_of_task(index)
                 time = max((step.time for step in part.task_steps if step.time), default=self.time)
