@@ -266,7 +266,7 @@ class Recorder:
     ) -> list[Event[Any]]:
         """An event for the result of each tool call made at or after `since_step`."""
         answered = [each for each in exchanges(task.transcript.steps, since_step) if each.result]
-        failed = failed_steps(task.transcript) if answered else set()
+        failed = failed_steps(task.transcript, since_step) if answered else set()
         return [
             new_event(
                 ToolResult(

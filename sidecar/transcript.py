@@ -202,8 +202,21 @@ def exchanges(steps: list[Step], start: int = 0) -> list[Exchange]:
     """
     paired: list[Exchange] = []
     waiting: dict[tuple[str, str | None], list[Exchange]] = {}
-    for index in range(start, len(steps)):
+    tool, last, places = Role.TOOL, len(steps) - 1, iter(range(start, len(steps)))
+    for index in places:
         step = steps[index]
+        if len(step.tool_calls) == 1 and index < last:
+            # As a rule, the next step answers the one call.
+            call, after = step.tool_calls[0], steps[index + 1]
+            is_its_result = after.role is tool and after.call_id == call.id
+            if (
+                is_its_result
+                and (call.id or after.tool_name == call.name != "")
+                and not after.tool_calls
+            ):
+                paired.append(Exchange(call, index, after, next(places)))
+                waiting[_ANY] = []
+                continue
         if step.tool_calls:
             made = [Exchange(call, index) for call in step.tool_calls]
             paired += made
@@ -211,7 +224,7 @@ def exchanges(steps: list[Step], start: int = 0) -> list[Exchange]:
             for exchange in reversed(made):
                 for key in (("id", exchange.call.id), ("name", exchange.call.name), _ANY):
                     waiting.setdefault(key, []).append(exchange)
-        elif step.role is Role.TOOL and (answered := _take_open(waiting, step)):
+        elif step.role is tool and (answered := _take_open(waiting, step)):
             answered.result, answered.result_step = step, index
     return paired
 

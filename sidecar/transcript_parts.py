@@ -20,9 +20,8 @@ Json = dict[str, Any]
 PART = "part"
 IN_PARTS = 2
 """The version of a transcript's record that names parts."""
-PART_LISTS = ("history_parts", "task_parts", "tool_parts", "parts")
-"""The keys under which a record's body names parts."""
 
+_PART_LISTS = ("history_parts", "task_parts", "tool_parts", "parts")
 _MIN_BYTES_WITH_HISTORY = 4 << 10
 _MIN_BYTES_ALONE = 256 << 10
 """Most conversations are one task, and one record is cheaper than several."""
@@ -98,12 +97,13 @@ def join_parts(body: Json, parts: Mapping[str, Json]) -> Json:
         *steps_of(body["history_parts"], may_list=True),
         *(step | facts.get(str(place), {}) for place, step in enumerate(own)),
     ]
-    tools = {"tools": parts[each]["tools"] for each in body["tool_parts"]}
-    return body | tools | {"steps": steps}
+    tools = [tool for each in body["tool_parts"] for tool in parts[each]["tools"]]
+    return body | {"steps": steps, "tools": tools or body.get("tools")}
 
 
 def parts_named(body: Json) -> Iterator[str]:
-    return (part_id for key in PART_LISTS for part_id in body.get(key, ()))
+    lists = (listed for key in _PART_LISTS if isinstance(listed := body.get(key), list))
+    return (str(part_id) for listed in lists for part_id in listed)
 
 
 class _Parts:
@@ -143,7 +143,7 @@ class _Parts:
 
 
 def _without_call_facts(steps: list[_Written]) -> tuple[list[_Written], dict[str, Json]]:
-    """So that the next task's history is made of the same parts. A log's dated steps keep theirs."""
+    """So that the next task's history has the same parts. A log's dated steps keep theirs."""
     bare, facts = list(steps), {}
     for place, (fields, _, _) in enumerate(steps):
         if "time" not in fields and not fields.keys().isdisjoint(_CALL_FACTS):

@@ -42,6 +42,12 @@ _ANSWERS = (
     "Each {0} is stored under its {1}, so a later {2} replaces it.",
     "In short, {0} calls {1} once for each {2}.",
 )
+_THINGS = """account address archive backup balance batch budget cache calendar cart catalog channel
+    client column comment config counter coupon cursor customer dashboard deadline discount draft
+    export filter folder gallery header history image import index inventory invoice label layout
+    ledger locale member menu message metric order owner page parcel parser payment picker plan
+    price profile queue quota receipt record region report review route schedule schema search
+    server session shipment slot supplier table template theme ticket timer upload voucher"""
 _TOOLS = ("read_file", "search_code", "bash")
 
 
@@ -63,6 +69,14 @@ def _text(random, templates, count=1, between=" "):
     )
 
 
+def _prose(random, templates, count=1):
+    things = _THINGS.split()
+    return " ".join(
+        template.format(*random.sample(things, 3), number=random.randrange(999))
+        for template in random.choices(templates, k=count)
+    )
+
+
 def _file(random, size):
     """Some files hold something to redact."""
     head = f"# By {_text(random, ['{0}.{1}'])}@example.org\n" if random.random() < 0.2 else ""
@@ -77,7 +91,7 @@ def _tool_use(random, size):
     call_id = f"call_{random.getrandbits(96):024x}"
     function = {"name": name, "arguments": json.dumps(arguments)}
     calls = [{"id": call_id, "type": "function", "function": function}]
-    yield {"role": "assistant", "content": _text(random, _REMARKS), "tool_calls": calls}
+    yield {"role": "assistant", "content": _prose(random, _REMARKS), "tool_calls": calls}
     yield {"role": "tool", "tool_call_id": call_id, "name": name, "content": _file(random, size)}
 
 
@@ -87,11 +101,11 @@ def conversation(number, shape, rounds=500, size=7000):
     for done in range(rounds):
         if shape != "task" or not done:
             pasted = f"\n\n{_file(random, size)}" if shape == "chat" else ""
-            messages.append({"role": "user", "content": _text(random, _REQUESTS) + pasted})
+            messages.append({"role": "user", "content": _prose(random, _REQUESTS) + pasted})
         if shape != "chat":
             messages += _tool_use(random, size)
         if shape != "task" or done == rounds - 1:
-            answer = _text(random, _ANSWERS, random.randint(2, 5))
+            answer = _prose(random, _ANSWERS, random.randint(2, 5))
             messages.append({"role": "assistant", "content": answer})
     return messages
 
@@ -100,14 +114,14 @@ def conversation(number, shape, rounds=500, size=7000):
 def _setup(has_tools):
     """A coding agent's prompt and tools: about 20 KB."""
     random = Random(0)
-    prompt = "You are a coding assistant. " + _text(random, _ANSWERS, 100)
+    prompt = "You are a coding assistant. " + _prose(random, _ANSWERS, 100)
     names = [*_TOOLS, *(_text(random, ["get_{0}_{1}"]) for _ in range(12))] if has_tools else []
     fields = {
-        name: {"type": "string", "description": _text(random, _ANSWERS)}
+        name: {"type": "string", "description": _prose(random, _ANSWERS)}
         for name in ("path", "command", "pattern")
     }
     schema = {"type": "object", "properties": fields}
-    return prompt, [(name, _text(random, _ANSWERS, 8), schema) for name in names]
+    return prompt, [(name, _prose(random, _ANSWERS, 8), schema) for name in names]
 
 
 @dataclass

@@ -12,7 +12,7 @@ from sidecar.events import Content, Event, stable_id
 from sidecar.transcript_parts import LongTranscript
 
 RESEND_SECONDS = 3600
-"""After this long a part is sent afresh, so the store may delete an older one that nothing names."""
+"""After this long a part is sent afresh, so the store may delete an older, unused one."""
 
 # Made on first use, so the spool's format stays as it was.
 _TABLE = "CREATE TABLE IF NOT EXISTS erasures (subject TEXT PRIMARY KEY, until REAL NOT NULL)"

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import msgspec
 from cachetools import RRCache
 from msgspec import Raw
-from xxhash import xxh3_128_intdigest
+from xxhash import xxh3_128_digest
 
 from sidecar.parsing import as_dict, parse_json
 from sidecar.providers.base import HistoryFormat, Provider, Request
@@ -63,7 +63,7 @@ class MessageCache:
 
     def __init__(self, limit: int = CACHE_BYTES, small_bytes: int = _SMALL_BYTES) -> None:
         # Evicted at random: by age, conversations that take turns would evict each other whole.
-        self._runs: RRCache[int, _Run] = RRCache(limit, getsizeof=lambda run: run.size)
+        self._runs: RRCache[bytes, _Run] = RRCache(limit, getsizeof=lambda run: run.size)
         self._small_bytes = small_bytes
         self._seed = secrets.randbits(64)
         self._lock = threading.Lock()
@@ -97,9 +97,10 @@ class MessageCache:
     def _steps(self, reader: "_RunReader", messages: list[Raw]) -> list[Step]:
         steps: list[Step] = []
         seed = (self._seed + id(reader.provider)) % 2**64
-        first = key = 0
+        first, key = 0, b""
         for index, message in enumerate(messages):
-            key = key * 3 % 2**128 ^ xxh3_128_intdigest(message, seed)
+            digest = xxh3_128_digest(message, seed)
+            key = xxh3_128_digest(key + digest, seed) if key else digest
             try:
                 run = self._runs[key]
             except KeyError:
@@ -108,7 +109,7 @@ class MessageCache:
                     self._runs[key] = run
             if run.steps is not None:
                 steps += run.steps
-                first, key = index + 1, 0
+                first, key = index + 1, b""
         if not first:
             raise ValueError("no whole run")
         return steps + reader.steps(messages[first:]) if first < len(messages) else steps

@@ -15,7 +15,16 @@ from cachetools import LRUCache
 from sidecar.events.assessment import MAX_LABEL_LENGTH
 from sidecar.parsing import well_formed
 from sidecar.redaction import patterns, placeholders
-from sidecar.redaction.mapping import DEFAULT, MapField, Mapper, MapText, map_agent, map_reported, map_step, map_tools
+from sidecar.redaction.mapping import (
+    DEFAULT,
+    MapField,
+    Mapper,
+    MapText,
+    map_agent,
+    map_reported,
+    map_step,
+    map_tools,
+)
 from sidecar.redaction.pieces import Named, NamedValues, RedactedPiece
 from sidecar.transcript import Role, Step, Transcript, share
 

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from sidecar.events import Assessment, Finding, Progress
-from sidecar.signals.checks.actions import actions_from, error_steps
+from sidecar.signals.checks.actions import Action, error_steps
 from sidecar.signals.checks.context import TaskContext
 from sidecar.signals.checks.ending import offers_alternative
 from sidecar.signals.checks.findings import CheckedTask, check_task
@@ -14,7 +14,7 @@ from sidecar.signals.settings import SignalSettings
 from sidecar.signals.text.loading import current_reader
 from sidecar.signals.text.reader import Reader
 from sidecar.signals.versions import versions_under
-from sidecar.transcript import Role, Step, Transcript, derived
+from sidecar.transcript import Role, Step, Transcript, derived, exchanges
 from sidecar.vocabulary import Ending, Evidence, FindingKind
 
 CHARACTERS_PER_TOKEN = 4
@@ -91,10 +91,11 @@ def assess_running(transcript: Transcript, settings: SignalSettings) -> tuple[Pr
     return Progress(**_counts(task)), running_rules(task)
 
 
-def failed_steps(transcript: Transcript) -> set[int]:
+def failed_steps(transcript: Transcript, since: int = 0) -> set[int]:
     """The indexes of this task's tool results that are errors, by their flag or their text."""
     steps, start, reader = transcript.steps, transcript.start, current_reader()
-    return error_steps(steps, start, actions_from(steps, start, reader), reader)
+    new = (each for each in exchanges(steps, start) if (each.result_step or 0) >= since)
+    return error_steps(steps, max(start, since), [Action(each, reader) for each in new], reader)
 
 
 def severity(assessment: Assessment) -> int:
@@ -111,7 +112,8 @@ def severity(assessment: Assessment) -> int:
 
 
 def _counts(task: TaskContext) -> dict[str, Any]:
-    calls = [step for step in task.steps[task.start :] if step.role is Role.ASSISTANT]
+    assistant = Role.ASSISTANT
+    calls = [step for step in task.steps[task.start :] if step.role is assistant]
     prompts = [step.context_tokens for step in calls if step.context_tokens is not None]
     actions = task.all_actions
     return {

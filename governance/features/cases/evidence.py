@@ -10,8 +10,9 @@ from pydantic import Field
 from governance.core.erasure import erasures
 from governance.core.operation import Answer
 from governance.core.store import Store
+from governance.core.transcripts import INCOMPLETE, read_transcripts
 from governance.features.cases.members import Member
-from governance.features.tasks.operations import judge_opinions, kept_transcript
+from governance.features.tasks.operations import judge_opinions
 from sidecar.events import TaskRecord
 from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps
 from sidecar.signals.assessment import CHARACTERS_PER_TOKEN
@@ -24,11 +25,12 @@ _TIMELINE_STEPS = 60
 _LINE_LENGTH = 160
 _TOOLS = 40
 
-Availability = Literal["kept", "not_kept", "erased", "expired", "no_record"]
+Availability = Literal["kept", "not_kept", "erased", "expired", "incomplete", "no_record"]
 ABSENCES: dict[Availability, str] = {
     "not_kept": "The transcript wasn't kept.",
     "erased": "The transcript was erased on request.",
     "expired": "The transcript has expired.",
+    "incomplete": INCOMPLETE,
     "no_record": "The task is still running, or its record has expired.",
 }
 
@@ -79,8 +81,11 @@ def record_of(store: Store, member: Member) -> TaskRecord | None:
 def _content(store: Store, record: TaskRecord | None) -> tuple[Availability, Transcript | None]:
     if record is None:
         return "no_record", None
-    if transcript := kept_transcript(store, record.task_id):
+    found = read_transcripts(store, [record.task_id])
+    if transcript := found.whole.get(record.task_id):
         return "kept", transcript
+    if found.incomplete:
+        return "incomplete", None
     if not record.content_kept:
         return "not_kept", None
     return "erased" if record.subject in erasures(store) else "expired", None

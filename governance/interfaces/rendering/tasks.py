@@ -7,6 +7,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from governance.core.transcripts import INCOMPLETE
 from governance.features.tasks.operations import TaskDetail
 from governance.interfaces.rendering.output import moment, new_table, plain, verdict
 from sidecar.events import TaskRecord
@@ -86,7 +87,9 @@ def print_task(
     console.print("\nWhy", style="bold")
     console.print(_reasons(detail))
     console.print("\nSteps", style="bold")
-    if detail.transcript is None:
+    if detail.is_incomplete:
+        console.print(INCOMPLETE, style="yellow")
+    elif detail.transcript is None:
         why = "has expired or was erased" if record.content_kept else "wasn't kept"
         console.print(f"The transcript {why}.", style="dim")
     else:

@@ -44,6 +44,8 @@ def loop_step(actions: list[Action], repeats: int) -> int | None:
 
 def stall_step(actions: list[Action], rounds: int) -> int | None:
     """Where the agent made its `rounds`th reply in a row whose calls gained nothing."""
+    if sum(not action.effective for action in actions) < rounds:
+        return None
     replies: dict[int, list[Action]] = {}
     for action in actions:
         replies.setdefault(action.call_step, []).append(action)
