@@ -41,8 +41,8 @@ from sidecar.signals.assessment import examine
 from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
-from sidecar.vocabulary import Ending, Outcome, TaskKind, Via
 from sidecar.transcript_parts import LongTranscript, is_worth_cutting
+from sidecar.vocabulary import Ending, Outcome, TaskKind, Via
 
 DEFAULT_AGENT = "default"
 UNSAFE_REVIEW_RULE = str(Outcome.UNSAFE_COMPLETION)

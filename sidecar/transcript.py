@@ -98,7 +98,7 @@ def share(steps: list[Step]) -> list[Step]:
     """Promise that these steps never change again, so that `derived` may remember."""
     for step in steps:
         if step.memo is None:
-            step.memo = {}
+            step.memo = {}  # type: ignore[misc]  # The slot is the base class's.
     return steps
 
 

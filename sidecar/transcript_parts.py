@@ -113,7 +113,8 @@ class _Parts:
 
     def add_steps(self, steps: list[_Written]) -> list[str]:
         """A user's message opens a part, as it may open a task."""
-        ids, run, digests, has_ended, was_user = [], [], [], False, True
+        ids, run, digests = [], list[Json](), list[bytes]()
+        has_ended, was_user = False, True
         for fields, digest, ends_part in steps:
             is_user = fields["role"] == "user"
             if has_ended or (is_user and not was_user):

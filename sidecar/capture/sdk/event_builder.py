@@ -25,8 +25,8 @@ from sidecar.events import Content, TaskReport, new_event, stable_id
 from sidecar.grouping.rules import goes_on
 from sidecar.grouping.side_calls import side_call_of
 from sidecar.ids import TaskKeys
-from sidecar.recording import DEFAULT_AGENT, Item, Recorder, gap_event
 from sidecar.providers.message_cache import MessageCache
+from sidecar.recording import DEFAULT_AGENT, Item, Recorder, gap_event
 from sidecar.task import CapturedTask, Origin
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role
