@@ -91,10 +91,12 @@ def _well_formed_value(value: Any, depth: int) -> Any:
         raise RecursionError
     if isinstance(value, str):
         return well_formed(value)
-    if isinstance(value, list):
-        return [_well_formed_value(item, depth + 1) for item in value]
+    if isinstance(value, list):  # In place, since a copy would double the memory.
+        for place, item in enumerate(value):
+            value[place] = _well_formed_value(item, depth + 1)
     if isinstance(value, dict):
-        return {well_formed(k): _well_formed_value(v, depth + 1) for k, v in value.items()}
+        for key in list(value):
+            value[well_formed(key)] = _well_formed_value(value.pop(key), depth + 1)
     return value
 
 

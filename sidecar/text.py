@@ -9,6 +9,7 @@ _UNPRINTABLE = [
     *range(0x2066, 0x206A),
     *range(0xD800, 0xE000),
 ]
+_SLICE = 1 << 16
 _VISIBLE = {code: ascii(chr(code))[1:-1] for code in _UNPRINTABLE}
 
 
@@ -21,6 +22,16 @@ def one_line(text: str, width: int) -> str:
     """The start of a text on one printable line of at most `width` characters."""
     line = printable(" ".join(text[: width * 20].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def single_spaced(text: str) -> str:
+    """`" ".join(text.split())`, in slices: a list of all words takes 20 times the memory."""
+    pieces: list[str] = []
+    for at in range(0, len(text), _SLICE):
+        if piece := " ".join(text[at : at + _SLICE].split()):
+            is_apart = pieces and (text[at - 1].isspace() or text[at].isspace())
+            pieces.append(f" {piece}" if is_apart else piece)
+    return "".join(pieces)
 
 
 def spreadsheet_text(text: str) -> str:

@@ -1,16 +1,19 @@
 """Removes a subject's content from the store, down to the bytes on its disk, and keeps it out."""
 
 import time
-from datetime import datetime
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
 from typing import ClassVar
 
 from pydantic import Field
 
 from governance.core.decisions import DecisionBody
 from governance.core.store import Store
+from sidecar.events import Content
 from sidecar.events.observations import Id
 
 _CLEANUP_SECONDS = 30
+_CLOCK_SKEW = timedelta(minutes=5)
 
 _HOLDS_SUBJECT = {
     "content": "subject = {subject:String}",
@@ -32,21 +35,64 @@ _COMMENTS_AT_ONCE = 2000
 
 
 class SubjectForgotten(DecisionBody):
-    """Erases a subject's content up to this decision's time. Later content is new data."""
+    """Erases a subject's content so far. What is recorded later is new data."""
 
     type: ClassVar[str] = "decision.subject_forgotten"
 
     subject: Id = Field(description="The keyed hash, never the name.")
+    later_times: list[int] = Field(
+        [], description="Of its records that were dated after this, in milliseconds since 1970."
+    )
 
 
-def erasures(store: Store) -> dict[str, datetime]:
-    """When each forgotten subject was last forgotten, so that redelivery brings nothing back."""
+@dataclass(frozen=True, slots=True)
+class Erasure:
+    latest: datetime
+    later_times: frozenset[int]
+
+    def covers_task(self, stopped_at: datetime) -> bool:
+        return stopped_at <= self.latest or _milliseconds(stopped_at) in self.later_times
+
+    def covers(self, content: Content) -> bool:
+        """Whether this was there to be forgotten. A log can date a task in the future."""
+        if self.covers_task(content.time):
+            return True
+        if content.recorded_at:
+            return content.recorded_at <= self.latest
+        # Version 0.1.0 didn't say when it recorded something, and no new task is still to come.
+        return content.time > datetime.now(UTC) + _CLOCK_SKEW
+
+
+def erasures(store: Store) -> dict[str, Erasure]:
+    """By subject, so that redelivery brings nothing back."""
     rows = store.rows(
-        "SELECT JSONExtractString(raw, 'body', 'subject') AS subject, max(time) AS latest"
+        "SELECT JSONExtractString(raw, 'body', 'subject') AS subject, max(time) AS latest,"
+        " groupArrayArray(JSONExtract(raw, 'body', 'later_times', 'Array(Int64)')) AS later"
         " FROM decision_rows WHERE type = {type:String} GROUP BY subject",
         type=SubjectForgotten.type,
     )
-    return {row["subject"]: datetime.fromisoformat(row["latest"]) for row in rows}
+    return {
+        row["subject"]: Erasure(datetime.fromisoformat(row["latest"]), frozenset(row["later"]))
+        for row in rows
+    }
+
+
+def forgetting(store: Store, subject: str) -> SubjectForgotten:
+    """The decision to forget what the store has of a subject, or had: events outlast content."""
+    future = "SELECT time FROM {} WHERE time > {{now:DateTime64(6, 'UTC')}}"
+    future += " AND subject = {{subject:String}}"
+    stops = future.format("events") + " AND type IN ('task_stop', 'task_escalated')"
+    rows = store.rows(
+        "SELECT DISTINCT toUnixTimestamp64Milli(time) AS later"
+        f" FROM ({stops} UNION ALL {future.format('content')}) ORDER BY later",
+        now=datetime.now(UTC),
+        subject=subject,
+    )
+    return SubjectForgotten(subject=subject, later_times=[row["later"] for row in rows])
+
+
+def _milliseconds(time: datetime) -> int:
+    return (time - datetime.fromtimestamp(0, UTC)) // timedelta(milliseconds=1)
 
 
 def erase_from_store(store: Store, subject: str) -> tuple[dict[str, int], bool]:
@@ -72,7 +118,7 @@ def erase_comments(store: Store) -> int:
         {
             row["comment_id"]
             for row in store.rows_among(_COMMENTS, forgotten)
-            if datetime.fromisoformat(row["stopped_at"]) <= forgotten[row["subject"]]
+            if forgotten[row["subject"]].covers_task(datetime.fromisoformat(row["stopped_at"]))
         }
     )
     for start in range(0, len(ids), _COMMENTS_AT_ONCE):

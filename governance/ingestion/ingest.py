@@ -10,6 +10,7 @@ from functools import cache
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
+from pydantic_core import from_json, to_json
 
 from governance.core.decisions import DECISION_PREFIX
 from governance.core.erasure import erase_from_store, erasures
@@ -17,7 +18,7 @@ from governance.core.store import Store, StoreError
 from sidecar.delivery.spool import Topic
 from sidecar.errors import describe_invalid
 from sidecar.events import OBSERVATIONS, Content, Event, stable_id
-from sidecar.parsing import MAX_CALL_VALUES, check_cost
+from sidecar.parsing import check_cost
 
 HELD = "held_content"
 
@@ -63,7 +64,7 @@ def insert_valid(
                 outcomes["content_not_kept"] += 1
                 continue
             try:
-                table, subject, time = _check(delivery)
+                table, content = _check(delivery)
             except ValueError as error:
                 is_content = delivery.topic != Topic.EVENTS
                 if is_content and any(each.encode() in delivery.payload for each in forgotten()):
@@ -73,7 +74,13 @@ def insert_valid(
                 else:
                     refused[delivery] = str(error)
                 continue
-            if subject and subject in forgotten() and time <= forgotten()[subject]:
+            subject = content.subject if content else None
+            if (
+                content
+                and subject
+                and subject in forgotten()
+                and forgotten()[subject].covers(content)
+            ):
                 outcomes["forgotten"] += 1
             else:
                 accepted[table].append(delivery)
@@ -111,24 +118,34 @@ def insert_events(store: Store, events: Sequence[Event[Any]]) -> None:
     store.insert_raw("events", [event.model_dump_json().encode() for event in events])
 
 
-def _check(delivery: Delivery) -> tuple[str, str | None, datetime]:
-    """Return its table, the subject where this is content that has one, and the time."""
-    table, subject = delivery.topic, None
-    if len(delivery.payload) > _MAX_EVENT_VALUES:
-        is_event = delivery.topic == Topic.EVENTS
-        check_cost(delivery.payload, _MAX_EVENT_VALUES if is_event else MAX_CALL_VALUES)
+def _check(delivery: Delivery) -> tuple[str, Content | None]:
+    """Return its table, and the record where it is content."""
+    table, content = delivery.topic, None
     if delivery.topic == Topic.EVENTS:
+        if len(delivery.payload) > _MAX_EVENT_VALUES:
+            check_cost(delivery.payload, _MAX_EVENT_VALUES)
         time = _check_event(delivery.payload)
     elif delivery.topic == Topic.CONTENT:
-        content = Content.model_validate_json(delivery.payload, strict=True)
-        subject, time = content.subject, content.time
+        content = _check_content(delivery.payload)
+        time = content.time
         table = HELD if content.held else table
     else:
         raise ValueError("unknown topic")
     # Comparing times across zones takes a tenth of the whole check, and the year mostly settles it.
     if not (_EARLIEST.year < time.year < _LATEST.year - 1 or _EARLIEST <= time < _LATEST):
         raise ValueError(f"time: must lie between {_EARLIEST.year} and {_LATEST.year}")
-    return table, subject, time
+    return table, content
+
+
+def _check_content(payload: bytes) -> Content:
+    if len(payload) > _MAX_EVENT_VALUES:
+        # Without its body: pydantic would hold that twice, and once more for each missing field.
+        check_cost(payload)
+        fields = from_json(payload)
+        if isinstance(fields, dict) and isinstance(fields.get("body"), dict):
+            payload = to_json(fields | {"body": {}})
+        check_cost(payload, _MAX_EVENT_VALUES)
+    return Content.model_validate_json(payload, strict=True)
 
 
 def _check_event(payload: bytes) -> datetime:

@@ -1,6 +1,7 @@
 """The candidate fix: its files, and the experiment that gates it."""
 
 import json
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from difflib import unified_diff
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from offline_eval.arms import Arm
 from offline_eval.experiment import Experiment
+from offline_eval.folder import Folder
 from offline_eval.investigation.changes import (
     Change,
     ContextChange,
@@ -22,6 +24,7 @@ from offline_eval.investigation.evidence import Evidence
 from offline_eval.investigation.prompts import LineChange, prompt_of, revert_lines
 from offline_eval.investigation.schemas import Fix
 from offline_eval.replay.recordings import Recording
+from offline_eval.report.outputs import own_report_copies
 from offline_eval.runner import Planned
 from offline_eval.sources import Context
 from offline_eval.spec import ModelSpec, Spec, SystemPrompt, Vary
@@ -30,7 +33,11 @@ from sidecar.errors import InputError
 from sidecar.transcript import ToolSpec
 
 DIFF = "fix.diff"
+GATE = "gate"
 _PROMPT = "prompt.txt"
+_FILES = (_PROMPT, "tools.json", "model.txt", "context.txt", DIFF)
+_SUBJECT = ".subject"
+"""Holds the hash of the subject whose task gave the prompt and the tools."""
 
 
 def _versions(evidence: Evidence, fix: Sequence[Change]) -> dict[str, tuple[str, str]]:
@@ -69,6 +76,7 @@ def write_fix(folder: Path, evidence: Evidence, fix: Sequence[Change]) -> Fix:
     texts = {name: "".join(_lines(fixed)) for name, (_, fixed) in versions.items()}
     try:
         folder.mkdir(parents=True, exist_ok=True)
+        (folder / _SUBJECT).write_text(typical_of(evidence.bad).record.subject or "")
         for name, text in (texts | {DIFF: diff}).items():
             (folder / name).write_text(text, encoding="utf-8", newline="")
     except OSError as error:
@@ -76,6 +84,18 @@ def write_fix(folder: Path, evidence: Evidence, fix: Sequence[Change]) -> Fix:
     return Fix(
         files=[str(folder / name) for name in texts], diff_file=str(folder / DIFF), diff=diff
     )
+
+
+def forget_fix(gate: Folder, subject: str) -> bool:
+    """Delete a fix that was made from this subject's task, and its gate, which quotes it."""
+    mark = gate.path.with_name(_SUBJECT)
+    if not (gate.path.name == GATE and mark.is_file() and mark.read_text() == subject):
+        return False
+    for path in (*(mark.with_name(name) for name in _FILES), *own_report_copies(gate)):
+        path.unlink(missing_ok=True)
+    shutil.rmtree(gate.path)
+    mark.unlink()
+    return True
 
 
 def model_with(model: ModelSpec, reverting: Sequence[Change]) -> ModelSpec:

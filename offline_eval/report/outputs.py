@@ -89,15 +89,17 @@ def _scores_csv(scores: list[Score], primary: str) -> str:
     return text.getvalue()
 
 
+def own_report_copies(folder: Folder) -> list[Path]:
+    """A copy that was since replaced by something else is no longer ours."""
+    mark = f'<meta name="experiment" content="{folder.manifest().id}">'.encode()
+    return [path for path in folder.report_copies() if path.is_file() and mark in path.read_bytes()]
+
+
 def forget_in_folder(folder: Folder, subject: str) -> bool:
     """Remove a subject's tasks and trials, rewrite the reports, and say whether there were any."""
     if not folder.forget(subject):
         return False
-    mark = f'<meta name="experiment" content="{folder.manifest().id}">'.encode()
-    # A copy that was since replaced by something else is no longer ours.
-    copies = [
-        path for path in folder.report_copies() if path.is_file() and mark in path.read_bytes()
-    ]
+    copies = own_report_copies(folder)
     for path in copies:
         path.unlink()
     # The text is gone by now. A folder that can't be scored just has no report.

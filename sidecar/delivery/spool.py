@@ -8,6 +8,7 @@ import time
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -348,8 +349,9 @@ def _size(rows: Sequence[Row]) -> int:
 
 
 def _row(item: Event[Any] | Content) -> Row:
-    payload = item.model_dump_json().encode()
     if isinstance(item, Content):
-        return Topic.CONTENT, item.owner_id, payload
+        if item.recorded_at is None and item.time > (now := datetime.now(UTC)):
+            item = item.model_copy(update={"recorded_at": now})
+        return Topic.CONTENT, item.owner_id, item.model_dump_json().encode()
     key = getattr(item.body, "conversation_id", None) or getattr(item.body, "task_id", item.id)
-    return Topic.EVENTS, key, payload
+    return Topic.EVENTS, key, item.model_dump_json().encode()

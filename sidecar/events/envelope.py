@@ -29,6 +29,10 @@ class Content(Frozen):
     owner_id: Id = Field(description="The task, case, cause or experiment that this belongs to.")
     subject: Id | None = None
     time: AwareDatetime
+    recorded_at: AwareDatetime | None = Field(
+        None,
+        description="By our own clock, where `time` was still to come. Erasure goes by it.",
+    )
     held: bool = Field(False, description="Kept only for `hold_hours`, unless a complaint comes.")
     body: dict[str, Any]
 

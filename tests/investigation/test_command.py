@@ -16,7 +16,9 @@ def imported(upstream, kind, reply=None, releases=("v1", "v2")):
     """Undated logs of both releases. Returns the regression, and the id of its case."""
     regression = Regression(kind, 0, (0, 0.9))
     for release, name in zip(("v1", "v2"), releases, strict=True):
-        lines = (json.dumps(regression.conversation(release, n)) for n in range(16))
+        lines = (
+            json.dumps(regression.conversation(release, n) | {"subject": "ada"}) for n in range(16)
+        )
         Path(f"{release}.jsonl").write_text("\n".join(lines))
         sidecar("import", f"{release}.jsonl", "--agent", "support", "--release", name)
 
@@ -69,6 +71,11 @@ def test_a_line_is_found_fixed_gated_and_recorded(upstream):
     assert case["gate"]["verdict"] == "pass" and line in detail["history"][-1]["note"]
     assert not json_lines("cases", "--source", "experiment")
     assert "monitoring" in sidecar("cases", "monitor", case_id).stdout
+
+    assert not json_lines("forget", "--subject", "ben")[0]["experiment_folders"]
+    (done,) = json_lines("forget", "--subject", "ada")
+    assert done["experiment_folders"] == [str(prompt.parent.resolve())]
+    assert not list(prompt.parent.iterdir())
 
 
 @pytest.mark.parametrize(("kind", "file"), [("tool", "tools.json"), ("context", "context.txt")])

@@ -10,9 +10,11 @@ from governance.core.operation import Request
 from governance.features.lifecycle.operations import (
     ExportRequest,
     ForgetRequest,
+    RestoreRequest,
     export_records,
     forget_subject,
     rebuild_tables,
+    restore_records,
 )
 from governance.features.lifecycle.retention import RetentionSettings, apply_retention
 from governance.features.tasks.operations import TaskRequest, list_rates, show_task
@@ -80,6 +82,31 @@ def test_forgetting_reaches_the_disk_and_survives_redelivery_and_rebuild(client,
     assert client.call(show_task, TaskRequest(task_id="one")).transcript is None
     spool.append(items_of(client, "ada", "three", datetime.now(UTC) + timedelta(seconds=1)))
     assert client.call(show_task, TaskRequest(task_id="three")).transcript is not None
+
+
+def test_erasure_holds_for_records_that_are_dated_in_the_future(client):
+    service, soon = client.service, datetime.now(UTC) + timedelta(minutes=2)
+
+    def restore(*records):
+        client.call(restore_records, RestoreRequest(stream="content", records=list(records)))
+        return {row["owner_id"] for row in service.store.rows("SELECT owner_id FROM content")}
+
+    stored, content = said(client, "ada", "stored", "quince", soon)
+    service.spool.append(stored)
+    exported = list(client.every_row(export_records, ExportRequest(stream="content")))
+    service.spool.append([said(client, "ada", "on its way", "quince", soon + timedelta(0, 1))[1]])
+    [on_its_way] = service.spool.read()
+    service.spool.trim(on_its_way.position)
+    client.call(forget_subject, ForgetRequest(subject="ada"))
+
+    # As 0.1.0 wrote them: one that this store had, and one that it never saw.
+    unseen = said(client, "ada", "unseen", "quince", soon + timedelta(hours=8))[1]
+    old = [each.model_dump_json(exclude={"recorded_at"}) for each in (content, unseen)]
+    service.spool.append(stored)
+    assert restore(*exported, on_its_way.payload.decode(), *old) == set()
+    for name, time in ("new", datetime.now(UTC)), ("new, in local time", unseen.time):
+        service.spool.append(items_of(client, "ada", name, time))
+    assert restore() == {"new", "new, in local time"}
 
 
 def fill(client):

@@ -27,6 +27,7 @@ def forget_subject(service: Service, subject_hash: str) -> list[str]:
     if not known:
         return []
     from offline_eval.folder import MANIFEST, Folder
+    from offline_eval.investigation.fix import forget_fix
     from offline_eval.report.outputs import forget_in_folder
 
     cleaned, faults = [], []
@@ -35,9 +36,11 @@ def forget_subject(service: Service, subject_hash: str) -> list[str]:
         try:
             # A path from the spool is trusted only if the folder holds the same secret id.
             written = (path / MANIFEST).read_text("utf-8") if folder.has(MANIFEST) else ""
-            if any(f'"id": "{each}"' in written for each in ids) and forget_in_folder(
-                folder, subject_hash
-            ):
+            if not any(f'"id": "{each}"' in written for each in ids):
+                continue
+            if forget_fix(folder, subject_hash):
+                cleaned.append(str(path.parent))
+            elif forget_in_folder(folder, subject_hash):
                 cleaned.append(str(path))
         except (InputError, OSError, ValueError) as error:
             faults.append(str(error))

@@ -10,7 +10,7 @@ from typing import ClassVar, Literal
 from pydantic import Field
 
 from governance.core.decisions import Draft
-from governance.core.erasure import SubjectForgotten, erase_comments, erase_from_store
+from governance.core.erasure import erase_comments, erase_from_store, forgetting
 from governance.core.errors import BadCursorError
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
@@ -47,7 +47,7 @@ def forget_subject(service: Service, caller: Caller, request: ForgetRequest) -> 
     """Erase a subject's content from every store that we own, and refuse it if it comes again."""
     subject = Redactor(hash_key(service.settings)).subject(request.subject)
     service.part(ReportMatcher).run()  # Only its task tells whose a comment is.
-    draft = Draft(SubjectForgotten(subject=subject), f"subject:{subject}")
+    draft = Draft(forgetting(service.store, subject), f"subject:{subject}")
     service.decisions.append([draft], caller.name)
     with suppress(sqlite3.OperationalError):  # A spool that takes nothing gets no transcript.
         service.spool.announce_erasure(subject)

@@ -1,6 +1,5 @@
 """What reviewers' verdicts say about the signals, the agents and each other."""
 
-
 from rich.console import Group, RenderableType
 from rich.text import Text
 

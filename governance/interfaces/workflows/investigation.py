@@ -20,7 +20,7 @@ from offline_eval.experiment import OnProgress
 from offline_eval.folder import REPORT
 from offline_eval.investigation.changes import model_of
 from offline_eval.investigation.evidence import Evidence
-from offline_eval.investigation.fix import FixExperiment, write_fix
+from offline_eval.investigation.fix import GATE, FixExperiment, write_fix
 from offline_eval.investigation.investigator import estimate_cost, find_cause
 from offline_eval.investigation.schemas import Investigation
 from offline_eval.replay.recordings import Recording, can_replay
@@ -140,7 +140,7 @@ def search(inquiry: Inquiry, options: Options, settings: Settings, on_progress: 
     folder = CaseSettings.load().runs_dir / f"fix-{case.case_id[:SHORT_ID]}-{inquiry.id[:6]}"
     report.fix = write_fix(folder, evidence, fix)
     spec.budget = BudgetSpec(calls=max(options.budget - report.calls, 1))
-    experiment = FixExperiment(spec, folder / "gate", context, evidence, fix, options.tasks)
+    experiment = FixExperiment(spec, folder / GATE, context, evidence, fix, options.tasks)
     _gate(report, experiment, on_progress)
     report.notes += warnings
 

@@ -15,8 +15,10 @@ from sidecar.providers.rewriting import Proposed, UncheckableError
 from sidecar.providers.sse import Json
 from sidecar.transcript import Step, ToolCall
 
+MAX_TOOL_CALLS = 1000
+
 _KEEP_ALIVE_SECONDS = 10
-_TURN_BYTES = 16 << 10
+_TURN_BYTES = 4 << 10
 """How much of a stream is read before the loop turns to other agents' calls."""
 _OF_ERRORS = ("type", "event_type", "error", "code", "message")
 
@@ -96,6 +98,8 @@ class ReplyGuard:
     ) -> tuple[list[bool], str]:
         if not calls:
             return [], ""
+        if len(calls) > MAX_TOOL_CALLS:
+            raise TooLargeError(f"over the limit of {MAX_TOOL_CALLS:,} tool calls in one reply")
         verdicts = await self._enforcer.decide(self._guarded, calls, await self._in_thread(reply))
         against = [(call, v) for call, v in zip(calls, verdicts, strict=True) if not v.allowed]
         self._withheld = [(call, notice(v)) for call, v in against if call and call.id]

@@ -3,6 +3,7 @@
 Text and subjects are raw here. They are redacted with the key of whoever writes the spool.
 """
 
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from functools import cache
 from typing import Annotated, Literal, Self
@@ -16,6 +17,7 @@ from pydantic import (
     TypeAdapter,
     model_validator,
 )
+from pydantic_core import from_json
 
 from sidecar.capture.proxy.capture import Capture
 from sidecar.events.assessment import Count
@@ -30,6 +32,7 @@ MAX_BATCH_BYTES = 96 << 20
 MAX_BATCH_LINES = 1000
 MAX_AGENTS = 400
 MAX_REPORT_BYTES = 16 << 10
+_LONG_LINE_BYTES = 64 << 10
 
 _OLDEST, _CLOCK_SKEW = timedelta(days=30), timedelta(days=1)
 
@@ -160,7 +163,13 @@ Observation = UngroupedCall | TaskUpdate | Report | Losses
 
 def parse_observation(line: bytes) -> Observation:
     """Raises ValidationError."""
-    return _adapter().validate_json(line)
+    if len(line) > _LONG_LINE_BYTES:
+        # From JSON, pydantic holds each value twice, and once more for each field that is missing.
+        with suppress(ValueError):
+            line = from_json(line)
+    if isinstance(line, bytes):
+        return _adapter().validate_json(line)
+    return _adapter().validate_python(line)
 
 
 @cache

@@ -1,0 +1,1 @@
+"""Sends small inputs that are costly to read, and measures what each costs."""
