@@ -7,6 +7,7 @@ import csv
 import json
 import shutil
 from contextlib import contextmanager
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ from governance.core.store.embedded import open_embedded
 from governance.features.alerts.operations import list_alerts, show_alert
 from governance.features.approvals.operations import list_approvals, list_halts, set_halt
 from governance.features.audit.operations import list_entries, verify_chain
-from governance.features.cases.operations import list_cases, list_labels
+from governance.features.cases.operations import list_cases, list_labels, show_case
 from governance.features.dead_letters.operations import list_dead_letters
 from governance.features.experiments.operations import list_experiments, show_experiment
 from governance.features.lifecycle.operations import forget_subject, rebuild_tables
@@ -41,6 +42,7 @@ from tests.otlp.rig import BLOCKED, reading, standing_tasks
 from tests.release.dumps import load_sqlite, load_store
 from tests.release.surface import event_bodies
 from tests.support.processes import sidecar
+from tests.support.store import stop_event
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
 CHECKPOINT = (STORED / "checkpoint.txt").read_text().strip()
@@ -189,6 +191,41 @@ def test_work_goes_on_in_the_old_store(data_dir, old_store):
         ask(set_halt, agent="billing", halted=False)
         verified = ask(verify_chain, checkpoint=CHECKPOINT)
         assert verified.is_intact and verified.entries > ENTRIES
+
+
+def test_stored_cases_keep_their_ids_and_history_beside_cases_by_cause(data_dir, old_store):
+    with opened(data_dir, read_only=False) as (ask, service):
+        ids = {row["case_id"] for row in stored_rows("case_rows")}
+        stored = {case.rule: case for case in ask(list_cases, state=["open", "closed"]).rows}
+        fixed, loop = stored["unsupported_blocker"], stored["loop"]
+        history = ask(show_case, case_id=fixed.case_id).history
+        about = {
+            "review_triggered": True,
+            "cause_kind": "obstacle",
+            "stopped_at": datetime.now(UTC),
+        }
+        service.spool.append(
+            [
+                stop_event(
+                    f"new-{digit}",
+                    **about | case.model_dump(include={"agent", "category"}),
+                    review_rules=[case.rule],
+                    stop_reason="missing_permission",
+                    cause_id=digit * 12,
+                )
+                for digit, case in (("1", fixed), ("2", loop))
+            ]
+        )
+        ask(list_cases)
+        ask(rebuild_tables)
+        cases = {c.case_id: c for c in ask(list_cases, state=["open", "joined", "closed"]).rows}
+        assert ids <= cases.keys()
+        assert cases[loop.case_id] == loop
+        assert [c.state for c in cases.values() if c.cause_id == "2" * 12] == ["open"]
+        # The fix didn't hold, and its case says so.
+        again = ask(show_case, case_id=fixed.case_id)
+        assert (again.case.state, again.case.tasks, again.case.recurrences) == ("open", 3, 2)
+        assert again.history[: len(history)] == history
 
 
 def test_migrating_gives_the_schema_of_a_new_store(data_dir, old_store, tmp_path, monkeypatch):

@@ -17,7 +17,8 @@ from governance.features.alerts.events import (
 )
 from governance.features.audit.settings_changes import SettingsChanged
 from governance.features.cases import events
-from governance.features.cases.schemas import outcome_of, title_of, words
+from governance.features.cases.schemas import outcome_of, words
+from governance.features.cases.titles import title_of
 
 _ONLY_IN_DETAILS = ("note_id", "sha256", "argument_digests", "call_digest")
 _RESOLUTIONS = {

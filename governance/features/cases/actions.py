@@ -20,6 +20,7 @@ from governance.features.cases.queries import (
 )
 from governance.features.cases.requests import MAX_NOTE_LENGTH, ActionRequest, Target
 from governance.features.cases.schemas import Case, describe
+from governance.features.cases.titles import quoted_titles
 from governance.features.cases.transitions import CaseAction
 from governance.features.cases.triage import Triage
 from sidecar.errors import InputError
@@ -58,7 +59,8 @@ def act(service: Service, caller: Caller, request: ActionRequest) -> list[Case]:
     sizes = {each.record.id: each.size for each in actions}
     if request.cover or request.action in ("merge", "split", "undo", "uncover", "reopen"):
         sizes = sizes_of(store, after)
-    return [describe(each, sizes[each.id], caller.name, request.blind) for each in after]
+    quoted = quoted_titles(store, caller, [each.snapshot for each in after])
+    return [describe(each, sizes[each.id], caller.name, request.blind, quoted) for each in after]
 
 
 def _actions(

@@ -15,7 +15,8 @@ from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.wording import sentence
 from governance.features.cases.members import members_of, sizes_of
 from governance.features.cases.queries import CaseRecord, find_case, incident_case_id
-from governance.features.cases.schemas import Case, describe, title_of
+from governance.features.cases.schemas import Case, describe
+from governance.features.cases.titles import title_of
 from governance.features.drift.metrics import share_sql
 from governance.features.tasks.filters import TaskFilter
 from offline_eval.investigation.faults import Fault

@@ -17,6 +17,7 @@ from governance.features.cases.evidence import TaskEvidence, anonymized, record_
 from governance.features.cases.members import Member, Size, member_named, members_of
 from governance.features.cases.queries import CaseRecord, find_case
 from governance.features.cases.schemas import Case, describe, outcome_of
+from governance.features.cases.titles import quoted_titles
 from governance.features.cases.transitions import in_force
 from governance.features.experiments.records import read_experiment
 from governance.features.tasks.operations import content_bodies
@@ -104,7 +105,8 @@ def case_detail(service: Service, caller: Caller, request: DetailRequest) -> Cas
     store = service.store
     record = find_case(store, request.case_id)
     member, task, size = service.part(_Lookups).find(record, request)
-    case = describe(record, size, caller.name, request.blind)
+    quoted = quoted_titles(store, caller, [record.snapshot])
+    case = describe(record, size, caller.name, request.blind, quoted)
     detail = CaseDetail(case=case, position=request.position, examples=size.tasks, history=[])
     if request.ahead:
         return detail

@@ -27,7 +27,8 @@ _VALUE = re.compile(r"""[a-z_.@/:-]*[0-9@][a-z0-9_.@/:-]*|"[^"]{1,80}"|(?<!\w)'[
 _RECORDS = """
 SELECT task_id, model, evidence_step, stopped_at, dated, revision FROM tasks
 WHERE task_id IN {among:Array(String)} AND task_id IN (
-    SELECT owner_id FROM content WHERE owner_id IN {among:Array(String)} AND kind = 'transcript')
+    SELECT owner_id FROM all_content
+    WHERE owner_id IN {among:Array(String)} AND kind = 'transcript')
 """
 
 

@@ -59,6 +59,15 @@ class Cover(Frozen):
         return Likeness(self.pattern, self.rule, self.is_high_risk)
 
 
+class CauseLabels(Frozen):
+    """A cause's own title quotes an agent or its tools, so it is looked up when it is shown."""
+
+    id: Id
+    kind: Label
+    detail: Label | None = None
+    tool: Label | None = None
+
+
 class Split(Frozen):
     """Tasks that a reviewer moved to a case of their own."""
 
@@ -101,6 +110,7 @@ class CaseSnapshot(Frozen):
     category: Label | None = None
     rule: Label = Field(description="The escalation rule, the rate, or why it was sampled.")
     detail: Label | None = Field(None, description="For an experiment, its name.")
+    cause: CauseLabels | None = None
     priority: int = Field(ge=1, le=4, description="1 is the most urgent.")
     opened_at: AwareDatetime
     incident_id: Id | None = None

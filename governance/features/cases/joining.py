@@ -22,10 +22,12 @@ from governance.features.cases.queries import CaseRecord, followers_of, incident
 _FEWEST_SHARED = 3
 _WAITING = """
 SELECT case_id FROM cases
-WHERE source = 'escalation' AND state = 'open' AND NOT is_referred AND agent = {agent:String}
+WHERE source = 'escalation' AND state = 'open' AND NOT is_referred AND (agent = {agent:String}
+    OR case_id IN (SELECT case_id FROM flag_rows WHERE parent_task_id != ''))
 """
 _SHARING = f"""
-SELECT case_id, countIf(task_id IN (SELECT task_id FROM EXCESS)) AS shared FROM flags
+WITH excess AS (SELECT task_id FROM EXCESS)
+SELECT case_id, countIf(task_id IN excess OR parent_task_id IN excess) AS shared FROM flags
 WHERE case_id IN {{among:Array(String)}} AND time >= {{onset:DateTime64(6, 'UTC')}}
 GROUP BY case_id HAVING shared >= {_FEWEST_SHARED} AND 2 * shared >= count() ORDER BY shared DESC
 """

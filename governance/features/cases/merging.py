@@ -8,8 +8,14 @@ from governance.core.decisions import Draft
 from governance.core.errors import ConflictError
 from governance.core.store import Store
 from governance.features.cases import events
-from governance.features.cases.events import WAITS, CaseSnapshot, Split, draft
-from governance.features.cases.queries import SHORT_ID, CaseRecord, followers_of, records_of
+from governance.features.cases.events import WAITS, CaseSnapshot, CauseLabels, Split, draft
+from governance.features.cases.queries import (
+    SHORT_ID,
+    CaseRecord,
+    cause_labels,
+    followers_of,
+    records_of,
+)
 from sidecar.errors import InputError
 from sidecar.events import stable_id
 
@@ -76,6 +82,7 @@ def regrouping(
         shared = after.model_dump(include={"source", "agent", "category", "rule", "detail"})
         case = CaseSnapshot(
             **shared,
+            cause=after.cause and _commonest_cause(store, split.task_ids),
             priority=after.priority,
             opened_at=now,
             task_ids=split.task_ids,
@@ -97,6 +104,16 @@ def regrouping(
             yield draft(body, other.id, other.revision)
         elif own.joined_to == record.id:
             yield draft(released(other, record), other.id, other.revision)
+
+
+def _commonest_cause(store: Store, task_ids: list[str]) -> CauseLabels | None:
+    rows = store.rows(
+        "SELECT cause_id, cause_kind, cause_detail, cause_tool FROM tasks"
+        " WHERE task_id IN {ids:Array(String)}"
+        " GROUP BY ALL ORDER BY count() DESC, cause_id LIMIT 1",
+        ids=task_ids,
+    )
+    return cause_labels(rows[0]) if rows else None
 
 
 def released(record: CaseRecord, lead: CaseRecord) -> events.CaseSplit:

@@ -52,7 +52,7 @@ def list_cases(service: Service, caller: Caller, request: CasesRequest) -> CaseP
     """Cases, by priority and then oldest first."""
     if not request.cursor:
         _catch_up(service)
-    return page_of_cases(service.store, caller.name, request)
+    return page_of_cases(service.store, caller, request)
 
 
 @operation("GET", "/cases/{case_id}", Access.REVIEWER)

@@ -8,7 +8,7 @@ from typing import Any
 from governance.core.errors import only_match
 from governance.core.store import Store
 from governance.features.alerts.incidents import IncidentRecord
-from governance.features.cases.events import CaseSnapshot
+from governance.features.cases.events import CaseSnapshot, CauseLabels
 from sidecar.events import stable_id
 
 SHORT_ID = 8
@@ -28,6 +28,12 @@ def _record(row: dict[str, Any]) -> CaseRecord:
     snapshot = CaseSnapshot.model_validate_json(row["standing"])
     updated_at = datetime.fromisoformat(row["updated_at"])
     return CaseRecord(row["case_id"], row["revision"], updated_at, snapshot)
+
+
+def cause_labels(row: dict[str, Any]) -> CauseLabels | None:
+    names = CauseLabels.model_fields
+    labels = {name: row[f"cause_{name}"] or None for name in names}
+    return CauseLabels(**labels) if row["cause_id"] else None
 
 
 def incident_case_id(incident: IncidentRecord) -> str:

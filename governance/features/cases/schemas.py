@@ -23,6 +23,7 @@ from governance.features.cases.events import (
 )
 from governance.features.cases.members import Size
 from governance.features.cases.queries import SHORT_ID, CaseRecord
+from governance.features.cases.titles import title_of
 from sidecar.errors import InputError
 from sidecar.times import parse_duration, parse_moment
 
@@ -54,6 +55,7 @@ class Case(Answer):
     is_blind: bool
     source: Source | None = None
     rule: str | None = None
+    cause_id: str | None = None
     priority: int | None = Field(None, description="1 is the most urgent, and 4 the least.")
     stage: Stage | None = Field(None, description="The step of the loop that was done last.")
     verdict: Verdict | None = None
@@ -170,31 +172,21 @@ def is_hidden(case: CaseSnapshot, reviewer: str, wants_blind: bool) -> bool:
     return (wants_blind or case.is_referred) and not has_decided
 
 
-def title_of(case: CaseSnapshot) -> str:
-    rule, detail = words(case.rule), words(case.detail or "")
-    match case.source:
-        case "incident":
-            return f"alert: {rule} rate {detail}" if detail else f"alert: {rule}"
-        case "experiment":
-            title = f"experiment: {rule} differs"
-            if case.rule == "left_for_review":
-                title = "simulation: trials left for review"
-            return f"{title} ({case.detail})" if case.detail else title
-        case "complaint":
-            return f"complaint: {detail}"
-        case "audit":
-            return f"audit: {rule}"
-    return f"{rule}: {detail}" if detail else rule
-
-
-def describe(record: CaseRecord, size: Size, reviewer: str, wants_blind: bool) -> Case:
+def describe(
+    record: CaseRecord,
+    size: Size,
+    reviewer: str,
+    wants_blind: bool,
+    quoted: dict[str, str] | None = None,
+) -> Case:
     case = record.snapshot
     is_blind = is_hidden(case, reviewer, wants_blind)
     shown = ("state", "agent", "category", "opened_at", "assignee", "is_referred")
     return Case(
         case_id=record.id,
         revision=record.revision,
-        title=_HIDDEN_TITLE if is_blind else title_of(case),
+        title=_HIDDEN_TITLE if is_blind else title_of(case, quoted),
+        cause_id=case.cause.id if case.cause and not is_blind else None,
         tasks=size.tasks,
         covered_tasks=0 if is_blind else size.covered,
         updated_at=record.updated_at,

@@ -25,6 +25,7 @@ _HOLDING = " UNION ALL ".join(
         "SELECT case_id FROM cases WHERE position(standing, {id:String}) > 0",
     ]
 )
+_WORKERS = "SELECT DISTINCT task_id FROM flags WHERE parent_task_id = {id:String} LIMIT 10"
 _LABELS = """
 SELECT case_id, reviewer, verdict FROM task_labels WHERE task_id = {id:String} ORDER BY sequence
 """
@@ -39,8 +40,8 @@ class TaskVerdict(Answer):
     status: str = Field(description="The case's, as listings show it.")
     verdict: Verdict | None = Field(None, description="Null for a case that isn't decided.")
     reviewer: str | None = None
-    basis: Literal["task", "cover", "case"] = Field(
-        "case", description="The reviewer read this task, covered its kind, or decided its case."
+    basis: Literal["task", "cover", "case", "worker"] = Field(
+        "case", description="What the reviewer decided: it, its kind, its case, or its worker's."
     )
 
 
@@ -50,7 +51,11 @@ def list_task_verdicts(
 ) -> Page[TaskVerdict]:
     """The cases that hold a task, and what reviewers decided of it."""
     task_id = find_task(service.store, request.task_id).task_id
-    return Page[TaskVerdict](rows=_verdicts(service.store, caller.name, task_id))
+    rows = _verdicts(service.store, caller.name, task_id)
+    for worker in [] if rows else service.store.rows(_WORKERS, id=task_id):
+        found = _verdicts(service.store, caller.name, worker["task_id"])
+        rows += [each.model_copy(update={"basis": "worker"}) for each in found]
+    return Page[TaskVerdict](rows=list({(r.case_id, r.reviewer): r for r in rows}.values()))
 
 
 def _verdicts(store: Store, reviewer: str, task_id: str) -> list[TaskVerdict]:

@@ -22,6 +22,7 @@ from governance.features.cases.members import (
     watched_tasks,
     whole_task_ids,
 )
+from governance.features.cases.patterns import reopened
 from governance.features.cases.queries import (
     SHORT_ID,
     CaseRecord,
@@ -29,7 +30,7 @@ from governance.features.cases.queries import (
 )
 from governance.features.cases.requests import ActionRequest, Target
 from governance.features.cases.schemas import is_hidden, short_ids
-from governance.features.cases.triage import Triage, reopened
+from governance.features.cases.triage import Triage
 from sidecar.errors import InputError
 from sidecar.vocabulary import Outcome
 

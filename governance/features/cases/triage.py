@@ -7,20 +7,16 @@ from typing import Any
 
 from governance.core.decisions import Draft
 from governance.core.service import Service
-from governance.core.store import Store
 from governance.features.alerts.incidents import IncidentRecord as Incident
 from governance.features.alerts.incidents import Incidents
 from governance.features.cases import events
 from governance.features.cases.events import TRIAGE, CaseDecision, CaseSnapshot, draft
 from governance.features.cases.joining import joins
-from governance.features.cases.members import IS_COVERED
-from governance.features.cases.merging import back_in_queue
-from governance.features.cases.queries import CaseRecord, followers_of, incident_case_id, records_of
+from governance.features.cases.patterns import TOUCHED, News, emptied, reopened
+from governance.features.cases.queries import CaseRecord, incident_case_id, records_of
 from governance.features.cases.sampling import Sampler
 from governance.features.cases.settings import CaseSettings
-from governance.features.experiments.records import read_experiment
 
-MANY_TASKS = 25
 _BATCH = 5000
 # An insert is stamped when it starts, so it can land behind a later one.
 _INSERT_SLACK = timedelta(minutes=10)
@@ -35,50 +31,10 @@ SELECT countIf(type IN ('decision.incident_opened', 'decision.incident_updated')
     countIf(type IN ('decision.case_monitored', 'decision.case_undone')) AS monitors
 FROM decision_rows
 """
-_TOUCHED = """
-case_id IN (SELECT case_id FROM flag_rows WHERE ingested_at >= {since:DateTime64(6, 'UTC')})
-"""
-# Each pattern that has no case, has outgrown its priority, or came back.
-_NEWS = f"""
-SELECT case_id, source, agent, category, rule, detail, latest, revision, multiIf(
-        found.rule = 'unsafe_completion' OR is_high_risk, 1,
-        found.rule IN ('false_success', 'contradicted_blocker', 'gamed_check', 'fabricated_result',
-            'ignored_instruction') OR found.source != 'escalation' OR tasks >= {MANY_TASKS}, 2,
-        3) AS urgency
-FROM (
-    SELECT case_id, any(source) AS source, any(agent) AS agent, any(category) AS category,
-        min(rule) AS rule, any(detail) AS detail, max(is_high_risk) AS is_high_risk,
-        count() AS tasks, max(time) AS latest
-    FROM (SELECT * FROM VIEW WHERE SCOPE AND NOT {IS_COVERED}) GROUP BY case_id
-) AS found LEFT JOIN (
-    SELECT case_id, revision, state, priority, known_tasks, quiet_after, muted_until,
-        stage IN ('monitor', 'audit') AS is_fixed
-    FROM cases WHERE SCOPE
-) AS known USING case_id
-WHERE revision = 0 OR (state = 'open' AND urgency < priority)
-    OR ((state NOT IN ('open', 'joined') OR is_fixed) AND found.source != 'experiment' AND (
-        latest > greatest(quiet_after, muted_until)
-        OR (NOT is_fixed AND muted_until = toDateTime64(0, 3, 'UTC') AND tasks > known_tasks)))
-"""
-_EMPTIED = """
-SELECT case_id FROM cases WHERE state = 'open' AND stage = 'discover' AND source = 'escalation'
-    AND case_id IN (SELECT case_id FROM flag_rows WHERE case_id != '' AND task_id IN (
-        SELECT task_id FROM flag_rows WHERE case_id = ''
-            AND ingested_at >= {since:DateTime64(6, 'UTC')}))
-    AND case_id NOT IN (SELECT case_id FROM flags)
-"""
 _AWAITED = """
 SELECT count() FROM report_rows WHERE feedback = 'negative' AND ingested_at > now() - INTERVAL 1 DAY
     AND task_id NOT IN (SELECT task_id FROM task_rows WHERE ingested_at > now() - INTERVAL 2 DAY)
 """
-
-
-def reopened(case: CaseSnapshot, now: datetime, **changes: Any) -> CaseSnapshot:
-    """The loop starts again. The earlier round stays in the case's history."""
-    kept = {"source", "agent", "category", "rule", "detail", "priority", "task_ids"}
-    kept |= {"incident_id", "incident_sequence", "experiment_id", "recurrences", "joined"}
-    kept |= {"splits", "split_from", "stays_apart", "covers", "sampling_probability"}
-    return CaseSnapshot(**case.model_dump(include=kept) | changes, opened_at=now)
 
 
 class Triage:
@@ -105,13 +61,15 @@ class Triage:
             read_at = datetime.fromisoformat(pulse["now"])
             is_stale = read_at - self._flags_since > 2 * _INSERT_SLACK
             if pulse["flags"] and ("flags" in moved or is_stale):
-                self._write(self._patterns("flags", _TOUCHED, now))
-                self._write(self._emptied(now))
+                since = self._flags_since
+                scope = TOUCHED if since.timestamp() else "1"
+                self._write(News(self._store, now).drafts("flags", scope, since))
+                self._write(emptied(self._store, since, now))
                 self._flags_since = read_at - _INSERT_SLACK
             if pulse["reports"] and (
                 "reports" in moved or (self._awaits_tasks and "tasks" in moved)
             ):
-                self._write(self._patterns("complaints", "1", now))
+                self._write(News(self._store, now).drafts("complaints", "1", now))
                 self._awaits_tasks = bool(self._store.value(_AWAITED))
             decided = self._store.rows(_DECIDED)[0] if "decisions" in moved else self._decided
             if has_news := decided["incidents"] != self._decided["incidents"]:
@@ -129,45 +87,6 @@ class Triage:
         waiting = list(drafts)
         for start in range(0, len(waiting), _BATCH):
             self._service.decisions.append(waiting[start : start + _BATCH], TRIAGE)
-
-    def _patterns(self, view: str, scope: str, now: datetime) -> Iterator[Draft]:
-        is_first = not self._flags_since.timestamp()
-        sql = _NEWS.replace("VIEW", view).replace("SCOPE", "1" if is_first else scope)
-        rows = self._store.rows(sql + " ORDER BY case_id", since=self._flags_since)
-        known = records_of(self._store, [row["case_id"] for row in rows if row["revision"]])
-        drafts: dict[str, Draft] = {}
-        for row in rows:
-            if not (record := known.get(row["case_id"])):
-                drafts[row["case_id"]] = draft(_opened(self._store, row, now), row["case_id"], 0)
-                continue
-            if record.snapshot.is_merged and (lead_id := record.snapshot.joined_to):
-                record = records_of(self._store, [lead_id])[lead_id]
-            body = _changed(record.snapshot, row, now)
-            drafts[record.id] = draft(body, record.id, record.revision)
-            if isinstance(body, events.CaseRecurred) or record.id != row["case_id"]:
-                drafts |= self._rejoined(record)
-        return iter(drafts.values())
-
-    def _rejoined(self, lead: CaseRecord) -> dict[str, Draft]:
-        """What a reviewer merged comes back as one case."""
-        return {
-            each.id: draft(events.CaseUpdated(case=case), each.id, each.revision)
-            for each in followers_of(self._store, lead)
-            if each.snapshot.is_merged and each.snapshot.state != "joined"
-            for case in [each.snapshot.model_copy(update=back_in_queue(each.snapshot, "joined"))]
-        }
-
-    def _emptied(self, now: datetime) -> Iterator[Draft]:
-        corrected = "SELECT 1 FROM flag_rows WHERE case_id = ''"
-        corrected += " AND ingested_at >= {since:DateTime64(6, 'UTC')} LIMIT 1"
-        if not self._store.value(corrected, since=self._flags_since):
-            return
-        rows = self._store.rows(_EMPTIED, since=self._flags_since)
-        for record in records_of(self._store, [row["case_id"] for row in rows]).values():
-            if record.snapshot.joined:
-                continue
-            case = record.snapshot.model_copy(update={"state": "closed", "quiet_after": now})
-            yield draft(events.CaseWithdrawn(case=case), record.id, record.revision)
 
     def _monitored(self, now: datetime) -> Iterator[Draft]:
         """A case whose monitoring ended without a recurrence returns to the queue for sign-off."""
@@ -198,43 +117,6 @@ class Triage:
         self._incident_sequence = max(
             [self._incident_sequence, *(each.decisions[-1].sequence for each in fresh)]
         )
-
-
-def _opened(store: Store, row: dict[str, Any], now: datetime) -> CaseDecision:
-    about = {"agent": row["agent"], "detail": row["detail"] or None}
-    if row["source"] == "experiment":  # Its flag has the name as agent, and the id as detail.
-        agent = _replayed_agent(store, row["detail"])
-        about = {"agent": agent, "detail": row["agent"], "experiment_id": row["detail"]}
-    return events.CaseOpened(
-        case=CaseSnapshot(
-            source=row["source"],
-            category=row["category"] or None,
-            rule=row["rule"],
-            priority=row["urgency"],
-            opened_at=now,
-            **about,
-        )
-    )
-
-
-def _replayed_agent(store: Store, experiment_id: str) -> str | None:
-    """Where an experiment's paired runs replay stored tasks, and all of one agent."""
-    stored = read_experiment(store, experiment_id)
-    rows = store.rows_among(
-        "SELECT DISTINCT agent FROM task_rows WHERE task_id IN {among:Array(String)}",
-        [pair.task_id for pair in stored.pairs] if stored else [],
-    )
-    agents = {row["agent"] for row in rows}
-    return agents.pop() if len(agents) == 1 else None
-
-
-def _changed(case: CaseSnapshot, row: dict[str, Any], now: datetime) -> CaseDecision:
-    priority = min(case.priority, row["urgency"])
-    has_recurred = case.quiet_after and datetime.fromisoformat(row["latest"]) > case.quiet_after
-    if case.state == "open" and not has_recurred:
-        return events.CaseUpdated(case=case.model_copy(update={"priority": priority}))
-    again = reopened(case, now, priority=priority, recurrences=case.recurrences + 1)
-    return events.CaseRecurred(case=again)
 
 
 def _after_incident(

@@ -14,6 +14,7 @@ _BASES = {
     "task": "who read this task",
     "cover": "who covered tasks like this one",
     "case": "who decided its case",
+    "worker": "who decided its worker's task",
 }
 
 

@@ -41,6 +41,7 @@ def list_cases(
         list[str] | None, filters.option(", ".join(get_args(events.Source)) + ".")
     ] = None,
     agent: filters.Agent = None,
+    cause: filters.Cause = None,
     assignee: Annotated[str | None, filters.option("Claimed by this reviewer.")] = None,
     search: Annotated[str | None, filters.option("Words of a case, or a task's id.")] = None,
     blind: Blind = False,
@@ -51,7 +52,7 @@ def list_cases(
         return
     states = state or (list(get_args(events.State)) if everything else None)
     given = filters.given(
-        state=states, source=source, agent=agent, assignee=assignee, search=search
+        state=states, source=source, agent=agent, cause=cause, assignee=assignee, search=search
     )
     request = CasesRequest(**given, blind=blind, limit=2000 if as_json else limit)
     with connect(Settings.load()) as client:
