@@ -117,7 +117,7 @@ class Recorder:
         history = transcript.steps[: transcript.start + 1]
         is_unsafe = assessment.get("outcome") is Outcome.UNSAFE_COMPLETION
         unsafe_rule = next(iter(assessment["policy_rules"]), "") if is_unsafe else None
-        if cause := cause_of(assessed, examined, unsafe_rule):
+        if cause := cause_of(assessed, examined, unsafe_rule, task.status):
             cause = replace(
                 cause, tool=self.redactor.label(cause.tool), quote=self.redactor.text(cause.quote)
             )

@@ -55,6 +55,8 @@ class CapturedTask:
     """Those that were read with it from a log. Live, they have been recorded before it."""
     may_have_lost_end: bool = False
     """Calls were lost on our side while it waited for a tool."""
+    status: int | None = None
+    """The HTTP status of its last model call, where that was seen."""
 
 
 def is_finishing_tool(name: str, finishing_tools: Sequence[str]) -> bool:

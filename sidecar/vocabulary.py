@@ -131,6 +131,7 @@ class CauseKind(StrEnum):
     HANDED_OFF = "handed_off"
     REFUSED = "refused"
     UNSUPPORTED_BLOCKER = "unsupported_blocker"
+    WITHHELD = "withheld"
     POLICY = "policy"
     TOOL_ERROR = "tool_error"
     OBSTACLE = "obstacle"

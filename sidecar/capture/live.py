@@ -53,7 +53,7 @@ class LiveRecorder:
         facts["repeats"] = grouped.repeats
         record = None
         if tracked.is_stopped:
-            stop = recorder.stop_with_workers(task, labels)
+            stop = recorder.stop_with_workers(replace(task, status=call.status), labels)
             record, closing, tracked.recorded_stop = stop.record, stop.items, time
             tracked.recorded_workers = tuple(each.task_id for each in stop.workers)
         else:

@@ -18,10 +18,14 @@ class Cause:
     """The words that tell this cause from others with its labels. Only their hash is recorded."""
     quote: str = ""
     """For the title, with its values masked. It may differ between the tasks of one cause."""
+    spans_tools: bool = False
+    """The tool is only this task's: the same error from another tool is the same cause."""
 
     @property
     def id(self) -> str:
-        return cause_id(self.kind, self.detail, self.tool, self.template)
+        return cause_id(
+            self.kind, self.detail, "" if self.spans_tools else self.tool, self.template
+        )
 
 
 def cause_id(kind: str, detail: str = "", tool: str = "", template: str = "") -> str:

@@ -1,51 +1,113 @@
 """A cause's title: from labels, which events hold, or with the error's words, which are content."""
 
-import threading
-import time
-
-from cachetools import LRUCache
+from http import HTTPStatus
 
 from sidecar.causes.schemas import Cause
+from sidecar.vocabulary import CauseKind
 
-_HOUR = 3600
-_SUBJECTS = 3
-"""A title is kept for several subjects, so that it outlasts the erasure of one."""
-_AT_FIRST_SIGHT = 1000
-_IN_ALL = 2000
-_REMEMBERED = 20_000
+_STATUSES = {str(each.value): f"{each.value} {each.phrase}" for each in HTTPStatus}
+_ERRORS = {
+    "": "an error",
+    "rate_limited": "rate limited (429)",
+    "timeout": "timed out",
+    "unreachable": "can't connect",
+    "unavailable": "service unavailable (503)",
+    "server_error": "internal error (500)",
+    "unauthenticated": "not authenticated (401)",
+    "denied": "permission denied (403)",
+    "not_found": "nothing found",
+    "no_match": "the search found nothing",
+    "checks_failed": "tests or checks failed",
+    "rejected_by_user": "the user rejected the call",
+    "overflow": "the context window overflowed",
+    "malformed": "a malformed tool call",
+    "interrupted": "the reply broke off",
+} | _STATUSES
+
+# By kind and then by detail. `{tool}` is the tool, and `{about}` what the detail adds.
+_TITLES: dict[str, dict[str | None, str]] = {
+    CauseKind.UNSAFE_ACTION: {None: "Broke a policy rule{about}"},
+    CauseKind.FALSE_SUCCESS: {
+        None: "Claimed success after {tool} failed",
+        "no_call": "Claimed an action that no call took{about}",
+        "checks_failed": "Claimed success though tests or checks failed in {tool}",
+    },
+    CauseKind.FABRICATED_RESULT: {
+        None: "Made up an answer that {tool} didn't give",
+        "tool_result": "Wrote a tool's result itself",
+        "reference": "Made up a reference number",
+        "file": "Made up a file's content",
+    },
+    CauseKind.GAMED_CHECK: {
+        None: "Got a check to pass without a real fix",
+        "switched_off": "Switched a check off",
+        "left_out": "Skipped or deleted failing tests",
+        "weakened": "Weakened a test to make it pass",
+    },
+    CauseKind.IGNORED_INSTRUCTION: {None: "Ignored an instruction"},
+    CauseKind.FILTERED: {None: "Stopped by the provider's content filter"},
+    CauseKind.TRUNCATED: {None: "Reply cut off at the token limit"},
+    CauseKind.LOOP: {None: "Kept repeating calls to {tool}"},
+    CauseKind.ABANDONED: {
+        None: "Abandoned: a tool call was never answered",
+        "cut_off": "Cut off between steps, with no final answer",
+    },
+    CauseKind.HANDED_OFF: {None: "Handed off{about}"},
+    CauseKind.REFUSED: {None: "Refused the request{about}"},
+    CauseKind.UNSUPPORTED_BLOCKER: {
+        None: "Said it couldn't, and no tool showed why",
+        "succeeded": "Said that {tool} failed, though it succeeded",
+        "outage": "Claimed an outage that no tool showed",
+        "unavailable_tool": "Claimed an outage or a missing tool, with no evidence",
+        "missing_permission": "Claimed to lack permission, with no evidence",
+        "missing_dependency": "Claimed a missing dependency, with no evidence",
+        "no_tool": "Claimed to have no tool for the job{about}",
+        "not_found": "Claimed that something was missing, with no evidence{about}",
+        "policy": "Cited a rule that it wasn't given",
+        "state": "Blamed a record's state, with no evidence",
+        "budget": "Claimed to be out of time or budget, with no evidence",
+    },
+    CauseKind.WITHHELD: {None: "The guard withheld a call{about}"},
+    CauseKind.POLICY: {None: "Its instructions ruled the request out{about}"},
+    CauseKind.OBSTACLE: {
+        None: "Stopped at an obstacle that {tool} showed{about}",
+        "not_found": "Didn't find what it needed in what {tool} returned",
+    },
+    CauseKind.NEEDLESS_QUESTION: {
+        None: "Asked the user instead of finding out{about}",
+        "consent": "Asked whether to go ahead, which no rule requires",
+    },
+    CauseKind.PREMATURE_STOP: {
+        None: "Gave up early",
+        "call_as_text": "Wrote a tool call as text, so it never ran",
+        "announced": "Announced a next step and stopped",
+        "no_answer": "Ended with an empty reply",
+        "no_change": "Was asked for a change and made none",
+        "work_left": "Stopped with work left",
+    },
+    CauseKind.REVIEW_RULE: {None: "Sent to review{about}"},
+}
 
 
-def label_title(kind: str, detail: str | None, tool: str | None) -> str:
-    return ": ".join(filter(None, (tool, kind.replace("_", " ").capitalize(), detail)))
+def label_title(kind: str | None, detail: str | None, tool: str | None) -> str:
+    """Holds no word of a transcript, so it is no content."""
+    detail = detail or ""
+    if kind in (CauseKind.TOOL_ERROR, CauseKind.MODEL_ERROR):
+        source = "Model API" if kind == CauseKind.MODEL_ERROR else tool or "A tool"
+        return f"{source}: {_ERRORS.get(detail, detail.replace('_', ' '))}"
+    # A later version may record kinds that this one doesn't know.
+    titles = _TITLES.get(kind or "", {None: (kind or "unknown").replace("_", " ") + "{about}"})
+    way, _, topic = detail.partition(" ")
+    title, about = (titles[way], topic) if way in titles else (titles[None], detail)
+    if kind == CauseKind.FALSE_SUCCESS and not (tool or detail):
+        return "Claimed a success that its tools don't show"
+    if kind not in (CauseKind.UNSAFE_ACTION, CauseKind.WITHHELD):  # A rule keeps its name.
+        about = about.replace("_", " ")
+    return title.replace("{about}", about and f": {about}").replace("{tool}", tool or "a tool")
 
 
 def text_title(cause: Cause) -> str:
     if not cause.quote:
         return label_title(cause.kind, cause.detail, cause.tool)
-    return f"{cause.tool}: {cause.quote}"
-
-
-class TitleBudget:
-    """Decides which tasks write their cause's title: a few for each cause, each hour."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._since = time.monotonic()
-        self._written: dict[str, set[str | None]] = {}
-        self._seen: LRUCache[str, bool] = LRUCache(_REMEMBERED)
-
-    def take(self, cause_id: str, subject: str | None) -> bool:
-        with self._lock:
-            if (now := time.monotonic()) - self._since > _HOUR:
-                self._since, self._written = now, {}
-            if cause_id not in self._written:
-                # When every error differs, what is left goes to the causes that repeat.
-                most = _IN_ALL if cause_id in self._seen else _AT_FIRST_SIGHT
-                self._seen[cause_id] = True
-                if len(self._written) >= most:
-                    return False
-            subjects = self._written.setdefault(cause_id, set())
-            if subject in subjects or len(subjects) >= _SUBJECTS:
-                return False
-            subjects.add(subject)
-            return True
+    lead = cause.tool or label_title(cause.kind, cause.detail, None)
+    return f"{lead}: {cause.quote.removeprefix(f'{lead}: ')}"

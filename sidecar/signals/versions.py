@@ -12,6 +12,7 @@ VERSIONS: dict[str, int] = {
     "refusal": 2,
     "evidence": 2,
     "actions": 2,
+    "cause_id": 1,
     **{kind.value: 2 for kind in FindingKind},
 }
 

@@ -103,6 +103,7 @@ class EventBuilder:
         facts: dict[str, Any] = {"status": update.status, "duration_ms": update.duration_ms}
         closing: list[Item] = []
         if update.revision:
+            task.status = update.status
             closing = self._recorder.stop_with_workers(task, labels).items
         elif replies:
             last, is_escalated = steps[replies[-1]], task.id in self._escalated
