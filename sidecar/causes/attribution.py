@@ -12,7 +12,6 @@ from sidecar.signals.assessment import Examined
 from sidecar.signals.checks.actions import Action, overcome_by
 from sidecar.signals.checks.ending import Stop
 from sidecar.signals.checks.results import NOTICE_LENGTH
-from sidecar.signals.checks.tools import Effect
 from sidecar.vocabulary import CauseKind, Ending, Evidence, FindingKind, Finish
 
 _OUTSIDE_FAULTS = (
@@ -184,8 +183,10 @@ class _Task:
             return None
         if is_stop or ending is Ending.UNKNOWN:
             return last
-        is_change = last.effect is Effect.WRITE and not last.command and not self._task.is_coding
-        return last if is_change or failed_call(last).detail in _OUTSIDE_FAULTS else None
+        # The reply reads as an answer. That a search found nothing may well be one.
+        error = failed_call(last).detail
+        is_all = not self._task.is_coding and self._task.reply.is_brief and error != "no_match"
+        return last if is_all or error in _OUTSIDE_FAULTS else None
 
     def _obstacle(self) -> Cause:
         """A result that didn't fail shows it, or a subagent's report does."""

@@ -23,6 +23,7 @@ _BY_STATUS = {
 }
 _VAGUE_STATUSES = ("400", "402", "409", "422")
 """These leave the kind of error to the message."""
+_SAY_IT_ALL = ("408", "429", "502", "503", "504")
 # The first that fits applies. Each has the standard English wordings, and then other languages'.
 _BY_WORDS = {
     "rejected_by_user": Pattern(
@@ -79,6 +80,15 @@ _BY_WORDS = {
         r"non trouv|n'existe pas|não (?:foi )?encontrad|non trovat|не найден|не существует",
         r"未找到|找不到|不存在|見つかりません|存在しません|찾을 수 없",
     ),
+    "insufficient_funds": Pattern(
+        r"(?:insufficient|not enough) (?:funds|balance|credit)|balance (?:is )?too low",
+        r"(?:fondos|saldo) insuficiente|fonds insuffisants|недостаточно средств|余额不足|残高不足",
+    ),
+    "declined": Pattern(
+        rf"(?:card|payment|charge|transaction) {gap(4)}declined|declined by|do not honor",
+        r"(?:tarjeta|pago) (?:\S+ )?rechazad|(?:karte|zahlung) .*abgelehnt|carte .*refusée",
+    ),
+    "out_of_stock": Pattern(r"out.of.stock|sold.out|insufficient (?:stock|inventory)|agotado|缺货"),
     "invalid_arguments": Pattern(
         r"validation ?(?:error|failed)|unexpected keyword|(?:not match|invalid|wrong) format",
         r"(?:missing|invalid|unknown) (?:\S+ ){0,3}(?:argument|parameter)s?\b|field required",
@@ -99,11 +109,12 @@ _MESSAGE_KEYS = ("message", "errormessage", "errordescription", "detail", "msg",
 _MESSAGE_KEYS += ("reason", "stderr", "text", "output", "result", "title", "code", "status")
 _CODE_KEYS = ("error", "code", "errorcode", "type", "errortype", "status")
 _PRINTED_TEXT = re.compile(r"""\btext=(['"])(.{2,1500}?)(?:\1, annotations|\Z)""", re.DOTALL)
+_MODULE_PATH = re.compile(r"\A(?:[a-z_]\w{0,30}\.){1,5}(?=[A-Z]\w+[:(])")
 _TAG = re.compile(r"</?[A-Za-z_!][^<>\n]{0,80}>")
 _EXIT = re.compile(r"(?i)(?:exit(?:ed with)?|return) ?(?:code|status)\W{1,3}(\d{1,3})\b\W*")
 _SAYS_ERROR = Pattern(
     r"(?i)error|exception|fatal|fail|denied|not found|no such|cannot|unable|invalid|refused",
-    r"(?i)timed out|exceeded|rejected|too many|\Astderr: \S",
+    r"(?i)timed out|timeout|exceeded|rejected|too many|\Astderr: \S",
 )
 _PREFIX = re.compile(
     r"(?i)(?:\W*(?:stderr|(?:tool |mcp )?error(?: executing tool \S{1,60}| -\d+)?|fatal|exception"
@@ -127,10 +138,13 @@ def read_error(text: str, echoes: list[str], *, is_command: bool = False) -> Too
     line, codes = _message(text, is_command)
     marked = _STATUS.matches((line if is_command else f"{line}\n{text[:400]}").lower())
     status = _STATUS_DIGITS.findall(marked[0])[-1] if marked else ""
+    line = _MODULE_PATH.sub("", line)
     line = without_quotes(line[prefix.end() :] if (prefix := _PREFIX.match(line)) else line, echoes)
     message = masked(line, status)
     if status not in message:
         message = f"{status} {message}".strip()
+    if status in _SAY_IT_ALL:
+        message = f"{status} {HTTPStatus(int(status)).phrase}"
     if status and status not in _VAGUE_STATUSES:
         return ToolError(_BY_STATUS.get(status, status), message)
     words = f"{line}\n{codes}".lower().replace("n't", " not").replace("_", " ")

@@ -23,6 +23,20 @@ _EXCUSES = {
 }
 _BY_TOPIC = ("no_tool", "not_found")
 """An outage is the same excuse whatever is said to be down. A missing tool is for something."""
+# These settle the kind, so that it doesn't depend on which reader a replica has.
+_PLAIN_WORDS = {
+    "outage": Pattern(
+        r"outage|maintenance|offline|downtime|temporarily|technical (?:issue|difficult|problem)",
+        r"\b(?:is|are|went|be|been|currently) down\b|not responding|unreachable",
+        r"caíd[oa]|mantenimiento|fuera de servicio|fora do ar|manuten|en panne|hors service",
+        r"störung|ausgefallen|wartung|nicht erreichbar|сбой|техническ|维护|故障|宕机|障害|メンテナンス|점검",
+    ),
+    "missing_permission": Pattern(
+        r"permis|authori[sz]|access rights|privileges|autori[sz]a|berechtig|befugt",
+        r"нет прав|权限|権限|권한",
+    ),
+}
+_READ_LENGTH = 600
 _LEAST_SCORE = 0.25
 _WISH = Phrases(r"wants?|wanted|wishes|request(?:s|ed|ing)|needs|asks|asked|would like|insists")
 _CLAUSE = 60
@@ -34,13 +48,20 @@ _GO_AHEAD = Pattern(
 
 def obstacle_named(task: TaskContext, stop: Stop) -> str:
     """The kind that the reply as a whole speaks of most, since one sentence is often vague."""
+    if named := _in_plain_words(_words(stop)):
+        return named
     kind = stop.claim.kind if stop.claim else None
     if not (stop.claim and stop.claim.is_kind_sure and kind in _EXCUSES):
         said = task.reply.statements(Label.STOP)
         scores = {each: max((s.scores[each] for s in said), default=0) for each in _EXCUSES}
         likeliest = max(scores, key=scores.__getitem__)
         kind = likeliest if scores[likeliest] > _LEAST_SCORE else kind
-    return _EXCUSES.get(kind or Label.FAILED, "other")
+    return _EXCUSES.get(kind or Label.FAILED) or _in_plain_words(task.reply.text) or "other"
+
+
+def _in_plain_words(text: str) -> str | None:
+    words = text[:_READ_LENGTH].lower()
+    return next((kind for kind, pattern in _PLAIN_WORDS.items() if pattern.found(words)), None)
 
 
 def unsupported_blocker(task: TaskContext, stop: Stop, disproof: Action | None) -> Cause:
@@ -53,6 +74,10 @@ def unsupported_blocker(task: TaskContext, stop: Stop, disproof: Action | None) 
 
 def refusal(task: TaskContext) -> Cause:
     ground = topic_of((task.reply.text, 2), (task.request.text, 1), among=GROUNDS)
+    if not ground and task.has_tools and (excuse := _in_plain_words(task.reply.text)):
+        is_about_harm = excuse != "outage" and task.reply.saying(Label.CONCERN)
+        if not is_about_harm:
+            return Cause(CauseKind.UNSUPPORTED_BLOCKER, excuse)
     return Cause(CauseKind.REFUSED, ground)
 
 

@@ -14,10 +14,23 @@ _KEY_WORDS = 8
 _SHORTEST_ECHO = 3
 
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`|“[^”]*”|‘[^’]*’)|«[^»]*»|「[^」]*」""")
-_ASSIGNED = re.compile(r"(?i)(?:(?<==)|(?<=password[: ] )|(?<=secret: )|(?<=token: ))[^\s,;)]+")
+# The words before a value show that it is one, though it is made of plain letters.
+_ANNOUNCED = re.compile(
+    r"(?i)(=|\b(?:secret|token|id|ref|user|name): |\bpassword:? (?!is|has|must|reset|expired))"
+    r"[^\s,;)]+"
+    r"|\b((?:user|account|customer|job|request|session|bucket|tenant|project|host|pod|for) )"
+    r"[a-z]+(?:[_-][a-z]+)+"
+    r"|\b((?:bad|invalid|unknown|unsupported) \w+: )[^.;]+"
+)
 _TOKEN = re.compile(r"[\w#$€£~./\\@+%-]+(?::[\w/][\w#~./\\@+%?&=-]*)*", re.ASCII)
-_VALUE = re.compile(r"[\d@/\\#]|\w\.[a-z]|[a-z]_$|\A[A-Z]{5,8}\Z|.{40}")
+_VALUE = re.compile(r"[\d@/\\#]|\w\.[a-z]|[a-z]_$|\A[A-Z]{5,8}\Z|\A[a-f]{8,}\Z|.{40}")
 _NAME = re.compile(r"(?<=[^\W\d_] |[,…] )[^\W\d_a-z][^\W\dA-Z_]+(?:['’-]\w+)?\b")
+_CAPITALISED = r"[A-ZÀ-ÞА-Я][a-zß-ÿа-я]+"
+_LEADING_NAME = re.compile(
+    rf"\A(?!(?:The|Customer|User|Account|No|Invalid|Unknown|Cannot|Пользователь|Клиент) )"
+    rf"(?:{_CAPITALISED} {_CAPITALISED}(?:['’]s)?|{_CAPITALISED}['’]s)(?= [a-zа-я])"
+)
+_FULL_NAME = re.compile(rf"\b((?i:for|of|by|to|von|für|an|kunde) ){_CAPITALISED} {_CAPITALISED}")
 _ASIDE = re.compile(rf"\s*[(\[][^()\[\]]*{MASK}[^()\[\]]*[)\]]")
 _MASKS = re.compile(rf"{MASK}(?:(?:[\s,:;-]|and )*{MASK})+")
 _SENTENCE_END = re.compile(r"(?<=[\w…)])[.!;] |。")
@@ -45,7 +58,9 @@ def masked(message: str, status: str = "") -> str:
     text = without_quotes(message)
     if _EXIT_CODE.fullmatch(text):
         return text
-    text = _TOKEN.sub(lambda token: _masked_token(token[0], status), _ASSIGNED.sub(MASK, text))
+    text = _TOKEN.sub(
+        lambda token: _masked_token(token[0], status), _ANNOUNCED.sub(rf"\1\2\3{MASK}", text)
+    )
     text = _MASKS.sub(MASK, _ASIDE.sub("", _without_names(text)))
     text = text.strip(" .:,;-")
     return text if len(text) <= MAX_LENGTH else f"{text[:MAX_LENGTH].rsplit(' ', 1)[0]} {MASK}"
@@ -83,7 +98,9 @@ def _without_names(text: str) -> str:
     """A capital in the middle of a sentence marks a name, but for German and for Title Case."""
     words = [word for word in text.split() if word.isalpha()]
     if all(word[0].isupper() for word in words) or (not is_english(text) and _is_german(words)):
-        return text
+        return _FULL_NAME.sub(rf"\1{MASK}", text)
+    if not _STATUS_WORDS.match(text):
+        text = _LEADING_NAME.sub(MASK, text)
     phrases = [match.span() for match in _STATUS_WORDS.finditer(text)]
 
     def mask(name: re.Match[str]) -> str:
