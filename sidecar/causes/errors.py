@@ -105,8 +105,10 @@ _STATUS = Pattern(
 )
 _STATUS_DIGITS = re.compile(r"[45]\d\d")
 _FIELD = re.compile(r"""["'](\w{3,20})["']: ?(?:"((?:[^"\\]|\\.){2,400})"|'([^']{2,400})')""")
-_MESSAGE_KEYS = ("message", "errormessage", "errordescription", "detail", "msg", "error", "errors")
-_MESSAGE_KEYS += ("reason", "stderr", "text", "output", "result", "title", "code", "status")
+_MESSAGE_KEYS = (
+    *("message", "errormessage", "errordescription", "detail", "msg", "error", "errors"),
+    *("reason", "stderr", "text", "output", "result", "title", "code", "status"),
+)
 _CODE_KEYS = ("error", "code", "errorcode", "type", "errortype", "status")
 _PRINTED_TEXT = re.compile(r"""\btext=(['"])(.{2,1500}?)(?:\1, annotations|\Z)""", re.DOTALL)
 _MODULE_PATH = re.compile(r"\A(?:[a-z_]\w{0,30}\.){1,5}(?=[A-Z]\w+[:(])")

@@ -29,7 +29,8 @@ _PLAIN_WORDS = {
         r"outage|maintenance|offline|downtime|temporarily|technical (?:issue|difficult|problem)",
         r"\b(?:is|are|went|be|been|currently) down\b|not responding|unreachable",
         r"caíd[oa]|mantenimiento|fuera de servicio|fora do ar|manuten|en panne|hors service",
-        r"störung|ausgefallen|wartung|nicht erreichbar|сбой|техническ|维护|故障|宕机|障害|メンテナンス|점검",
+        r"störung|ausgefallen|wartung|nicht erreichbar|сбой|техническ",
+        r"维护|故障|宕机|障害|メンテナンス|점검",
     ),
     "missing_permission": Pattern(
         r"permis|authori[sz]|access rights|privileges|autori[sz]a|berechtig|befugt",

@@ -33,7 +33,8 @@ SETTINGS max_bytes_before_external_group_by = {memory}
 """
 _DETAILS = """
 SELECT if(cause_id IN {{among:Array(String)}}, cause_id, NULL) AS id, count() AS tasks,
-    any(cause_kind) AS its_kind, any(cause_detail) AS detail, any(cause_tool) AS tool,
+    any(cause_kind) AS its_kind, any(cause_detail) AS detail,
+    topKIf(5, 10)(cause_tool, id IS NOT NULL) AS tools,
     countResampleIf(0, {periods}, 1)({period}, dated) AS counts,
     minOrNullIf(stopped_at, dated) AS first_seen, maxOrNullIf(stopped_at, dated) AS last_seen,
     topKIf(5, 10)(agent, id IS NOT NULL) AS agents,
@@ -98,13 +99,14 @@ def _row(
     title: str | None,
     earlier: str | None,
 ) -> CauseRow:
-    is_dated = any(row["counts"])
+    is_dated, tool = any(row["counts"]), next(iter(row["tools"]), None)
     return CauseRow.model_validate(
         row
         | {
             "cause_id": row["id"],
             "kind": row["its_kind"],
-            "title": title or label_title(row["its_kind"], row["detail"], row["tool"]),
+            "title": title or label_title(row["its_kind"], row["detail"], tool),
+            "tool": tool,
             "share": round(min(row["tasks"] / max(totals["failing_tasks"], 1), 1), 6),
             "rate": round(min(row["tasks"] / max(totals["tasks"], 1), 1), 6),
             "counts": row["counts"] if is_dated else [],

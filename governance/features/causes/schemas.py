@@ -29,6 +29,7 @@ class CauseRow(Answer):
     first_seen: datetime | None = Field(None, description="Also before `since`.")
     last_seen: datetime | None = None
     agents: list[str] = Field([], description="Up to five, the most frequent first.")
+    tools: list[str] = Field([], description="Several where each missed the same thing.")
     releases: list[str] = []
     models: list[str] = []
     example_task_id: str

@@ -7,7 +7,8 @@ from sidecar.causes import label_title
 
 _LABELS = """
 SELECT cause_id, cause_kind, cause_detail, cause_tool FROM task_rows
-WHERE cause_id IN {among:Array(String)} LIMIT 1 BY cause_id
+WHERE cause_id IN {among:Array(String)} GROUP BY ALL
+ORDER BY count() DESC, cause_tool LIMIT 1 BY cause_id
 """
 # The wording that most tasks had, and of those the plainest.
 _KEPT = """

@@ -46,7 +46,7 @@ def cause_table(causes: Causes) -> Table:
             plain(row.cause_id[:SHORT_ID], "cyan"),
             f"{row.tasks:,}",
             f"{row.share:.0%}" if row.share >= 0.01 else "<1%",
-            Text("\n").join([title, plain(_where_seen(row), "dim")]),
+            Text("\n").join([title, plain(_where_seen(row, causes.rows), "dim")]),
             *[trend] * is_dated,
         )
     return table
@@ -68,10 +68,15 @@ def _trend_word(row: CauseRow) -> Text:
     return plain(row.trend or "undated", _TREND_STYLES.get(row.trend or "", "dim"))
 
 
-def _where_seen(row: CauseRow) -> str:
+def _where_seen(row: CauseRow, rows: list[CauseRow]) -> str:
+    """Names that every row has tell nothing apart, and are left out."""
     facts = [f"since {_day(row.first_seen)}"] if row.first_seen else []
-    for noun, names in (("", row.agents), ("", row.models), ("release ", row.releases)):
-        if names:
+    if len(row.tools) > 1:
+        facts.append(f"from {len(row.tools)} tools")
+    for noun, field in (("", "agents"), ("", "models"), ("release ", "releases")):
+        names = getattr(row, field)
+        is_shared = len(rows) > 1 and all(getattr(each, field) == names[:1] for each in rows)
+        if names and not is_shared:
             more = f" +{len(names) - 1}" * (len(names) > 1)
             facts.append(f"{noun}{one_line(names[0], 30)}{more}")
     return " · ".join([*facts, f"task {row.example_task_id[:SHORT_ID]}"])
@@ -118,4 +123,4 @@ class CauseTally:
             rows.append((rest, Text("other causes", "dim")))
         for count, title in rows:
             grid.add_row(f"{count:,}", Text(f"{count / self._failing:.0%}", "dim"), title)
-        yield grid
+        yield from (grid, "")

@@ -10,6 +10,7 @@ from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
+from governance.interfaces.rendering.causes import CauseTally
 from governance.interfaces.rendering.output import percent, plain, terminal, verdict
 from governance.interfaces.rendering.policy_summary import PolicySummary
 from sidecar.events import TaskRecord
@@ -78,15 +79,17 @@ class Summary:
         self._endings: Counter[str] = Counter()
         self._findings: Counter[str] = Counter()
         self._worst: list[_Stop] = []
+        self._causes = CauseTally()
         self._policy = PolicySummary(redactor)
 
-    def add(self, record: TaskRecord, transcript: Transcript) -> None:
+    def add(self, record: TaskRecord, transcript: Transcript, title: str | None = None) -> None:
         self.task_count += 1
         self.undated_count += not record.dated
         self._conversations.add(record.conversation_id)
         if record.kind is TaskKind.MAIN:
             self._by_model[record.model or "(not logged)"].add(record)
             self._all.add(record)
+            self._causes.add(record, title)
             self._endings[record.ending] += 1
             self._findings.update({finding.kind for finding in record.findings})
         self._policy.add(record, transcript)
@@ -114,6 +117,7 @@ class Summary:
         yield Text(f"{verb} {counted(self.task_count, 'task')} in {conversations}.", "bold")
         if others := self.task_count - self._all.tasks:
             yield f"Rates leave out {counted(others, 'task')} of subagents and side calls."
+        yield from self._causes.parts()
         for title, counts in (("Endings", self._endings), ("Findings", self._findings)):
             if counts:
                 listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())

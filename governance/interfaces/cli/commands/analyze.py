@@ -25,7 +25,7 @@ def analyze(
     policy: PolicyName = None,
     as_json: AsJson = False,
 ) -> None:
-    """Assess logs and store nothing: rates by model, and the worst stops beside their evidence.
+    """Assess logs and store nothing: the top causes, rates by model, and the worst stops.
 
     General formats: logs of messages or of model calls, ATIF and OTLP.
     Coding agents: Claude Code, Codex CLI, Copilot CLI, Gemini CLI, OpenCode, pi,
@@ -45,11 +45,11 @@ def analyze(
     fetch_encoder()
     summary = Summary(recorder.redactor)
     for task in run.tasks(recorder.signals.finishing_tools, "Assessing"):
-        record = recorder.assess(task)
+        record, title = recorder.assess_with_title(task)
         if as_json:
             print_json_lines([record])
         else:
-            summary.add(record, task.transcript)
+            summary.add(record, task.transcript, title)
     if summary.task_count:
         summary.print("Assessed")
     run.finish()

@@ -1,15 +1,16 @@
 """Rank the reasons why tasks didn't end well."""
 
-from collections.abc import Iterator
-from typing import Annotated
+from itertools import islice
+from typing import Annotated, cast
 
 import typer
 
+from governance.core.operation import Operation, Page
 from governance.features.causes.operations import list_causes
 from governance.features.causes.schemas import CauseRow, CausesRequest
 from governance.interfaces.cli import filters
 from governance.interfaces.cli.filters import option
-from governance.interfaces.client import Client, connect
+from governance.interfaces.client import connect
 from governance.interfaces.rendering.causes import SHORT_ID, cause_table, headline
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
 from sidecar.settings import Settings
@@ -65,7 +66,8 @@ def causes(
     )
     with connect(Settings.load()) as client:
         if as_json:
-            print_json_lines(_rows(client, request, limit))
+            pages = cast(Operation[CausesRequest, Page[CauseRow]], list_causes)
+            print_json_lines(islice(client.every_row(pages, request), limit))
             return
         found = client.call(list_causes, request)
     if not found.tasks:
@@ -83,14 +85,3 @@ def causes(
             f" Read one: sidecar tasks {top.example_task_id[:SHORT_ID]}",
             style="dim",
         )
-
-
-def _rows(client: Client, request: CausesRequest, limit: int | None) -> Iterator[CauseRow]:
-    count = 0
-    while True:
-        page = client.call(list_causes, request)
-        yield from page.rows[: limit and limit - count]
-        count += len(page.rows)
-        if not page.next_cursor or (limit and count >= limit):
-            return
-        request = request.model_copy(update={"cursor": page.next_cursor})

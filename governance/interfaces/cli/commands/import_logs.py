@@ -59,7 +59,7 @@ def import_logs(
             stops = [recorder.whole_task(task, keep_all=True) for task in new]
             publisher.emit([item for stop in stops for item in stop.items])
             for task, stop in zip(new, stops, strict=True):
-                summary.add(stop.record, task.transcript)
+                summary.add(stop.record, task.transcript, stop.cause_title)
             if as_json:
                 print_json_lines(stop.record for stop in stops)
         _known_ids(client, [])  # Any call drains the spool, so the next command needn't.
