@@ -178,6 +178,8 @@ class Settings(Section):
     hold_hours: int = Field(24, ge=0, le=24 * 365)
     """How long the other transcripts are held, in case a complaint names them."""
     abandon_after_seconds: float = Field(1800, gt=0)
+    workers: int = Field(default_factory=lambda: min(2, os.cpu_count() or 1), ge=1, le=64)
+    """The most processes that assess the proxy's tasks, and as many for OTLP."""
     context_buckets: Annotated[tuple[int, ...], NoDecode, BeforeValidator(split_commas)] = (
         8_000,
         32_000,

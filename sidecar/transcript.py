@@ -87,6 +87,10 @@ class Step(_WithMemo):
     withheld_by: str | None = None
     """The policy rule by which the guard stopped a call of this step, or gave this result."""
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A copy for another process leaves the memo behind."""
+        return type(self), tuple([getattr(self, name) for name in self.__match_args__])
+
 
 def response_digest(response_id: object) -> str | None:
     if not (isinstance(response_id, str) and response_id):

@@ -114,6 +114,9 @@ class Subagents:
     def link(self, task_id: str, parent_task_id: str) -> None:
         self._children.setdefault(parent_task_id, {})[task_id] = None
 
+    def has_any(self, parent_task_id: str) -> bool:
+        return parent_task_id in self._children
+
     def forget(self, task_id: str) -> None:
         """Its stop was retracted."""
         self._workers.pop(task_id, None)

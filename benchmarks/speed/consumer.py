@@ -50,7 +50,7 @@ def measure(folder, options):
     with open_service(Settings(data_dir=folder / "engine")) as service:
         engine = total / _insert(service.store, payloads)
 
-    yield Figure("Consumer, records from Kafka", "/s", ours, "engine", engine, at_least=0.5)
+    yield Figure("Consumer, records from Kafka", "/s", ours, "engine", engine, at_least=0.6)
     yield Figure("Spool and shipper, records to Kafka", "/s", total / shipped)
     yield Figure("Records for each task", "", total / tasks)
     yield Figure("A record as JSON", "B", sum(len(p) for t in payloads.values() for p in t) / total)

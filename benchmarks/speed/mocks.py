@@ -3,12 +3,13 @@
 import json
 import sys
 from itertools import cycle
+from random import Random
 
 import aiohttp
 import uvloop
 from aiohttp import web
 
-from benchmarks.speed.traffic import answers
+from benchmarks.speed.traffic import answers, varied_answer
 
 _OWN_HEADERS = ("host", "content-length", "transfer-encoding", "connection")
 _USAGE = {"prompt_tokens": 250, "completion_tokens": 40, "total_tokens": 290}
@@ -29,7 +30,7 @@ def _events(text):
 
 
 def model_app():
-    texts = answers(2000)
+    texts, random = answers(2000), Random(2)
     messages = ({"role": "assistant", "content": text} for text in texts)
     bodies = cycle(
         [_completion("chat.completion", message=m, finish_reason="stop") for m in messages]
@@ -38,6 +39,10 @@ def model_app():
 
     async def answer(request):
         body = await request.read()
+        if "x-varied" in request.headers:
+            message = {"role": "assistant", "content": varied_answer(random)}
+            reply = _completion("chat.completion", message=message, finish_reason="stop")
+            return web.Response(body=reply, content_type="application/json")
         if len(body) > 10_000 or b'"stream":true' not in body.replace(b" ", b""):
             return web.Response(body=next(bodies), content_type="application/json")
         response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})

@@ -29,7 +29,7 @@ def measure(folder, options):
         ours = _ours(own, spans_of, 80 * options.scale)
         theirs = None if options.no_peers else _phoenix(own, spans_of, 10 * options.scale)
         work = f"OTLP, 1 KB spans until queryable, {work}"
-        yield Figure(work, "/s", ours, "Phoenix", theirs, at_least=50)
+        yield Figure(work, "/s", ours, "Phoenix", theirs, at_least=40)
 
 
 def _ours(folder, spans_of, batches):

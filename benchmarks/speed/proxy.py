@@ -43,11 +43,11 @@ class _Client:
         self._session, self._servers, self._spool = session, servers, spool
         self._sent = Counter()
 
-    async def call(self, name, body):
+    async def call(self, name, body, headers=_HEADERS):
         """Milliseconds until the reply's first byte, and until its last."""
         self._sent[name] += 1
         url, started = f"{self._servers[name].url}/v1/chat/completions", time.perf_counter()
-        async with self._session.post(url, data=body, headers=_HEADERS) as reply:
+        async with self._session.post(url, data=body, headers=headers) as reply:
             await reply.content.readany()
             first = time.perf_counter()
             await reply.content.read()
@@ -80,7 +80,7 @@ async def _figures(servers, spool, scale, is_shipped):
         at_800kb = await _latencies(client, large, 30 * scale)
         first_byte = await _latencies(client, streamed, 60 * scale, until=0)
         figures = [
-            _added("median, 1 KB", at_1kb, 0.5, at_most=1 / 15),
+            _added("median, 1 KB", at_1kb, 0.5, at_most=1 / 25),
             _added("p99, 1 KB", at_1kb, 0.99),
             _added("median, 800 KB", at_800kb, 0.5, at_most=1 / 10),
             _added("median, 800 KB", at_800kb, 0.5, peer="relay"),
@@ -90,7 +90,9 @@ async def _figures(servers, spool, scale, is_shipped):
         ]
         rates = {name: await _rate(client, name, small, scale) for name in client.names[1:]}
         work = f"Proxy, requests on {CONNECTIONS} connections"
-        figures.append(Figure(work, "/s", rates["ours"], "relay", rates["relay"], at_least=0.4))
+        figures.append(Figure(work, "/s", rates["ours"], "relay", rates["relay"], at_least=0.5))
+        varied = await _rate(client, "ours", small, scale / 20, _HEADERS | {"x-varied": "1"})
+        figures.append(Figure(f"{work}, varied replies", "/s", varied, "relay", rates["relay"]))
         if "LiteLLM" in rates:
             figures.append(
                 Figure(work, "/s", rates["ours"], "LiteLLM", rates["LiteLLM"], at_least=15)
@@ -124,14 +126,14 @@ def _added(work, samples, share, peer="LiteLLM", **target):
     return Figure(f"Proxy, added {work}", "ms", added["ours"], peer, added.get(peer), **target)
 
 
-async def _rate(client, name, bodies, scale):
+async def _rate(client, name, bodies, scale, headers=_HEADERS):
     """Timed until the last call is assessed, and in the spool or in Kafka."""
     total = max(CONNECTIONS, round((600 if name == "LiteLLM" else 40_000) * scale))
     waiting = zip(range(total), cycle(bodies))
 
     async def connection():
         for _, body in waiting:
-            await client.call(name, body)
+            await client.call(name, body, headers)
 
     started = time.perf_counter()
     await asyncio.gather(*(connection() for _ in range(CONNECTIONS)))

@@ -44,6 +44,20 @@ _ANSWERS = (
     "A {thing} does well in the {place}. Keep it out of the wind, and look at it every {count}"
     " days. Your order {number} came with a leaflet that has the details.",
 )
+_REPORTS = (
+    "I looked up order {number}, and the {thing} left our {place} {count} hours ago.",
+    "Ticket {number} is closed, and {count} euros are on their way back to you.",
+    "The courier has parcel {number}, with the {thing} for your {place}.",
+    "I changed the address of order {number}, so the {thing} will come to the {place}.",
+    "We have {count} of the {thing} in stock, under article number {number}.",
+    "Invoice {number} lists {count} items, and I sent you a copy.",
+    "The {thing} in order {number} was out of stock, so I reserved one from the next delivery.",
+    "Leaflet {number} says that a {thing} in the {place} needs water every {count} days.",
+    "If the {thing} hasn't come in {count} days, write to us and quote {number}.",
+    "I couldn't find a discount for order {number}, but its delivery to the {place} is free.",
+    "Voucher {number} is good for {count} more days.",
+    "Would you like me to add a {thing} to order {number}?",
+)
 
 
 def _filled(random, templates):
@@ -63,6 +77,12 @@ def prose(random, length):
 def answers(count):
     random = Random(1)
     return [_filled(random, _ANSWERS) for _ in range(count)]
+
+
+def varied_answer(random):
+    """No sentence comes twice, so that nothing the reader remembers is of use."""
+    sentences = random.sample(_REPORTS, random.randint(2, 4))
+    return " ".join(_filled(random, [each]) for each in sentences)
 
 
 def small_chat(number):

@@ -4,10 +4,11 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
+from sidecar.capture.assessors import Assessors, Stop
 from sidecar.events import TaskRecord
 from sidecar.grouping import Call, GroupedCall, Grouper
 from sidecar.grouping.rules import last_reply
-from sidecar.recording import Item, Recorder, retraction
+from sidecar.recording import Item, RecordedStop, Recorder, retraction
 from sidecar.task import CapturedTask
 from sidecar.times import to_milliseconds
 
@@ -16,8 +17,15 @@ from sidecar.times import to_milliseconds
 class RecordedCall:
     task: CapturedTask
     items: list[Item]
-    record: TaskRecord | None
+    record: TaskRecord | None = None
     """Set when this call stopped the task."""
+    has_fault: bool = False
+
+    def add_stop(self, stop: RecordedStop | None) -> None:
+        if stop:
+            self.record = stop.record
+            self.items += stop.items
+        self.has_fault = stop is None
 
 
 class LiveRecorder:
@@ -29,7 +37,8 @@ class LiveRecorder:
             recorder.signals.finishing_tools, recorder.conversation_id, **limits
         )
 
-    def observe(self, call: Call) -> RecordedCall:
+    def observe(self, call: Call, assessors: Assessors | None = None) -> RecordedCall:
+        """With `assessors`, the result is whole only once they have finished."""
         grouped, recorder = self._grouper.add(call), self._recorder
         tracked, items = grouped.task, list[Item]()
         # Strictly later than the task's last call, so that a new stop never shares a retracted key.
@@ -46,23 +55,29 @@ class LiveRecorder:
 
         task = _as_task(call, grouped, time)
         labels, index = recorder.labels(task), len(task.transcript.steps) - 1
-        if grouped.new_from < index:
-            items += recorder.tool_results(task, grouped.new_from, time, labels)
         facts: dict[str, Any] = {"status": call.status, "duration_ms": call.duration_ms}
         facts |= {"awaits": grouped.awaits, "continues": grouped.continues}
         facts["repeats"] = grouped.repeats
-        record = None
+        recorded = RecordedCall(task, items)
         if tracked.is_stopped:
-            stop = recorder.stop_with_workers(replace(task, status=call.status), labels)
-            record, closing, tracked.recorded_stop = stop.record, stop.items, time
-            tracked.recorded_workers = tuple(each.task_id for each in stop.workers)
+            stop = Stop(replace(task, status=call.status), labels, grouped.new_from)
+            tracked.recorded_workers = ()
+            if assessors and assessors.can_take(task):
+                assessors.add(stop, recorded.add_stop)
+            else:
+                recorded.add_stop(done := stop.record(recorder))
+                tracked.recorded_workers = tuple(each.task_id for each in done.workers)
+            tracked.recorded_stop = time
         else:
-            facts["progress"], closing = recorder.progress(
+            if grouped.new_from < index:
+                items += recorder.tool_results(task, grouped.new_from, time, labels)
+            facts["progress"], escalation = recorder.progress(
                 task, labels, is_escalated=tracked.is_escalated
             )
-            tracked.is_escalated |= bool(closing)
-        model_call = recorder.model_call(task, index, time, labels, **facts)
-        return RecordedCall(task, [model_call, *items, *closing], record)
+            tracked.is_escalated |= bool(escalation)
+            items += escalation
+        items.insert(0, recorder.model_call(task, index, time, labels, **facts))
+        return recorded
 
 
 def _as_task(call: Call, grouped: GroupedCall, time: datetime) -> CapturedTask:

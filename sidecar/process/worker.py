@@ -25,9 +25,7 @@ class Pipes:
     """Frames come on standard input, and reports leave on standard output."""
 
     def __init__(self) -> None:
-        # A service manager signals every process, and the parent still has frames to send.
-        signal.signal(signal.SIGTERM, signal.SIG_IGN)
-        configure_logs()
+        set_up_child()
         # What a user's signal prints goes to standard error.
         self._reports = os.dup(1)
         os.dup2(2, 1)
@@ -62,6 +60,12 @@ class Pipes:
         if not (data := os.read(0, _READ_BYTES)):
             raise EOFError
         self._unread += data
+
+
+def set_up_child() -> None:
+    # A service manager signals every process, and the parent still has work to send.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    configure_logs()
 
 
 def collect_garbage_rarely() -> None:

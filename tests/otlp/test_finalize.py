@@ -198,9 +198,10 @@ def test_without_keep_content_no_text_outlives_assembly(data_dir):
     rig = Rig(data_dir, keep_content=False)
     first, second, last = Run().calls(blocked_messages())
     assert reading(rig.send(second, last).task) == BLOCKED
-    assert b"menu" not in bytes_on_disk(data_dir)
+    # With the space, since a record names the tool `save_menu` as its cause.
+    assert b" menu" not in bytes_on_disk(data_dir)
     assert reading(rig.send(first).wait(TIMEOUT).task) == BLOCKED
-    assert b"menu" not in bytes_on_disk(data_dir)
+    assert b" menu" not in bytes_on_disk(data_dir)
 
 
 def test_closing_records_what_has_stopped_and_keeps_only_running_text(rig):

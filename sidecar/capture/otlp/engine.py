@@ -129,13 +129,17 @@ class Engine:
         by = now + FINALIZE_SECONDS if at_once else now
         self._postponed = {} if at_once else {f: t for f, t in self._postponed.items() if t > now}
         while self._staging.next_due(by):
-            with self._staging.transaction():
-                items: list[Item] = []
-                for _ in range(_GROUPS_PER_COMMIT):
-                    if not (group := self._staging.next_due(by)):
-                        break
-                    items += self._finalize_group(group, by, may_postpone=not at_once)
-                self._publisher.emit(items)
+            try:
+                with self._staging.transaction():
+                    items: list[Item] = []
+                    for _ in range(_GROUPS_PER_COMMIT):
+                        if not (group := self._staging.next_due(by)):
+                            break
+                        items += self._finalize_group(group, by, may_postpone=not at_once)
+                    self._publisher.emit(items + self._finalizer.finish())
+            except Exception:
+                self._finalizer.roll_back()
+                raise
 
     def _finalize_group(self, group: str, now: float, *, may_postpone: bool) -> list[Item]:
         if group in self._postponed:
@@ -172,6 +176,7 @@ class Engine:
             self.finalize(now, at_once=True)
             self.delete_old_text(now + FINALIZE_SECONDS + self._otlp.late_seconds)
         finally:
+            self._finalizer.assessors.close()
             self._staging.close()
             self._publisher.close()
 

@@ -2,10 +2,11 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
+from sidecar.capture.assessors import Assessors, Stop
 from sidecar.capture.otlp.assembly import Assembly, SpanTask, as_time, assemble
 from sidecar.capture.otlp.digests import digest
 from sidecar.capture.otlp.pieces import Piece
@@ -14,7 +15,7 @@ from sidecar.capture.otlp.staging import Recorded, Staging
 from sidecar.capture.otlp.transcripts import TaskSteps, build_transcript, without_content
 from sidecar.events import TaskRecord, new_event, stable_id
 from sidecar.grouping.links import LinkKind
-from sidecar.recording import Item, Recorder, retraction
+from sidecar.recording import Item, RecordedStop, Recorder, retraction
 from sidecar.task import CapturedTask
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import TaskKind, Via
@@ -33,7 +34,18 @@ class StagedRecorder(Recorder):
         return super().labels(task) | {"subject": task.origin.subject}
 
 
+@dataclass(slots=True)
+class _Pending:
+    basis: str
+    stop: RecordedStop | None = None
+
+    def take(self, stop: RecordedStop | None) -> None:
+        self.stop = stop
+
+
 class Finalizer:
+    """Call `finalize` for each group that is due, and then `finish` in the same transaction."""
+
     def __init__(
         self,
         staging: Staging,
@@ -43,6 +55,10 @@ class Finalizer:
         last_gap: Callable[[], float],
     ) -> None:
         """`last_gap` says when spans may last have been lost."""
+        self.assessors = Assessors(recorder)
+        self._pending: dict[str, list[_Pending]] = defaultdict(list)
+        """By group, the first stops that are with the assessors."""
+        self._finished: list[Item] = []
         self._last_gap = last_gap
         self._staging = staging
         self._recorder = recorder
@@ -67,7 +83,7 @@ class Finalizer:
         for span_task in sorted(stopped.values(), key=_subagents_first):
             parent = span_task.parent
             parent_id = parent.id if parent and parent.id in stopped else None
-            items += self._record(span_task, parent_id, subagents[span_task.id], known, now)
+            items += self._record(group, span_task, parent_id, subagents[span_task.id], known, now)
             if parent_id and span_task.kind is TaskKind.SUBAGENT:
                 self._recorder.subagents.link(span_task.id, parent_id)
                 subagents[parent_id] += [piece.id for piece in span_task.pieces()]
@@ -81,6 +97,28 @@ class Finalizer:
             staging.set_due(group, min([forget_at, *(t for t in deadlines.values() if t > now)]))
         return items
 
+    def finish(self) -> list[Item]:
+        self._await_assessors()
+        items, self._finished = self._finished, []
+        return items
+
+    def roll_back(self) -> None:
+        self.assessors.finish()
+        self._pending.clear()
+        self._finished.clear()
+
+    def _await_assessors(self) -> None:
+        self.assessors.finish()
+        for group, stops in self._pending.items():
+            if not all(each.stop for each in stops):
+                self._counters["unassessed_fault"] += 1
+                self._staging.drop(group)
+            for each in stops:
+                if each.stop:
+                    self._staging.set_stop(Recorded(each.stop.record, each.basis))
+                    self._finished += each.stop.items
+        self._pending.clear()
+
     def _merge_linked_groups(self, group: str) -> tuple[list[Piece], Assembly]:
         """Merge in the groups of traces that continue this one, or that it continues."""
         pieces = self._staging.pieces(group)
@@ -93,6 +131,8 @@ class Finalizer:
                 if lookups[key] < most:
                     other = self._staging.counterpart(group, end)
                     lookups[key] += 1 if other else most
+                    if other in self._pending:  # Its stops may now have to be retracted.
+                        self._await_assessors()
                     if other:
                         pieces += self._staging.pieces(other)
                         self._staging.merge(group, other)
@@ -117,6 +157,7 @@ class Finalizer:
 
     def _record(
         self,
+        group: str,
         span_task: SpanTask,
         parent_id: str | None,
         subagents_pieces: list[str],
@@ -158,19 +199,30 @@ class Finalizer:
             is_lost = bool(span_task.last.awaits) and last.arrived < self._last_gap()
             task = replace(task, transcript=built.transcript, may_have_lost_end=is_lost)
             labels = self._recorder.labels(task)
+            calls, since = self._call_events(task, labels, stopped_at, built, known)
+            if not before and self.assessors.can_take(task):
+                self._pending[group].append(pending := _Pending(basis))
+                self.assessors.add(Stop(task, labels, since), pending.take)
+                self._expire_text(span_task, now, has_workers=False)
+                return calls
             stop = self._recorder.stop_with_workers(task, labels)
             record, stop_items, workers = stop.record, stop.items, stop.workers
-            items += self._step_events(task, labels, record, built, known)
+            items += calls + self._recorder.tool_results(task, since, stopped_at, labels)
         if before and before.basis and _is_same([*turns, before], [*workers, record]):
             record, stop_items = before.record, []
         elif built:
             items += self._replace_turns(turns, workers)
         self._staging.set_stop(Recorded(record, basis))
-        may_delete = not self._recorder.settings.keep_content and span_task.last.has_content
-        if workers or any(key.startswith(LinkKind.CREW) for key in last.offers):
-            may_delete = False  # Another agent may go on, and its requests won't hold these steps.
-        self._staging.keep_text_until(pieces, now + (0 if may_delete else self._late_seconds))
+        self._expire_text(span_task, now, has_workers=bool(workers))
         return items + stop_items
+
+    def _expire_text(self, span_task: SpanTask, now: float, *, has_workers: bool) -> None:
+        last = span_task.last
+        may_delete = not self._recorder.settings.keep_content and last.has_content
+        if has_workers or any(key.startswith(LinkKind.CREW) for key in last.piece.offers):
+            may_delete = False  # Another agent may go on, and its requests won't hold these steps.
+        until = now + (0 if may_delete else self._late_seconds)
+        self._staging.keep_text_until(span_task.pieces(), until)
 
     def _replace_turns(self, before: list[Recorded], now: list[TaskRecord]) -> list[Item]:
         for record in now:
@@ -179,15 +231,18 @@ class Finalizer:
         gone = [each for each in before if each.basis and each.record.task_id not in standing]
         return [self._retract(each) for each in gone]
 
-    def _step_events(
+    def _call_events(
         self,
         task: CapturedTask,
         labels: dict[str, Any],
-        record: TaskRecord,
+        stopped_at: datetime,
         built: TaskSteps,
         known: dict[str, Recorded],
-    ) -> list[Item]:
-        """A call's event is named for its span, so it counts once under whichever task."""
+    ) -> tuple[list[Item], int]:
+        """Also the step from which tool results are new.
+
+        A call's event is named for its span, so it counts once under whichever task.
+        """
         items: list[Item] = []
         since = task.transcript.start
         for call, index in reversed(built.steps.items()):
@@ -195,13 +250,13 @@ class Finalizer:
             if not call.has_span:  # Its span would bring another time, and so a second event.
                 continue
             duration_ms = min((piece.end - piece.start) // 10**6, 2**32 - 1)
-            time = as_time(piece.end) or record.stopped_at
+            time = as_time(piece.end) or stopped_at
             event = self._recorder.model_call(task, index, time, labels, duration_ms=duration_ms)
             items.append(event.model_copy(update={"id": stable_id("call", piece.trace, piece.id)}))
             # The results before a retracted stop are recorded already.
             if call.task_id != task.id and call.task_id in known:
                 since = max(since, index)
-        return [*items, *self._recorder.tool_results(task, since, record.stopped_at, labels)]
+        return items, since
 
     def _relabelled(
         self, record: TaskRecord, task: CapturedTask, span_task: SpanTask

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import lru_cache
 from importlib.resources import files
@@ -23,6 +24,17 @@ _CACHED_TEXTS = 2048
 _CAREFUL, _FAMILIAR = 0.1, 0.35
 _ENCODER_SHARE = 0.85
 """The encoder's weight where both models have read a text. They err on different texts."""
+
+
+DEFERS_ENCODER = ContextVar("defers_encoder", default=False)
+"""Set by `batching.py`."""
+
+
+class UnreadTexts(BaseException):
+    """Raised in place of running the encoder on them. No signal's `except` may catch it."""
+
+    def __init__(self, texts: list[str]) -> None:
+        self.texts = texts
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,7 +92,7 @@ class Reader:
                 # N-grams can be sure of a text only because they have never seen its words.
                 doubts |= {t: 0.5 for t in doubts if self.familiarity(t) < _FAMILIAR}
             unsure = sorted((t for t in doubts if doubts[t] > doubt), key=lambda t: -doubts[t])
-            scores |= self._by_encoder(self._encoder, unsure[:most])
+            scores |= self.encode(unsure[:most]) if unsure else {}
         return [scores[text] for text in texts]
 
     def familiarity(self, text: str) -> float:
@@ -91,11 +103,19 @@ class Reader:
         logits = self._ngrams.logits(text)
         return logits, _scores(logits)
 
-    def _by_encoder(self, encoder: "Encoder", texts: list[str]) -> dict[str, Scores]:
+    def remember(self, read: dict[str, Scores]) -> None:
+        """Take what `encode` gave in another process."""
+        with self._lock:
+            self._encoded.update(read)
+
+    def encode(self, texts: list[str]) -> dict[str, Scores]:
+        assert self._encoder
         with self._lock:
             read = {text: self._encoded[text] for text in texts if text in self._encoded}
             new = [text for text in texts if text not in read]
-            for text, logits in zip(new, encoder.logits(new) if new else (), strict=True):
+            if new and DEFERS_ENCODER.get():
+                raise UnreadTexts(new)
+            for text, logits in zip(new, self._encoder.logits(new) if new else (), strict=True):
                 both = _ENCODER_SHARE * logits + (1 - _ENCODER_SHARE) * self._quick(text)[0]
                 read[text] = self._encoded[text] = _scores(both)
         return read
