@@ -169,7 +169,7 @@ class _Assessor:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             command = [sys.executable, "-P", "-m", __name__]
-            self.process = subprocess.Popen(command, stdin=theirs, stdout=2)
+            self.process = subprocess.Popen(command, stdin=theirs.fileno(), stdout=2)
             self.connection = Connection(ours.detach())
         self.connection.send(settings_for_worker(settings))
 

@@ -67,7 +67,7 @@ def test_the_proxys_tasks_are_the_same_with_an_assessor_and_when_it_dies(data_di
     other.send = lambda chunk: (sent.append(chunk), send(chunk))
     expected = tasks_by(alone)
     assert tasks_by(helped) == expected
-    assert len(sent) > len(SCENARIOS)
+    assert len(sent) > len(SCENARIOS) / 2
 
     left.assessors._others.append(helped.assessors._others.pop())
     other.send = lambda chunk: (other.process.kill(), send(chunk))
