@@ -109,6 +109,7 @@ def gate_trials(
         checks=checks,
         varied=[] if baseline else what_was_varied(manifest, scores, *contrast),
         with_fix=recurrence_in(changed, faults) if faults else None,
+        without_fix=recurrence_in(trials_of(table, contrast[0]), faults) if faults else None,
         notes=list(replay_notes(scores)),
     )
 

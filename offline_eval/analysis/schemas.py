@@ -150,6 +150,7 @@ class GateResult(Stored):
     """What sets the treatment apart, in the spec's own words."""
     with_fix: Recurrence | None = None
     """Where the treatment is meant to mend a fault."""
+    without_fix: Recurrence | None = None
     notes: list[str] = []
     """Where the replay differs from what really happened."""
 

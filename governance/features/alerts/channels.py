@@ -9,12 +9,15 @@ from typing import Any
 
 from governance.features.alerts.schemas import Incident
 from governance.features.alerts.settings import NotifySettings
+from governance.features.alerts.top_cause import TopCause
 from sidecar.http_client import NoAnswerError, request
-from sidecar.text import printable
+from sidecar.text import counted, one_line
 
 REPEAT = timedelta(minutes=1)
 """Alertmanager forgets an alert that isn't sent again."""
 _TIMEOUT_SECONDS = 5
+_TITLE_LENGTH = 300
+_SECTION_LENGTH = 2900
 
 
 class DeliveryError(Exception):
@@ -32,6 +35,8 @@ class Notice:
     incident: Incident
     is_firing: bool
     time: datetime
+    prose: str
+    top_cause: TopCause | None = None
 
 
 @dataclass(frozen=True)
@@ -41,6 +46,7 @@ class Channel:
     payload: Callable[[Notice], object]
     token: str | None = field(default=None, repr=False)
     repeats: bool = False
+    is_for_people: bool = False
 
     def send(self, notice: Notice) -> None:
         headers = {"Content-Type": "application/json", "Idempotency-Key": notice.id}
@@ -61,7 +67,7 @@ def channels(settings: NotifySettings) -> list[Channel]:
         token = settings.webhook_token and settings.webhook_token.get_secret_value().strip()
         found.append(Channel("webhook", url.get_secret_value(), _webhook, token or None))
     if url := settings.slack_url:
-        found.append(Channel("slack", url.get_secret_value(), _slack))
+        found.append(Channel("slack", url.get_secret_value(), _slack, is_for_people=True))
     if url := settings.alertmanager_url:
         base = url.get_secret_value().rstrip("/").removesuffix("/api/v2/alerts")
         found.append(Channel("alertmanager", f"{base}/api/v2/alerts", _alertmanager, repeats=True))
@@ -78,20 +84,27 @@ def _webhook(notice: Notice) -> dict[str, Any]:
 
 
 def _slack(notice: Notice) -> dict[str, Any]:
-    """Agents choose their own names, so those go in plain text, which can't mention or link."""
+    """Names and causes come from agents, so those go in plain text, which can't mention or link."""
     incident = notice.incident
     status = incident.severity if notice.is_firing else incident.state
-    headline = printable(f"[{status.upper()}] {incident.sentence}")
-    details = [f"Incident {incident.incident_id[:8]}"]
-    details += [f"Owner: {incident.owner}"] if incident.owner else []
-    if notice.is_firing:
-        if incident.example_task_ids:
-            details.append(f"Examples: {' '.join(i[:12] for i in incident.example_task_ids)}")
-        details.append(printable(incident.command))
+    why = ""
+    if cause := notice.top_cause:
+        share = f"{cause.tasks:,} of {counted(cause.among, 'task')}"
+        why = f" The top cause, in {share}, is “{one_line(cause.title, _TITLE_LENGTH)}”."
+    # A phone's notification shows only the start of the preview, so that is the short form.
+    headline, preview = (
+        one_line(f"[{status.upper()}] {said}{why}", _SECTION_LENGTH)
+        for said in (notice.prose, f"{incident.sentence}.")
+    )
+    details = [f"Owner: {incident.owner}"] if incident.owner else []
+    short_id = incident.incident_id[:8]
+    details.append(f"Details: sidecar alerts show {short_id}")
+    if notice.is_firing and incident.shifts:
+        details.append(f"Find the fix: sidecar investigate {short_id}")
     texts = [
         {"type": "plain_text", "text": t, "emoji": False} for t in (headline, "\n".join(details))
     ]
-    if incident.dashboard_url and len(incident.dashboard_url) < 2900:
+    if incident.dashboard_url and len(incident.dashboard_url) < _SECTION_LENGTH:
         texts.append(
             {
                 "type": "mrkdwn",
@@ -99,7 +112,8 @@ def _slack(notice: Notice) -> dict[str, Any]:
             }
         )
     blocks = [{"type": "section", "text": text} for text in texts]
-    return {"text": html.escape(headline, quote=False), "mrkdwn": False, "blocks": blocks}
+    as_text = {"mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
+    return {"text": html.escape(preview, quote=False), "blocks": blocks} | as_text
 
 
 def _alertmanager(notice: Notice) -> list[dict[str, Any]]:

@@ -9,11 +9,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from governance.core.service import Service
+from governance.core.store import StoreError
 from governance.features.alerts.channels import REPEAT, Channel, DeliveryError, Notice, channels
 from governance.features.alerts.events import IncidentFacts, Shift
 from governance.features.alerts.incidents import IncidentRecord, Incidents
 from governance.features.alerts.schemas import describe
 from governance.features.alerts.settings import NotifySettings
+from governance.features.alerts.top_cause import TopCause, top_cause
+from governance.features.alerts.wording import in_prose
 from sidecar.errors import InputError
 from sidecar.events import stable_id
 
@@ -88,8 +91,13 @@ class Notifier:
     ) -> bool:
         key, status = (record.id, channel.name), _status(record, now)
         incident = describe(record, now, self._settings.grafana_url)
+        is_firing = _FIRING in status
+        cause = self._top_cause(record, now) if is_firing and channel.is_for_people else None
+        prose = in_prose(record.facts, None if record.is_accepted else record.closed_at)
         try:
-            channel.send(Notice(stable_id(record.id, status), incident, _FIRING in status, now))
+            channel.send(
+                Notice(stable_id(record.id, status), incident, is_firing, now, prose, cause)
+            )
         except DeliveryError as error:
             failures = self._backoffs[key].failures + 1 if key in self._backoffs else 1
             wait = max(_FIRST_WAIT_SECONDS * 2 ** min(failures - 1, 10), error.retry_after)
@@ -104,6 +112,13 @@ class Notifier:
             row = {"incident_id": record.id, "channel": channel.name, "status": status}
             self._service.store.insert_rows("notifications", [row | {"sent_at": now}])
         return True
+
+    def _top_cause(self, record: IncidentRecord, now: datetime) -> TopCause | None:
+        try:
+            return top_cause(self._service, record.facts, now)
+        except StoreError as error:  # A failed query must not stop a page.
+            log.warning("Incident %s is sent without its top cause: %s", record.id[:8], error)
+            return None
 
 
 def _status(record: IncidentRecord, now: datetime) -> str:
@@ -139,7 +154,7 @@ def send_test_alert() -> dict[str, str | None]:
     failures: dict[str, str | None] = {}
     for channel in targets:
         try:
-            channel.send(Notice(incident.incident_id, incident, True, now))
+            channel.send(Notice(incident.incident_id, incident, True, now, in_prose(facts)))
             failures[channel.name] = None
         except DeliveryError as error:
             failures[channel.name] = str(error)

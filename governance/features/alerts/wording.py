@@ -1,9 +1,11 @@
-"""An incident in one sentence."""
+"""An incident in words."""
 
+import re
 from datetime import datetime, timedelta
 
 from governance.features.alerts.events import IncidentFacts, Shift
 
+_HASH = re.compile("[0-9a-f]{8,}")
 _NAMES = {
     "refusal": "refusals",
     "stop": "stops",
@@ -43,6 +45,35 @@ def sentence(facts: IncidentFacts, closed_at: datetime | None = None) -> str:
     return f"{facts.agent} agent: {', '.join(filter(None, parts))}"
 
 
+def in_prose(facts: IncidentFacts, closed_at: datetime | None = None) -> str:
+    """For readers away from a terminal: whole sentences, and no release that is only a hash."""
+    span = period(facts.changed_at, closed_at)
+    if facts.kind == "lag":
+        return f"Tasks have reached the store {length(facts.lag_seconds or 0)} late {span}."
+    if facts.kind == "silence":
+        usual = f"Earlier days had {facts.expected_tasks:,} or more."
+        return f"The {facts.agent} agent has had no tasks {span}. {usual}"
+    if facts.kind not in ("drift", "limit"):
+        return f"{sentence(facts, closed_at)}."
+    lead = facts.shifts[0]
+    after = percent(lead.hits_after / max(lead.tasks_after, 1))
+    before = percent(lead.hits_before / max(lead.tasks_before, 1))
+    moved = f"{'rose' if lead.direction == 'up' else 'fell'} from {before} to {after}"
+    if facts.kind == "limit":
+        moved = f"reached {after}, over the limit of {percent(lead.expected)},"
+    elif _is_mix_changed(lead):
+        moved = f"reached {after}, where {percent(lead.expected)} was expected,"
+    first = f"In the {facts.agent} agent, {metric_name(lead.metric)} {moved} {span}"
+    also = [f"began with model {facts.model or 'unknown'}"] if facts.began_with_model else []
+    if facts.model and not also:
+        also.append(f"is on model {facts.model}")
+    if facts.release:
+        name = "a new release" if _HASH.fullmatch(facts.release) else f"release {facts.release}"
+        also.append(f"coincides with {name}")
+    rest = f" It {' and '.join(also)}." if also else ""
+    return f"{', '.join(filter(None, (first, scope(lead))))}.{rest}"
+
+
 def metric_name(metric: str) -> str:
     words = metric.replace("_", " ")
     return _NAMES.get(metric) or (f"{words} tasks" if metric.endswith("ed") else f"{words}s")
@@ -54,10 +85,16 @@ def movement(shift: Shift, *, is_limit: bool = False) -> str:
         return f"{name} at {percent(after)}, over the limit of {percent(shift.expected)},"
     before = shift.hits_before / max(shift.tasks_before, 1)
     moved = f"{name} {percent(before)} to {percent(after)}"
-    # Where the mix of tasks has changed too, the plain rates can hide the change or reverse it.
-    if abs(before - shift.expected) > max(abs(after - shift.expected) / 2, 0.005):
+    if _is_mix_changed(shift):
         moved += f" ({percent(shift.expected)} expected for this mix of tasks)"
     return moved
+
+
+def _is_mix_changed(shift: Shift) -> bool:
+    """Where the mix of tasks has changed too, the plain rates can hide the change or reverse it."""
+    before = shift.hits_before / max(shift.tasks_before, 1)
+    after = shift.hits_after / max(shift.tasks_after, 1)
+    return abs(before - shift.expected) > max(abs(after - shift.expected) / 2, 0.005)
 
 
 def scope(shift: Shift) -> str:

@@ -8,9 +8,8 @@ from datetime import UTC, datetime
 from importlib.resources import files
 from pathlib import Path
 
-import jinja2
-
 from governance.core.decisions import DECISION_PREFIX
+from governance.core.pages import render_page
 from governance.features.audit.chain import Verification
 from governance.features.audit.operations import AuditEntry
 from governance.features.audit.wording import in_words
@@ -38,9 +37,8 @@ def write_report(evidence: Evidence, folder: Path) -> list[Path]:
     entries = _entry_rows(evidence.entries)
     rates = [_rate_row(row, name) for row in evidence.rates for name in row.rates]
     paths = [folder / name for name in ("audit.html", "decisions.csv", "rates.csv")]
-    template = files("governance.features.audit").joinpath("report.html.jinja").read_text("utf-8")
-    environment = jinja2.Environment(autoescape=True, finalize=_shown)
-    page = environment.from_string(template).render(
+    page = render_page(
+        files("governance.features.audit") / "report.html.jinja",
         evidence=evidence,
         entries=entries,
         actions=Counter((row["actor"], row["action"]) for row in entries),
@@ -53,13 +51,6 @@ def write_report(evidence: Evidence, folder: Path) -> list[Path]:
         paths[2], [["agent", "model", "rate", "hits", "count", "value", "low", "high"], *rates]
     )
     return paths
-
-
-def _shown(value: object) -> object:
-    """What a macro of the template returns is already escaped."""
-    if hasattr(value, "__html__"):
-        return value
-    return "" if value is None else printable(str(value))
 
 
 def _rate_row(row: RateRow, name: str) -> list[object]:

@@ -21,10 +21,12 @@ from governance.features.cases.titles import quoted_titles
 from governance.features.cases.transitions import in_force
 from governance.features.experiments.records import read_experiment
 from governance.features.tasks.operations import content_bodies
+from governance.features.tasks.reports import task_comments
 from offline_eval.analysis.schemas import PairedRuns, Run
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord, stable_id
 
+ERASED_NOTE = "(erased or expired)"
 _READY_SECONDS = 120
 _MOST_READY = 500
 
@@ -58,6 +60,7 @@ class CaseDetail(Answer):
     position: int
     examples: int = Field(description="How many tasks or pairs there are to look at.")
     task: TaskEvidence | None = None
+    comments: list[str] = Field([], description="The user's, on that task. Empty if blind.")
     pair: PairedRuns | None = Field(
         None, description="In a blind review, its sides are in a hidden order."
     )
@@ -114,6 +117,7 @@ def case_detail(service: Service, caller: Caller, request: DetailRequest) -> Cas
         detail.task = task_evidence(store, member, task, is_blind=case.is_blind)
     if not case.is_blind:
         detail.history = _history(service, record)
+        detail.comments = task_comments(store, member.task_id) if member else []
     if case.incident_id:
         incident = service.part(Incidents).find(case.incident_id)
         detail.summary = describe_incident(incident, datetime.now(UTC)).sentence
@@ -153,7 +157,7 @@ def _history(service: Service, record: CaseRecord) -> list[CaseHistoryEntry]:
             actor=each.actor,
             action=each.type.removeprefix("decision.case_"),
             outcome=outcome_of(each),
-            note=each.body["note_id"] and notes.get(each.body["note_id"], "(erased or expired)"),
+            note=each.body["note_id"] and notes.get(each.body["note_id"], ERASED_NOTE),
             task_ids=[task["task_id"] for task in each.body.get("tasks", [])],
             is_undone=each.revision not in counting and each.type != events.CaseUndone.type,
         )

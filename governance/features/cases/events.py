@@ -93,6 +93,7 @@ class Gate(Frozen):
     loss: float | None = Field(None, allow_inf_nan=False, description="Below zero for a gain.")
     margin: float = Field(allow_inf_nan=False)
     with_fix: Reproduction | None = Field(None, description="How often it still went wrong.")
+    without_fix: Reproduction | None = None
     checks: list[Label] = Field([], description="Those that kept it from passing.")
 
 

@@ -86,6 +86,14 @@ def _members(store: Store, record: CaseRecord) -> tuple[str | None, dict[str, An
     }
 
 
+def member_ids_sql(store: Store, record: CaseRecord) -> tuple[str, dict[str, Any]]:
+    """What follows `task_id IN` for a case's tasks, and its parameters."""
+    members, parameters = _members(store, record)
+    if members:
+        return f"(SELECT task_id FROM {members})", parameters
+    return "{listed:Array(String)}", {"listed": record.snapshot.task_ids}
+
+
 def _likeness(row: dict[str, Any]) -> Likeness:
     return Likeness(row["pattern"], row["rule"], row["is_high_risk"])
 

@@ -29,6 +29,7 @@ from governance.features.cases.feedback import (
 from governance.features.cases.members import member_named
 from governance.features.cases.queries import find_case
 from governance.features.cases.queue import CasePage, CasesRequest, page_of_cases
+from governance.features.cases.report import CaseReport, CaseReportRequest, case_report
 from governance.features.cases.schemas import Case, is_hidden
 from governance.features.cases.task_verdicts import list_task_verdicts
 from governance.features.cases.triage import Triage
@@ -59,7 +60,7 @@ def list_cases(service: Service, caller: Caller, request: CasesRequest) -> CaseP
 def show_case(service: Service, caller: Caller, request: DetailRequest) -> CaseDetail:
     """One case, with its history and the evidence of one of its tasks."""
     detail = case_detail(service, caller, request)
-    if detail.task and detail.task.content == "kept":
+    if detail.task and (detail.task.content == "kept" or detail.comments):
         record_view(service, caller, detail.task.task_id)
     elif detail.pair:
         record_view(service, caller, detail.pair.task_id)
@@ -105,6 +106,18 @@ def list_case_groups(service: Service, caller: Caller, request: GroupsRequest) -
     for row in found.rows:
         record_view(service, caller, row.task_id)
     return found
+
+
+@operation("GET", "/cases/{case_id}/report", Access.REVIEWER)
+def report_case(service: Service, caller: Caller, request: CaseReportRequest) -> CaseReport:
+    """What broke, in how many tasks, the cause, the fix, and before and after."""
+    report = case_report(service, caller, request)
+    shown = [each.task for each in (report.detail, *report.examples) if each.task]
+    for task in (*report.groups.rows, *(each for each in shown if each.content == "kept")):
+        record_view(service, caller, task.task_id)
+    if report.detail.pair:
+        record_view(service, caller, report.detail.pair.task_id)
+    return report
 
 
 class ComparisonRequest(Request):

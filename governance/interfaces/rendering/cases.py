@@ -30,6 +30,7 @@ from sidecar.text import counted, one_line
 from sidecar.transcript import Role
 
 PRIORITY_STYLES = {1: "bold red", 2: "yellow", 3: "", 4: "dim"}
+_COMMENTS = 3
 GATE_STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 
 
@@ -100,6 +101,9 @@ def case_view(detail: CaseDetail, width: int) -> RenderableType:
         parts.append(plain(detail.summary))
     if case.stage not in (None, "discover"):
         parts.append(_loop(case))
+    for comment in detail.comments[-_COMMENTS:]:
+        said = plain(one_line(comment, 4 * width), "magenta")
+        parts.append(Text.assemble(("The user says: ", "bold"), said))
     if task:
         parts += task_view(task, width, _place(detail))
     elif detail.pair:

@@ -14,7 +14,7 @@ from governance.features.cases.settings import CaseSettings
 from governance.interfaces.client import Client
 from governance.interfaces.workflows import experiments
 from offline_eval.analysis.gate import gate
-from offline_eval.analysis.schemas import GateResult
+from offline_eval.analysis.schemas import GateResult, Recurrence
 from offline_eval.estimate import Estimate, estimate
 from offline_eval.experiment import Experiment, OnProgress
 from offline_eval.folder import Folder
@@ -169,17 +169,22 @@ def attach_gate(client: Client, case: Case, path: Path) -> tuple[Case, GateResul
 
 def gate_record(result: GateResult) -> Gate:
     """What a case keeps of a gate."""
-    with_fix = None
-    if result.with_fix and result.experiment_id:
-        counts = result.with_fix.model_dump(include={"trials", "recurred"})
-        with_fix = Reproduction(experiment_id=result.experiment_id, **counts)
+
+    def counts(found: Recurrence | None) -> Reproduction | None:
+        if not (found and result.experiment_id):
+            return None
+        return Reproduction(
+            experiment_id=result.experiment_id, trials=found.trials, recurred=found.recurred
+        )
+
     return Gate(
         experiment_id=result.experiment_id,
         verdict=result.verdict,
         metric=result.checks[0].name,
         loss=result.checks[0].loss,
         margin=result.margin,
-        with_fix=with_fix,
+        with_fix=counts(result.with_fix),
+        without_fix=counts(result.without_fix),
         checks=[check.name for check in result.reasons if result.verdict != "pass"],
     )
 

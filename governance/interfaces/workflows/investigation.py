@@ -9,6 +9,7 @@ from governance.features.cases.actions import MAX_NOTE_LENGTH, ActionRequest, Ta
 from governance.features.cases.comparison import Comparison
 from governance.features.cases.operations import ComparisonRequest, act_on_cases, compare_case_tasks
 from governance.features.cases.queries import SHORT_ID
+from governance.features.cases.report import FIX_LINE
 from governance.features.cases.schemas import Case, words
 from governance.features.cases.settings import CaseSettings
 from governance.features.experiments.operations import sample_traffic
@@ -167,7 +168,7 @@ def record(client: Client, inquiry: Inquiry) -> Case:
     kinds = [each.kind for each in report.culprits]
     lines = [report.sentence, *(f"{each.kind}: {each.text}" for each in report.culprits)]
     if report.fix:
-        lines += [f"Fix: {Path(report.fix.diff_file).resolve()}", report.fix.diff]
+        lines += [f"{FIX_LINE}{Path(report.fix.diff_file).resolve()}", report.fix.diff]
     seen = report.reproduction
     request = ActionRequest(
         cases=[Target(case_id=inquiry.comparison.case.case_id)],

@@ -1,13 +1,16 @@
-"""Listing cases, and showing one."""
+"""Listing cases, and showing one on the terminal or as a page."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, get_args
 
 import typer
 
 from governance.features.cases import events, operations
 from governance.features.cases.duplicates import MOST_READ, GroupsRequest
+from governance.features.cases.queries import SHORT_ID
 from governance.features.cases.queue import CasesRequest
+from governance.features.cases.report import CaseReportRequest
 from governance.features.cases.schemas import Case
 from governance.interfaces.cli import filters
 from governance.interfaces.cli.cases.shared import (
@@ -18,7 +21,7 @@ from governance.interfaces.cli.cases.shared import (
 from governance.interfaces.client import Client, connect
 from governance.interfaces.rendering import cases as views
 from governance.interfaces.rendering.layout import heading
-from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
+from governance.interfaces.rendering.output import AsJson, plain, print_json_lines, terminal
 from sidecar.errors import InputError
 from sidecar.settings import Settings
 
@@ -106,3 +109,32 @@ def show(
     if detail.case.tasks > 1 and folded.rows:
         console.print(heading(f"Its {detail.case.tasks:,} tasks, with duplicates folded"))
         console.print(views.group_table(folded, console.width))
+
+
+@app.command()
+def report(
+    case_id: Id,
+    out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="By default, case-ID.html here.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print its facts instead.")] = False,
+) -> None:
+    """Write one HTML page about a case, for someone with no terminal."""
+    from governance.interfaces.rendering.case_page import case_page
+
+    with connect(Settings.load()) as client:
+        found = client.call(operations.report_case, CaseReportRequest(case_id=case_id))
+    if as_json and not out:
+        print_json_lines([found])
+        return
+    name = f"case-{found.detail.case.case_id[:SHORT_ID]}.html"
+    path = out / name if out and out.is_dir() else out or Path(name)
+    try:
+        path.write_text(case_page(found), "utf-8")
+    except OSError as error:
+        raise InputError(f"can't be written: {error.strerror}", path) from None
+    if as_json:
+        print_json_lines([found])
+    else:
+        said = f"Wrote {path}. It quotes redacted transcripts, and `forget` can't reach it."
+        terminal().print(plain(said), soft_wrap=True)

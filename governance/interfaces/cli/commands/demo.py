@@ -79,5 +79,6 @@ def _investigate(console: Console, settings: Settings) -> str:
 def _show_next_steps(console: Console, settings: Settings, case_id: str) -> None:
     where = f"--data-dir {shlex.quote(str(settings.data_dir))}"
     console.rule("Try next", align="left")
-    for command in (f"cases show {case_id} {where}", f"console {where}", "analyze YOUR_LOGS"):
+    of_case = [f"cases {verb} {case_id} {where}" for verb in ("show", "report")]
+    for command in (*of_case, f"console {where}", "analyze YOUR_LOGS"):
         console.print(plain(f"sidecar {command}", "cyan"), soft_wrap=True)
