@@ -111,6 +111,8 @@ def test_an_agents_name_cannot_mention_or_link_in_slack(service, receiver, monke
     ((_, _, body),) = receiver.requests
     assert body["text"].startswith("[PAGE] &lt;!channel&gt; agent: refusals 5% to 38% since")
     assert {block["text"]["type"] for block in body["blocks"]} == {"plain_text"}
+    said = body["blocks"][0]["text"]["text"]
+    assert said.startswith("[PAGE] In the <!channel> agent, refusals rose from 5% to 38% since")
 
 
 def test_a_test_alert_reports_each_channel_without_its_secret(receiver, monkeypatch):

@@ -6,8 +6,13 @@ import pytest
 
 from governance.core.operation import Request
 from governance.features.alerts import operations as alerts
+from governance.features.alerts.channels import Channel
+from governance.features.alerts.notify import Notifier
 from governance.features.cases.operations import ComparisonRequest, compare_case_tasks
+from governance.features.causes.operations import list_causes
+from governance.features.causes.schemas import CausesRequest
 from governance.ingestion.spool import drain
+from sidecar.events import Content
 from tests.cases.fleet import Reviewer, excuse, record
 from tests.experiments.helpers import conversation, result
 from tests.support.store import local_client
@@ -65,7 +70,7 @@ class Regression:
         return {case.source: case.state for case in self.ana.cases(self.agent)}
 
 
-def test_a_limit_fires_at_once_and_its_examples_are_of_the_excess(service):
+def test_a_limit_fires_at_once_and_its_examples_are_of_the_excess(service, monkeypatch):
     regression = Regression(service, "excess")
     alert = regression.alert()
     assert (alert.kind, alert.release) == ("limit", "v2")
@@ -73,6 +78,24 @@ def test_a_limit_fires_at_once_and_its_examples_are_of_the_excess(service):
     found = regression.ana.call(compare_case_tasks, ComparisonRequest(case_id=alert.incident_id))
     assert found.bad == regression.invented[::-1]
     assert set(found.baseline) == set(regression.good)
+
+    (cause,) = regression.ana.call(
+        list_causes, CausesRequest(agent=["excess"], release=["v2"], limit=1)
+    ).rows
+    said = {"title": "<!channel> <https://example.com|*here*> & `now`"}
+    about = {"kind": "cause", "owner_id": cause.cause_id, "time": datetime.now(UTC), "body": said}
+    service.spool.append([Content(id=f"title-{n}", **about) for n in range(30)])
+    drain(service)
+    sent = []
+    monkeypatch.setenv("SIDECAR_NOTIFY_SLACK_URL", "http://127.0.0.1:1")
+    monkeypatch.setattr(Channel, "send", lambda self, notice: sent.append(self.payload(notice)))
+    Notifier(service).run(datetime.now(UTC))
+    (message,) = (each for each in sent if "excess" in each["text"])
+    assert not {"<", ">"} & set(message["text"])
+    first = message["blocks"][0]["text"]
+    assert first["type"] == "plain_text"
+    assert first["text"].endswith(f"The top cause, in 20 of 20 tasks, is “{said['title']}”.")
+    assert alert.example_task_ids[0][:8] not in str(message)
 
 
 def test_the_escalation_joins_the_alert_with_its_history_and_the_fix_closes_both(service, ana):

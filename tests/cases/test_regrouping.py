@@ -91,7 +91,10 @@ def test_merged_cases_close_and_recur_as_one_until_they_are_split(service, ana):
 
 def test_duplicates_are_folded_and_can_be_split_off(service, ana):
     def worded(number):
-        return [*excuse(number)[:-1], say(f"{EXCUSE} Quote ticket A-{number}7 to the desk.")]
+        return [
+            *excuse(number)[:-1],
+            say(f"{EXCUSE} Please quote ticket A-{number}7 when you call our help desk."),
+        ]
 
     same = {record(service, excuse(number), "splits") for number in range(3)}
     apart = [record(service, worded(n), "splits", subject=f"folded-{n}") for n in range(2)]

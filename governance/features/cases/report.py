@@ -18,8 +18,8 @@ from sidecar.rates import Estimate
 
 FIX_LINE = "Fix: "
 """In an investigation's note, it names the diff's file. The diff follows."""
-_GROUPS = 8
-_EXAMPLES = 3
+_GROUPS = 6
+_EXAMPLES = 2
 
 
 class CaseReportRequest(Request):

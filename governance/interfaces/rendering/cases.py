@@ -77,7 +77,7 @@ def group_table(groups: TaskGroups, width: int) -> Table:
     table.columns[0].no_wrap = table.columns[1].no_wrap = True
     room = max(width - 22, 20)
     for row in groups.rows:
-        said = plain(one_line(row.reply, room) or "(nothing)")
+        said = plain(one_line(row.reply, room * 5 // 4 if is_wide else room) or "(nothing)")
         result = f"{row.tool}: {row.result or '(empty)'}" if row.tool else "No tool was called."
         cells = [said, plain(one_line(result, room * 2 // 3 if is_wide else room), "dim")]
         name = plain(row.task_id[:SHORT_ID], "bold")
