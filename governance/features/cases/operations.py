@@ -113,8 +113,9 @@ def report_case(service: Service, caller: Caller, request: CaseReportRequest) ->
     """What broke, in how many tasks, the cause, the fix, and before and after."""
     report = case_report(service, caller, request)
     shown = [each.task for each in (report.detail, *report.examples) if each.task]
-    for task in (*report.groups.rows, *(each for each in shown if each.content == "kept")):
-        record_view(service, caller, task.task_id)
+    task_ids = [each.task_id for each in shown if each.content == "kept"]
+    for task_id in task_ids + [row.task_id for row in report.groups.rows]:
+        record_view(service, caller, task_id)
     if report.detail.pair:
         record_view(service, caller, report.detail.pair.task_id)
     return report

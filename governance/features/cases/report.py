@@ -9,7 +9,13 @@ from governance.core.service import Service
 from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.schemas import describe
 from governance.features.alerts.wording import in_prose
-from governance.features.cases.detail import ERASED_NOTE, CaseDetail, DetailRequest, case_detail
+from governance.features.cases.detail import (
+    ERASED_NOTE,
+    CaseDetail,
+    CaseHistoryEntry,
+    DetailRequest,
+    case_detail,
+)
 from governance.features.cases.duplicates import Duplicates, TaskGroups
 from governance.features.cases.impact import Impact, impact_of
 from governance.features.cases.queries import find_case
@@ -60,7 +66,7 @@ def case_report(service: Service, caller: Caller, request: CaseReportRequest) ->
         raise InputError("the case waits for your second opinion, which is blind. Give it first.")
     groups = service.part(Duplicates).groups(record, _GROUPS, is_blind=False)
     # Only this round's: an earlier fix is not the answer to a recurrence.
-    latest = {}
+    latest: dict[str, CaseHistoryEntry] = {}
     for entry in (each for each in detail.history if not each.is_undone):
         latest = {} if entry.action in ("recurred", "reopened") else latest | {entry.action: entry}
     notes = {name: each.note for name, each in latest.items() if each.note != ERASED_NOTE}

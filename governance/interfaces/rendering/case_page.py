@@ -86,10 +86,10 @@ def _comparisons(report: CaseReport) -> Iterator[Comparison]:
     case, impact = report.detail.case, report.impact
 
     def replayed(result: Reproduction | None) -> Estimate | None:
-        return result and share(result.recurred, result.trials)
+        return share(result.recurred, result.trials) if result else None
 
     gate = case.gate
-    without_fix = (gate and gate.without_fix) or case.reproduction
+    without_fix = (gate.without_fix if gate else None) or case.reproduction
     candidates = {
         f"In production: {impact.measure}": [
             ("Before it began", report.before_alert, True),
@@ -99,7 +99,7 @@ def _comparisons(report: CaseReport) -> Iterator[Comparison]:
             ("Without the fix" if gate else "As recorded", replayed(without_fix), False),
             (
                 "With the fix",
-                replayed(gate and gate.with_fix),
+                replayed(gate.with_fix if gate else None),
                 bool(gate and gate.verdict == "pass"),
             ),
         ],
