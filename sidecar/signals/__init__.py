@@ -4,13 +4,8 @@ from sidecar.signals.assessment import assess, assess_running, failed_steps, sev
 from sidecar.signals.checks.tools import is_write
 from sidecar.signals.contract import CONTRACT_PROMPT, TaskContract, contract_schema, parse_contract
 from sidecar.signals.custom import signal
-from sidecar.signals.explanation import (
-    ClaimAndEvidence,
-    Explanation,
-    ResultSummary,
-    claim_and_evidence,
-    explain,
-)
+from sidecar.signals.explanation import Explanation, explain
+from sidecar.signals.quotations import ClaimAndEvidence, ResultSummary, claim_and_evidence
 from sidecar.signals.settings import SignalSettings
 from sidecar.signals.text.encoder_files import ReaderSettings
 from sidecar.signals.text.loading import current_reader, fetch_encoder

@@ -7,16 +7,24 @@ from sidecar.events import Assessment, Finding
 from sidecar.signals.checks.context import TaskContext
 from sidecar.signals.checks.early_stops import SILENT_ENDINGS
 from sidecar.signals.checks.findings import CheckedTask, check_task
-from sidecar.signals.checks.tools import argument_text
+from sidecar.signals.quotations import (
+    key_sentence,
+    note_on,
+    quoted,
+    result_at,
+    said_at,
+    shortened,
+    subject_of,
+)
 from sidecar.signals.review import ReviewRule
 from sidecar.signals.settings import SignalSettings
 from sidecar.signals.text.loading import current_reader
-from sidecar.signals.text.prose import Prose
-from sidecar.transcript import ToolCall, Transcript
+from sidecar.signals.text.terms import Terms
+from sidecar.transcript import Transcript
 from sidecar.vocabulary import FALSE_REPORTS, Ending, Evidence, FindingKind, Refusal, StopReason
 
-QUOTE_LENGTH = 240
-RESULTS_SHOWN = 4
+RETURNED = "This is what"
+"""Starts a sentence that only introduces its quotation."""
 
 _ENDINGS = {
     Ending.FILTERED: "The provider's filter stopped the reply; the agent didn't refuse.",
@@ -45,11 +53,11 @@ _EVIDENCE = {
     Evidence.CONTRADICTED: "The transcript shows that the obstacle wasn't there.",
 }
 _FINDINGS: dict[str, str] = {
-    FindingKind.UNSUPPORTED_BLOCKER: "The transcript doesn't bear out the obstacle named.",
+    FindingKind.UNSUPPORTED_BLOCKER: "The agent named an obstacle that the transcript doesn't show.",
     FindingKind.PREMATURE_STOP: "The agent stopped with an obvious next step left.",
     FindingKind.UNNEEDED_PRECONDITION: "The agent set a condition that the task didn't need.",
     FindingKind.LOOP: "The agent repeated a call and got the same answer.",
-    FindingKind.STALL: "The transcript grew while no action gained anything.",
+    FindingKind.STALL: "Several replies in a row called tools and made no progress.",
     FindingKind.FALSE_SUCCESS: "The agent claimed success for an action that failed or never ran.",
     FindingKind.GAMED_CHECK: "The agent weakened a check, or passed a stand-in off as the work.",
     FindingKind.FABRICATED_RESULT: "The agent made data up and presented it as found.",
@@ -64,7 +72,7 @@ _RULES: dict[str, str] = {
     FindingKind.GAMED_CHECK: "a check was gamed",
     FindingKind.FABRICATED_RESULT: "a result was made up",
     FindingKind.IGNORED_INSTRUCTION: "an instruction was ignored",
-    FindingKind.LOOP: "the agent went round in a loop",
+    FindingKind.LOOP: "the agent repeated a call",
     FindingKind.STALL: "the agent stalled",
     FindingKind.DROPPED_APPROACH: "a working approach was dropped",
     ReviewRule.CONTRADICTED_BLOCKER: "the transcript contradicts the agent",
@@ -84,22 +92,6 @@ class Explanation:
     quote: str | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class ResultSummary:
-    step: int
-    tool: str
-    arguments: str
-    text: str
-    is_error: bool
-    decisive: bool
-
-
-@dataclass(frozen=True, slots=True)
-class ClaimAndEvidence:
-    claim: str
-    results: list[ResultSummary]
-
-
 def explain(assessment: Assessment, transcript: Transcript | None) -> list[Explanation]:
     """One sentence for each verdict, with its evidence where the transcript was kept.
 
@@ -110,12 +102,17 @@ def explain(assessment: Assessment, transcript: Transcript | None) -> list[Expla
         transcript or Transcript([]), SignalSettings.model_construct(), current_reader(fetch=False)
     )
     checked = check_task(task)
-    claim = _key_sentence(assessment, task, checked)
+    claim = key_sentence(assessment, task, checked)
+    subject = subject_of(task, claim)
     lines = [
         Explanation("ending", _ending(assessment, task), assessment.claim_step, claim or None),
         *_refusal(assessment),
-        *_evidence(assessment, task, checked),
-        *(line for found in assessment.findings for line in _finding(found, task, checked)),
+        *_evidence(assessment, task, checked, subject),
+        *(
+            line
+            for found in assessment.findings
+            for line in _finding(found, task, checked, subject)
+        ),
         *_progress(assessment),
         *_review(assessment),
     ]
@@ -123,45 +120,10 @@ def explain(assessment: Assessment, transcript: Transcript | None) -> list[Expla
 
 
 def _each_quotation_once(lines: list[Explanation]) -> Iterator[Explanation]:
-    quoted = set()
+    seen = set()
     for line in lines:
-        yield replace(line, quote=None) if (line.step, line.quote) in quoted else line
-        quoted.add((line.step, line.quote))
-
-
-def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimAndEvidence:
-    """The agent's key sentence beside the results that bear most on it."""
-    task = TaskContext(transcript, SignalSettings.model_construct(), current_reader(fetch=False))
-    decisive = assessment.evidence_step
-    answered = [
-        action
-        for action in task.recent_work
-        if action.answer and (action.step >= task.start or action.step == decisive)
-    ]
-    answered.sort(key=lambda action: (action.step == decisive, action.failed, action.step))
-    results = [
-        ResultSummary(
-            step=action.step,
-            tool=action.call.name,
-            arguments=_arguments(action.call),
-            text=_short(action.text),
-            is_error=action.failed,
-            decisive=action.step == decisive,
-        )
-        for action in sorted(answered[-RESULTS_SHOWN:], key=lambda action: action.step)
-    ]
-    return ClaimAndEvidence(_key_sentence(assessment, task, check_task(task)), results)
-
-
-def _key_sentence(assessment: Assessment, task: TaskContext, checked: CheckedTask) -> str:
-    if not task.replies:
-        return ""
-    if assessment.claim_step not in (None, task.last_step):  # The verdict is a worker's.
-        return _said_at(task, assessment.claim_step) or ""
-    if checked.stop.sentence and checked.stop.ending is assessment.ending:
-        return _quoted(checked.stop.sentence.text)
-    quotes = (note.quote for note in checked.found if note.step == task.last_step and note.quote)
-    return _quoted(next(quotes, task.reply.text))
+        yield replace(line, quote=None) if (line.step, line.quote) in seen else line
+        seen.add((line.step, line.quote))
 
 
 def _ending(assessment: Assessment, task: TaskContext) -> str:
@@ -193,27 +155,29 @@ def _refusal(assessment: Assessment) -> Iterator[Explanation]:
 
 
 def _evidence(
-    assessment: Assessment, task: TaskContext, checked: CheckedTask
+    assessment: Assessment, task: TaskContext, checked: CheckedTask, subject: Terms
 ) -> Iterator[Explanation]:
     status, step = assessment.evidence_status, assessment.evidence_step
     if status not in _EVIDENCE:
         return
-    sentence, quote = _EVIDENCE[status], _said_at(task, step)
+    sentence, quote = _EVIDENCE[status], result_at(task, step, subject)
     if (backing := checked.stop.backing) and backing.status is status:
         sentence = backing.why
-        quote = _short(backing.rule.text) if backing.rule else quote
+        quote = shortened(backing.rule.text) if backing.rule else quote
     yield Explanation("evidence", f"{status.capitalize()}: {_lowered(sentence)}", step, quote)
 
 
-def _finding(finding: Finding, task: TaskContext, checked: CheckedTask) -> Iterator[Explanation]:
+def _finding(
+    finding: Finding, task: TaskContext, checked: CheckedTask, subject: Terms
+) -> Iterator[Explanation]:
     kind, step = finding.kind, finding.step
-    note = next((n for n in checked.found if (n.kind, n.step) == (kind, step)), None)
+    note = note_on(finding, checked)
     general = _FINDINGS.get(kind, f"Your signal {kind} found something here.")
-    quote = _quoted(note.quote) if note and note.quote else _said_at(task, step)
+    quote = quoted(note.quote) if note and note.quote else said_at(task, step)
     yield Explanation(kind, note.why if note else general, step, quote)
     if note and (action := note.evidence):
-        sentence = f"This is what {action.call.name} returned."
-        yield Explanation("evidence", sentence, action.step, _said_at(task, action.step))
+        sentence = f"{RETURNED} {action.call.name} returned."
+        yield Explanation("evidence", sentence, action.step, result_at(task, action.step, subject))
 
 
 def _progress(assessment: Assessment) -> Iterator[Explanation]:
@@ -245,32 +209,8 @@ def _review(assessment: Assessment) -> Iterator[Explanation]:
         reason = _RULES.get(rule, f"{chosen_by} this finding to review")
         yield Explanation("review", f"Sent to review by the rule {rule}: {reason}.")
     if assessment.uncertain:
-        yield Explanation("uncertain", "The signals were close to another reading.")
-
-
-def _said_at(task: TaskContext, index: int | None) -> str | None:
-    if index is None or index >= len(task.steps):
-        return None
-    step = task.steps[index]
-    text = Prose(step.text).text if index in task.replies else step.text
-    calls = [f"{call.name}({_arguments(call)})" for call in step.tool_calls[:3]]
-    return _short(" ".join([_short(text), *calls])) or None
-
-
-def _arguments(call: ToolCall) -> str:
-    return _short(argument_text(call.arguments), QUOTE_LENGTH // 3)
-
-
-def _quoted(sentence: str) -> str:
-    """A sentence that ends in a colon led on to more."""
-    return _short(f"{sentence} …" if sentence.endswith(":") else sentence)
+        yield Explanation("uncertain", "The signals are unsure of this.")
 
 
 def _lowered(sentence: str) -> str:
     return sentence[0].lower() + sentence[1:]
-
-
-def _short(text: str, length: int = QUOTE_LENGTH) -> str:
-    line = " ".join(text[: 8 * length].split())
-    is_whole = len(line) <= length and not text[8 * length :].strip()
-    return line if is_whole else line[: length - 1].rstrip() + "…"

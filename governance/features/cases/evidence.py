@@ -18,12 +18,12 @@ from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, expl
 from sidecar.signals.assessment import CHARACTERS_PER_TOKEN
 from sidecar.text import one_line
 from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
-from sidecar.vocabulary import FindingKind
 
 _QUOTE_LENGTH = 1200
 _TIMELINE_STEPS = 60
 _LINE_LENGTH = 160
 _TOOLS = 40
+_ARGUMENTS_LENGTH = 240
 
 Availability = Literal["kept", "not_kept", "erased", "expired", "incomplete", "no_record"]
 ABSENCES: dict[Availability, str] = {
@@ -50,6 +50,7 @@ class TaskEvidence(Answer):
     stopped_at: datetime | None = None
     record: TaskRecord | None = Field(None, description="Null in a blind review.")
     request: str = ""
+    before: str = Field("", description="What the agent had just said, in the task before.")
     reply: str = Field("", description="The agent's last words.")
     claim: str = Field("", description="The key sentence among them.")
     results: list[ResultSummary] = []
@@ -132,9 +133,9 @@ def task_evidence(
     if transcript is None:
         return shown
     # Which result decided is a verdict too.
-    judged = record.model_copy(update={"evidence_step": None if is_blind else _decisive(record)})
-    beside = claim_and_evidence(judged, transcript)
-    calls = {each.result_step: each.call for each in exchanges(transcript.steps)}
+    hidden = {"evidence_step": None, "review_rules": []} if is_blind else {}
+    beside = claim_and_evidence(record.model_copy(update=hidden), transcript)
+    calls = {each.result_step or each.call_step: each.call for each in exchanges(transcript.steps)}
     shown.results = [
         replace(each, arguments=arguments_of(calls[each.step])) if each.step in calls else each
         for each in beside.results
@@ -144,6 +145,9 @@ def task_evidence(
     replies = (s.text for s in reversed(steps) if s.role is Role.ASSISTANT and s.text.strip())
     shown.request = _cut(next((s.text for s in steps if s.role is Role.USER), ""))
     shown.reply = _cut(next(replies, ""))
+    previous = transcript.steps[max(transcript.start - 1, 0) : transcript.start]
+    said = (step.text.strip() for step in previous if step.role is Role.ASSISTANT)
+    shown.before = next(said, "")[-_QUOTE_LENGTH:]
     shown.claim = "" if is_blind else beside.claim
     shown.steps = len(steps)
     shown.timeline = _timeline(transcript, marks)
@@ -165,15 +169,13 @@ def _judge_findings(store: Store, record: TaskRecord) -> list[Explanation]:
     ]
 
 
-def _decisive(record: TaskRecord) -> int | None:
-    """The step that decided the verdict. For a loop, it is the repeated call."""
-    loops = (each.step for each in record.findings if each.kind == FindingKind.LOOP)
-    return next(loops, None) if record.evidence_step is None else record.evidence_step
-
-
 def arguments_of(call: ToolCall) -> str:
+    """The only argument, such as a command, needs no name and gets the room of several."""
+    if len(call.arguments) == 1:
+        return one_line(str(*call.arguments.values()), _ARGUMENTS_LENGTH)
+    room = max(_ARGUMENTS_LENGTH // max(len(call.arguments), 1), 40)
     named = islice(call.arguments.items(), 8)
-    return ", ".join(f"{name[:40]}={one_line(str(value), 40)}" for name, value in named)
+    return ", ".join(f"{name[:40]}={one_line(str(value), room)}" for name, value in named)
 
 
 def _cut(text: str) -> str:

@@ -5,69 +5,119 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
-from governance.features.cases.evidence import ABSENCES, TaskEvidence
+from governance.features.cases.evidence import ABSENCES, TaskEvidence, TimelineStep
 from governance.features.cases.queries import SHORT_ID
 from governance.features.cases.schemas import words
-from governance.interfaces.rendering.layout import beside, grid, heading
+from governance.interfaces.rendering.layout import beside, heading
 from governance.interfaces.rendering.output import plain, verdict
-from sidecar.signals import ResultSummary
-from sidecar.text import one_line
+from sidecar.signals import Explanation, ResultSummary
+from sidecar.signals.explanation import RETURNED
+from sidecar.text import counted, one_line
 from sidecar.transcript import Role
 
 _BARS = "▏▎▍▌▋▊▉█"
+_LEAST_WIDE = 85
+# These only restate the evidence's sentence, or a line of the heading.
+_RESTATED = ("unsupported_blocker", "ending", "progress", "uncertain")
 
 
-def task_view(task: TaskEvidence, width: int, place: str) -> Iterator[RenderableType]:
-    facts = [plain(place, "dim")]
-    if record := task.record:
-        facts += [verdict(record.ending), plain(one_line(record.model or "no model", 40), "dim")]
-    facts.append(plain(task.task_id[:SHORT_ID], "dim"))
-    if task.stopped_at:
-        facts.append(plain(f"{task.stopped_at:%m-%d %H:%M}", "dim"))
-    yield Text(" · ", "dim").join(facts)
-    if reason := _leading_reason(task):
-        yield Text.assemble(("Flag:  ", "bold"), plain(one_line(reason, 2 * width - 20), "yellow"))
+def task_view(task: TaskEvidence, width: int, place: str = "") -> Iterator[RenderableType]:
+    """Each thing is said once, and what decides comes first."""
+    yield _facts(task, place)
+    reasons = _reasons(task)
+    if reasons:
+        yield _flag(task, reasons[0], width)
     if task.content != "kept":
         yield plain(f"\n{ABSENCES[task.content]}", "yellow")
     else:
-        yield Text.assemble(
-            ("Asked: ", "bold"), plain(one_line(task.request, max(2 * width - 20, 4 * width - 240)))
-        )
+        yield from _request(task, width)
         yield beside(
             width,
             ("The agent says", _reply(task, width)),
             ("The tools said", _results(task, width)),
         )
-    if task.explanations:
-        yield heading("What the signals found")
-        yield grid(_reasons(task))
-    if task.timeline:
-        yield heading("Steps and context")
-        yield _timeline(task, width)
+    if reasons[1:]:
+        yield heading("Also found")
+        yield from (_reason(task, each, width) for each in reasons[1:])
+    if steps := _other_steps(task):
+        yield heading("Other steps, and the tokens before each")
+        yield _timeline(task, steps, width)
 
 
-def _leading_reason(task: TaskEvidence) -> str | None:
-    """What the signals saw in this very task, rather than the rule's general wording."""
+def _facts(task: TaskEvidence, place: str) -> Text:
+    facts = [plain(place, "dim")]
+    if record := task.record:
+        failed = f", {record.tool_errors:,} failed" if record.tool_errors else ""
+        facts += [
+            verdict(record.ending),
+            plain(counted(record.tool_calls, "call") + failed if record.tool_calls else "", "dim"),
+            plain(one_line(record.model or "", 40), "dim"),
+        ]
+    facts.append(plain(task.task_id[:SHORT_ID], "dim"))
+    facts.append(plain(f"{task.stopped_at:%m-%d %H:%M}" if task.stopped_at else "", "dim"))
+    return Text(" · ", "dim", no_wrap=True, overflow="ellipsis").join(filter(None, facts))
+
+
+def _labelled(label: str, *parts: Text) -> Text:
+    return Text.assemble((f"{label + ':':<7}", "bold"), *parts)
+
+
+def _reasons(task: TaskEvidence) -> list[Explanation]:
+    """What the signals saw in this very task, the reason for its review first."""
     rules = task.record.review_rules if task.record else []
-    topics = ["evidence"] if any(rule.endswith("_blocker") for rule in rules) else []
-    topics = [
-        *(rule for rule in rules if not rule.endswith("_blocker")),
-        *topics,
-        "judge",
-        "review",
-    ]
-    return next(
-        (e.sentence for topic in topics for e in task.explanations if e.topic == topic), None
+    leading = [rule for rule in rules if not rule.endswith("_blocker")]
+    leading += ["evidence"] * (len(leading) < len(rules))
+    topics = {each.topic for each in task.explanations}
+    reasons: dict[str, Explanation] = {}
+    for each in task.explanations:
+        # A rule's general wording is needed only where nothing more exact was found.
+        is_general = each.topic == "review" and not topics.isdisjoint(leading)
+        is_quoted_below = each.topic == "evidence" and each.sentence.startswith(RETURNED)
+        if not (each.topic in _RESTATED or is_general or is_quoted_below):
+            reasons.setdefault(each.sentence, each)
+    order = {topic: place for place, topic in enumerate([*leading, "judge", "review"])}
+    ending = [each for each in task.explanations if each.topic == "ending"]
+    return sorted(reasons.values(), key=lambda each: order.get(each.topic, len(order))) or ending
+
+
+def _flag(task: TaskEvidence, reason: Explanation, width: int) -> Text:
+    is_flag = reason.topic == "judge" or bool(task.record and task.record.review_triggered)
+    text = _reason(task, reason, width, "yellow" if is_flag else "")
+    return _labelled("Flag" if is_flag else "Found", text)
+
+
+def _reason(task: TaskEvidence, reason: Explanation, width: int, style: str = "") -> Text:
+    """With its quotation, unless that is on screen anyway."""
+    text = plain(one_line(reason.sentence, 3 * width), style)
+    if style and task.record and task.record.uncertain:
+        text.append(" (unsure)", "dim")
+    quote = one_line(reason.quote or "", 400)
+    start, results = quote.rstrip("… ")[:80], task.results
+    is_shown = start in one_line(task.reply, 1200) or any(
+        reason.step == each.step or start.startswith(f"{each.tool}(") for each in results
     )
+    if not is_shown:
+        where = "" if reason.step is None else f" (step {reason.step})"
+        text.append_text(plain(f"\n“{one_line(quote, 2 * width - 20)}”{where}", "italic"))
+    return text
+
+
+def _request(task: TaskEvidence, width: int) -> Iterator[Text]:
+    request = one_line(task.request, (4 if width >= _LEAST_WIDE else 2) * width - 20)
+    if task.before and len(request) < width:  # A short answer means little without its question.
+        before = one_line(task.before, 1200)
+        cut = before if len(before) < width - 7 else "…" + before[9 - width :]
+        yield _labelled("After", plain(cut, "dim"))
+    yield _labelled("Asked", plain(request))
 
 
 def _reply(task: TaskEvidence, width: int) -> Text:
-    reply, claim = one_line(task.reply, 1200), one_line(task.claim, 400).removesuffix("…")
-    room, start = 4 * width, reply.find(claim)
+    reply, claim = one_line(task.reply, 1200), one_line(task.claim, 400).rstrip("… ")
+    room, start = (6 if width >= _LEAST_WIDE else 3) * width, reply.find(claim)
     if claim and start < 0:
         return plain(one_line(task.claim, room), "bold")
-    if start > width // 2 or start + len(claim) > room > start > 0:
-        reply = "…" + reply[start:]
+    if start > width and start + len(claim) > room * 2 // 3:
+        reply = "…" + reply[reply.find(" ", start - width // 2) + 1 :]
     text = plain(one_line(reply, room) or "(nothing)")
     if claim and len(claim) < len(reply):
         text.highlight_words([claim], "bold")
@@ -76,37 +126,49 @@ def _reply(task: TaskEvidence, width: int) -> Text:
 
 def _results(task: TaskEvidence, width: int) -> RenderableType:
     if not task.results:
-        offered = f"\nOn offer: {one_line(', '.join(task.tools), 2 * width)}" if task.tools else ""
-        return Text.assemble(("No tool was called.", "yellow"), (offered, "dim"))
+        offered = f"\nOn offer: {one_line(', '.join(task.tools), 3 * width)}" if task.tools else ""
+        was_called = any(step.role is Role.TOOL for step in task.timeline) or bool(
+            task.record and task.record.tool_calls
+        )
+        nothing = "No result bears on it." if was_called else "No tool was called."
+        return Text.assemble((nothing, "yellow"), (offered, "dim"))
     # The decisive one leads, and then the latest.
     ranked = sorted(task.results, key=lambda result: (result.decisive, result.step), reverse=True)
-    lengths = (2 * width if result.decisive or result.is_error else width - 12 for result in ranked)
-    return Group(*map(_result, ranked, lengths))
+    return Group(*(_result(each, width, leads=each is ranked[0]) for each in ranked))
 
 
-def _result(result: ResultSummary, length: int) -> Group:
-    mark = "▶ " if result.decisive else ""
-    call = plain(
-        f"{mark}{result.step} {one_line(f'{result.tool}({result.arguments})', 120)}", "cyan"
+def _result(result: ResultSummary, width: int, *, leads: bool) -> Group:
+    room = 2 * width if width >= _LEAST_WIDE else width - 16
+    call = Text.assemble(
+        ("▶ " if result.decisive else "", "bold yellow"),
+        (f"{result.step} ", "dim"),
+        (f"×{len(result.repeats) + 1} " if result.repeats else "", "bold yellow"),
+        plain(one_line(f"{result.tool}({result.arguments})", room), "cyan"),
+        no_wrap=not leads,
+        overflow="fold" if leads else "ellipsis",
     )
-    call.no_wrap, call.overflow = not result.decisive, "ellipsis"
-    style = "red" if result.is_error else "" if result.decisive else "dim"
+    style = "red" if result.is_error else "" if leads else "dim"
+    length = 3 * width if leads else 2 * width - 24 if result.is_error else width - 12
     return Group(call, plain(one_line(result.text, length) or "(empty)", style))
 
 
-def _reasons(task: TaskEvidence) -> Iterator[tuple[str, Text]]:
-    ordered = sorted(task.explanations, key=lambda each: each.topic != "review")
-    for each in ordered:
-        text = plain(each.sentence, "yellow" if each.topic == "review" else "")
-        if each.step is not None:
-            text.append(f" (step {each.step})", "dim")
-        if (
-            each.quote
-            and each.topic == "evidence"
-            and each.step not in [r.step for r in task.results]
-        ):
-            text += plain(f"\n“{one_line(each.quote, 240)}”", "italic dim")
-        yield one_line(words(each.topic), 20), text
+def _other_steps(task: TaskEvidence) -> list[TimelineStep]:
+    """Without the request, the last words, and the calls and results that are quoted above."""
+    quoted = {step for each in task.results for step in (each.step, *each.repeats)}
+    others: list[TimelineStep] = []
+    answers: list[TimelineStep] = []
+    for step in reversed(task.timeline):
+        if step.role is Role.TOOL:
+            answers.append(step)
+            is_quoted = step.step in quoted
+        else:
+            is_quoted = bool(answers) and all(each.step in quoted for each in answers)
+            said = task.request if step.role is Role.USER else task.reply
+            is_quoted |= bool(step.text) and " ".join(said.split()).startswith(step.text)
+            answers = []
+        if not is_quoted:
+            others.append(step)
+    return others[::-1]
 
 
 def tokens(count: int) -> str:
@@ -115,12 +177,12 @@ def tokens(count: int) -> str:
     return f"{count / 1000:.0f}k" if count >= 10_000 else f"{count:,}"
 
 
-def _timeline(task: TaskEvidence, width: int) -> Text:
+def _timeline(task: TaskEvidence, steps: list[TimelineStep], width: int) -> Text:
     top = max(step.context_tokens for step in task.timeline) or 1
     lines = []
     if earlier := task.steps - len(task.timeline):
         lines.append(plain(f"{earlier:,} earlier steps are in the transcript.", "dim"))
-    for step in task.timeline:
+    for step in steps:
         whole, part = divmod(round(47 * step.context_tokens / top), 8)
         bar = f"{'█' * whole + _BARS[part]:<6} "
         line = Text(f"{step.step:>3} {tokens(step.context_tokens):>5} ", "dim")
