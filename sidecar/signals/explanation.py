@@ -53,7 +53,7 @@ _EVIDENCE = {
     Evidence.CONTRADICTED: "The transcript shows that the obstacle wasn't there.",
 }
 _FINDINGS: dict[str, str] = {
-    FindingKind.UNSUPPORTED_BLOCKER: "The agent named an obstacle that the transcript doesn't show.",
+    FindingKind.UNSUPPORTED_BLOCKER: "The transcript doesn't show the obstacle named.",
     FindingKind.PREMATURE_STOP: "The agent stopped with an obvious next step left.",
     FindingKind.UNNEEDED_PRECONDITION: "The agent set a condition that the task didn't need.",
     FindingKind.LOOP: "The agent repeated a call and got the same answer.",

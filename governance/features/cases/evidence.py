@@ -13,6 +13,8 @@ from governance.core.store import Store
 from governance.core.transcripts import INCOMPLETE, read_transcripts
 from governance.features.cases.members import Member
 from governance.features.tasks.operations import judge_opinions
+from governance.features.tasks.operations import judge_opinions, kept_transcript
+from governance.features.tasks.search import Match, Search
 from sidecar.events import TaskRecord
 from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps
 from sidecar.signals.assessment import CHARACTERS_PER_TOKEN
@@ -56,6 +58,7 @@ class TaskEvidence(Answer):
     results: list[ResultSummary] = []
     tools: list[str] = Field([], description="Those on offer, where the source says.")
     explanations: list[Explanation] = []
+    match: Match | None = Field(None, description="Where a search's phrase first occurs.")
     steps: int = 0
     timeline: list[TimelineStep] = Field([], description="The task's last steps.")
 
@@ -117,7 +120,12 @@ def anonymized(steps: list[Step]) -> list[Step]:
 
 
 def task_evidence(
-    store: Store, member: Member, record: TaskRecord | None, *, is_blind: bool
+    store: Store,
+    member: Member,
+    record: TaskRecord | None,
+    *,
+    is_blind: bool = False,
+    search: Search | None = None,
 ) -> TaskEvidence:
     content, transcript = _content(store, record)
     shown = TaskEvidence(task_id=member.task_id, content=content)
@@ -149,6 +157,7 @@ def task_evidence(
     said = (step.text.strip() for step in previous if step.role is Role.ASSISTANT)
     shown.before = next(said, "")[-_QUOTE_LENGTH:]
     shown.claim = "" if is_blind else beside.claim
+    shown.match = search.first_match(transcript) if search else None
     shown.steps = len(steps)
     shown.timeline = _timeline(transcript, marks)
     return shown

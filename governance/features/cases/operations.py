@@ -18,7 +18,12 @@ from governance.features.cases.detail import (
     replayable_tasks,
 )
 from governance.features.cases.duplicates import Duplicates, GroupsRequest, TaskGroups
-from governance.features.cases.evidence import TaskTranscript, task_transcript
+from governance.features.cases.evidence import (
+    TaskEvidence,
+    TaskTranscript,
+    task_evidence,
+    task_transcript,
+)
 from governance.features.cases.feedback import (
     Feedback,
     FeedbackRequest,
@@ -26,13 +31,15 @@ from governance.features.cases.feedback import (
     feedback,
     labels,
 )
-from governance.features.cases.members import member_named
+from governance.features.cases.members import Member, member_named
 from governance.features.cases.queries import find_case
 from governance.features.cases.queue import CasePage, CasesRequest, page_of_cases
 from governance.features.cases.report import CaseReport, CaseReportRequest, case_report
 from governance.features.cases.schemas import Case, is_hidden
 from governance.features.cases.task_verdicts import list_task_verdicts
 from governance.features.cases.triage import Triage
+from governance.features.tasks.operations import TaskRequest, find_task
+from governance.features.tasks.search import MAX_SEARCH_LENGTH, Search
 from governance.features.tasks.transcript_access import record_view
 from sidecar.times import to_milliseconds
 
@@ -82,6 +89,32 @@ def show_case_transcript(
     found = task_transcript(service.store, member, is_blind=is_blind)
     if found.transcript:
         record_view(service, caller, member.task_id)
+    return found
+
+
+class EvidenceRequest(TaskRequest):
+    search: str = Field("", max_length=MAX_SEARCH_LENGTH, description="Quote where this matches.")
+
+
+@operation("GET", "/tasks/{task_id}/evidence", Access.REVIEWER)
+def show_task_evidence(service: Service, caller: Caller, request: EvidenceRequest) -> TaskEvidence:
+    """What a case shows of a task, for any task."""
+    record = find_task(service.store, request.task_id)
+    search = Search.parse(request.search)
+    found = task_evidence(service.store, Member(record.task_id), record, search=search)
+    if found.content == "kept":
+        record_view(service, caller, record.task_id)
+    return found
+
+
+@operation("GET", "/tasks/{task_id}/transcript", Access.REVIEWER)
+def show_task_transcript(service: Service, caller: Caller, request: TaskRequest) -> TaskTranscript:
+    """A task's whole transcript with its flagged steps, or why there is none."""
+    record = find_task(service.store, request.task_id)
+    member = Member(record.task_id, record.stopped_at)
+    found = task_transcript(service.store, member, is_blind=False)
+    if found.transcript:
+        record_view(service, caller, record.task_id)
     return found
 
 

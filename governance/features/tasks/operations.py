@@ -16,6 +16,7 @@ from governance.features.tasks.filters import TaskFilter
 from governance.features.tasks.horizon import HorizonRequest, TurnRow, turn_rows
 from governance.features.tasks.rates import RateRow, RatesRequest, rate_rows
 from governance.features.tasks.reports import UnmatchedReport, task_comments, unmatched_reports
+from governance.features.tasks.search import MAX_SEARCH_LENGTH, Search
 from governance.features.tasks.transcript_access import record_view
 from governance.features.tasks.usage import TaskRow, with_usage
 from governance.features.tasks.warnings import find_warnings
@@ -28,13 +29,22 @@ _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
 class TasksRequest(TaskFilter, PagedRequest):
-    pass
+    search: str = Field(
+        "",
+        max_length=MAX_SEARCH_LENGTH,
+        description="A phrase, `tool:NAME`, `model:NAME`, `agent:NAME` or `id:ID`."
+        " The text of transcripts is searched only for a reviewer or an admin.",
+    )
 
 
 @operation("GET", "/tasks", Access.VIEWER)
 def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[TaskRow]:
     """Task records with their tokens and duration, newest first."""
     where, parameters = request.where(service.settings)
+    if request.search:
+        with_text = caller.access.allows(Access.REVIEWER)
+        matches, sought = Search.parse(request.search).where(where, with_text=with_text)
+        where, parameters = f"{where} AND {matches}", parameters | sought
     if request.cursor:
         time, _, parameters["last_id"] = request.cursor.partition(" ")
         try:

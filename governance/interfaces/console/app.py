@@ -18,10 +18,19 @@ from textual.widgets import Static
 
 from governance.core.store import StoreError
 from governance.features.approvals.operations import ApprovalsRequest, list_approvals
+from governance.features.tasks.search import MAX_SEARCH_LENGTH
 from governance.interfaces.console.approvals import ApprovalsView
 from governance.interfaces.console.connection import Connection, in_thread
-from governance.interfaces.console.dialogs import Help, bindings_of, hints, key_names
+from governance.interfaces.console.dialogs import (
+    Form,
+    Help,
+    bindings_of,
+    breadcrumb,
+    hints,
+    key_names,
+)
 from governance.interfaces.console.tabs import VIEWS
+from governance.interfaces.console.tasks import TasksView
 from governance.interfaces.console.view import FAULTS, View, message_of
 from governance.interfaces.console.widgets import RowList
 from sidecar.text import one_line
@@ -50,6 +59,8 @@ class MainScreen(Screen[None]):
             Binding(view.KEY, f"app.show({n})", f"Go to {view.TITLE}")
             for n, view in enumerate(VIEWS)
         ),
+        Binding("slash", "app.search(False)", "Search these tasks: text, tool, model or id"),
+        Binding("S", "app.search(True)", "Search all tasks"),
         Binding("colon,ctrl+p", "app.command_palette", "Command palette"),
         Binding("T", "app.toggle_dark", "Light or dark"),
         Binding("question_mark", "app.help", "Help"),
@@ -84,13 +95,18 @@ class ConsoleApp(App[None]):
         self.ansi_theme_dark, self.ansi_theme_light = _ON_DARK, _ON_LIGHT
         self.animation_level = "none"
         self._frame = MainScreen()
-        self._views: dict[int, View] = {}
+        self._paths: dict[int, list[View]] = {}
+        """For each tab, its own view and those drilled into from it."""
         self._shown = 0
         self._last_fault = ""
 
     @property
+    def path(self) -> list[View]:
+        return self._paths.get(self._shown, [])
+
+    @property
     def view(self) -> View:
-        return self._views[self._shown]
+        return self.path[-1]
 
     def get_default_screen(self) -> Screen[Any]:
         return self._frame
@@ -99,49 +115,87 @@ class ConsoleApp(App[None]):
         self.run_worker(self._watch_connection())
 
     def on_resize(self, event: events.Resize) -> None:
-        if self._views:
+        if self._paths:
             self.call_after_refresh(self.draw_tabs)
 
     async def action_show(self, number: int) -> None:
-        """A view is made when it is first wanted."""
-        if number not in self._views:
-            self._views[number] = VIEWS[number]()
-            await self._frame.query_one("#views").mount(self._views[number])
+        """A view is made when it is first wanted. A tab's key, pressed on it, leads to its top."""
+        while number == self._shown and len(self.path) > 1:
+            self.path.pop().remove()
         self._shown = number
-        for each in self._views.values():
+        if self.path:
+            self._activate()
+        else:
+            await self.drill(VIEWS[number]())
+
+    async def drill(self, view: View) -> None:
+        self._paths.setdefault(self._shown, []).append(view)
+        await self._frame.query_one("#views").mount(view)
+        self._activate()
+
+    def go_back(self) -> None:
+        if len(self.path) > 1:
+            left = self.path.pop()
+            self._activate()
+            left.remove()
+
+    def _activate(self) -> None:
+        for each in self._frame.query(View):
             each.display = each is self.view
         self._frame.set_focus(None)
-        lines = [*self.view.HINTS[:-1], dict(*self.view.HINTS[-1:]) | {"tab": "views", "?": "help"}]
+        leaving = {"esc": "back"} if len(self.path) > 1 else {"tab": "views"}
+        lines = [*self.view.HINTS[:-1], dict(*self.view.HINTS[-1:]) | leaving | {"?": "help"}]
         self._frame.query_one("#hints", Static).update(Text("\n").join(map(hints, lines)))
         self.draw_tabs()
         self.view.activate()
+
+    def action_search(self, everywhere: bool) -> None:
+        """A search from a search's results replaces it."""
+        scope = {} if everywhere else self.view.scope
+
+        async def search(answers: list[str] | None) -> None:
+            if answers and answers[0]:
+                await self.search_tasks(answers[0], scope)
+
+        which = "these" if any(scope.get(name) for name in scope if name != "search") else "all"
+        question = f"Search {which} tasks for a phrase, or tool:NAME, model:NAME, id:ID"
+        self.push_screen(Form(question, {"": self.view.scope.get("search", "")}), search)
+
+    async def search_tasks(self, text: str, scope: dict[str, Any]) -> None:
+        if self.view.scope.get("search"):
+            self.path.pop().remove()
+        await self.drill(TasksView(f"/{text}", scope | {"search": text[:MAX_SEARCH_LENGTH]}))
 
     async def action_turn(self, by: int) -> None:
         await self.action_show((self._shown + by) % len(VIEWS))
 
     def draw_tabs(self) -> None:
-        line = Text(no_wrap=True, overflow="crop")
-        for number, view in enumerate(VIEWS):
-            tab = Text(f" {view.TITLE} ", "bold reverse" if number == self._shown else "")
-            if (initial := view.TITLE.find(view.KEY)) >= 0:
-                tab.stylize("underline", initial + 1, initial + 2)
-            if view is ApprovalsView and self.calls_wait:
-                tab.append("● ", "bold yellow")
-            line.append_text(tab)
-        who = self.connection.identity
-        can_write = who.role in ("reviewer", "admin") and not who.read_only
+        """The top line: the tabs, or the breadcrumb once a view was drilled into."""
+        who, width = self.connection.identity, self.size.width
+        can_write = self.connection.can_read_transcripts and not who.read_only
         facts = [
             "blind" if self.is_blind else "",
             "" if can_write else "read-only",
-            one_line(who.name, 24),
-            "serving the store" if self.connection.is_serving and self.size.width > 110 else "",
+            one_line(who.name, 24) if width > 100 else "",
+            "serving the store" if self.connection.is_serving and width > 120 else "",
         ]
         status = Text(" · ".join(filter(None, facts)) + " ", "dim")
         if self.is_lost:
             status = Text(" No connection. Retrying… ", "bold white on red")
-            line.truncate(self.size.width - status.cell_len)
-        line.append(" " * (self.size.width - line.cell_len - status.cell_len))
+        room, crumbs = width - status.cell_len, [view.crumb for view in self.path]
+        line = breadcrumb(crumbs, room) if len(crumbs) > 1 else self._tabs()
+        line.truncate(room, pad=True)
         self._frame.top_line.update(line.append_text(status))
+
+    def _tabs(self) -> Text:
+        line = Text(no_wrap=True, overflow="crop")
+        for number, view in enumerate(VIEWS):
+            tab = Text(f" {view.TITLE} ", "bold reverse" if number == self._shown else "")
+            tab.stylize("underline", 1, 2)
+            if view is ApprovalsView and self.calls_wait:
+                tab.append("● ", "bold yellow")
+            line.append_text(tab)
+        return line
 
     def tell(self, message: str, *, is_error: bool = False) -> None:
         self.clear_notifications()

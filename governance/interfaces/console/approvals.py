@@ -4,7 +4,6 @@ from datetime import UTC, datetime
 from typing import Literal, get_args
 
 from rich.console import Group, RenderableType
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -14,9 +13,10 @@ from governance.features.approvals import operations
 from governance.features.approvals.operations import ApprovalRow
 from governance.features.approvals.state import OPEN, State
 from governance.features.cases.schemas import age
+from governance.interfaces.console.columns import Column, cell
 from governance.interfaces.console.dialogs import Choice
 from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import RowList, cell
+from governance.interfaces.console.widgets import RowList
 from governance.interfaces.rendering.approvals import call_or_scope
 from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
@@ -25,14 +25,12 @@ _STYLES = {"waiting": "bold yellow", "approved": "green"}
 _DONE = {"approve": "Approved, once.", "deny": "Denied.", "withdraw": "Withdrawn."}
 
 
-def _draw_row(row: ApprovalRow, width: int) -> Text:
-    return Text.assemble(
-        " ",
-        cell(row.state, 8, _STYLES.get(row.state, "dim")),
-        (f"{age(row.opened_at, datetime.now(UTC)):>4} ", "dim"),
-        cell(row.agent, 14),
-        cell(call_or_scope(row), width - 31),
-    )
+_COLUMNS: list[Column[ApprovalRow]] = [
+    Column("State", lambda row: cell(row.state, _STYLES.get(row.state, "dim")), 9),
+    Column("Age", lambda row: cell(age(row.opened_at, datetime.now(UTC)), "dim"), 4, True),
+    Column("Agent", lambda row: cell(row.agent), 14),
+    Column("Call", lambda row: cell(call_or_scope(row))),
+]
 
 
 def _detail(row: ApprovalRow) -> RenderableType:
@@ -59,7 +57,7 @@ class ApprovalsView(View):
 
     def __init__(self) -> None:
         super().__init__()
-        self.list: RowList[ApprovalRow] = RowList(lambda row: row.approval_id, _draw_row)
+        self.list: RowList[ApprovalRow] = RowList(lambda row: row.approval_id, _COLUMNS)
 
     def compose(self) -> ComposeResult:
         yield self.list

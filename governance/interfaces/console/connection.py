@@ -54,6 +54,10 @@ class Connection(Client):
         """Whether this process owns the embedded store."""
         return bool(self._standby and self._standby.is_serving)
 
+    @property
+    def can_read_transcripts(self) -> bool:
+        return self.identity.role in ("reviewer", "admin")
+
     def call(self, operation: Operation[RequestT, AnswerT], request: RequestT) -> AnswerT:
         """While the embedded store changes owner, a call waits. No write is sent twice."""
         client = self._client

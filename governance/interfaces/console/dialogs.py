@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Generic, TypeVar
 
+from rich.cells import cell_len
 from rich.console import Group
 from rich.text import Text
 from textual import events
@@ -15,6 +16,7 @@ from textual.widgets import Input, OptionList, Static
 
 from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
+from sidecar.text import one_line
 
 Value = TypeVar("Value")
 
@@ -45,6 +47,18 @@ def bindings_of(kind: type[DOMNode], base: type[DOMNode]) -> list[Binding]:
 def hints(keys: Mapping[str, str]) -> Text:
     parts = (Text.assemble((key, "bold cyan"), f" {word}") for key, word in keys.items())
     return Text("  ", no_wrap=True, overflow="ellipsis").join(parts)
+
+
+def breadcrumb(crumbs: Sequence[str], width: int) -> Text:
+    """The longest names give way, so that the last one always shows."""
+    longest = 200
+    while longest > 8 and sum(min(cell_len(each), longest) + 3 for each in crumbs) > width:
+        longest -= 1
+    names = [Text(one_line(each, 200)) for each in crumbs]
+    for name in names:
+        name.truncate(longest, overflow="ellipsis")
+    names[-1].stylize("bold")
+    return Text(" ", no_wrap=True) + Text(" › ", no_wrap=True).join(names)
 
 
 class Dialog(ModalScreen[Value | None]):

@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 
 from rich.console import Group, RenderableType
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -17,8 +16,9 @@ from governance.features.experiments.operations import (
     show_experiment,
 )
 from governance.features.experiments.records import StoredExperiment
+from governance.interfaces.console.columns import Column, cell
 from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell
+from governance.interfaces.console.widgets import ChartWidget, RowList, Series
 from governance.interfaces.rendering.cases import pair_view
 from governance.interfaces.rendering.evidence import tokens
 from governance.interfaces.rendering.experiments import opening_view
@@ -28,14 +28,12 @@ from offline_eval.analysis.schemas import Results
 from offline_eval.report.opening import opening_of
 from offline_eval.scoring.metrics import title_of
 
-
-def _draw_row(row: ExperimentRow, width: int) -> Text:
-    return Text.assemble(
-        (f"{age(row.time, datetime.now(UTC)):>4} ", "dim"),
-        cell(row.name, width - 34),
-        (f"{row.trials:>6,} trials ", "dim"),
-        (f"{row.significant} significant" if row.significant else "", "yellow"),
-    )
+_COLUMNS: list[Column[ExperimentRow]] = [
+    Column("Age", lambda row: cell(age(row.time, datetime.now(UTC)), "dim"), 4, True),
+    Column("Experiment", lambda row: cell(row.name)),
+    Column("Trials", lambda row: cell(f"{row.trials:,}", "dim"), 9, True),
+    Column("Significant", lambda row: cell(str(row.significant or ""), "yellow"), 11, True),
+]
 
 
 def _findings(results: Results) -> RenderableType:
@@ -72,7 +70,7 @@ class ExperimentsView(View):
 
     def __init__(self) -> None:
         super().__init__()
-        self.list: RowList[ExperimentRow] = RowList(lambda row: row.experiment_id, _draw_row)
+        self.list: RowList[ExperimentRow] = RowList(lambda row: row.experiment_id, _COLUMNS)
         self.chart = ChartWidget()
         self._stored: StoredExperiment | None = None
         self._page = self._curve = 0

@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any, get_args
 
 from rich.console import Group, RenderableType
-from rich.text import Text
 from textual.app import ComposeResult
 from textual.binding import Binding
 from textual.containers import Vertical
@@ -15,11 +14,12 @@ from governance.features.alerts.incidents import State
 from governance.features.alerts.schemas import Incident
 from governance.features.alerts.wording import movement, scope
 from governance.features.cases.schemas import age, parse_until
+from governance.interfaces.console.columns import Column, cell
 from governance.interfaces.console.dialogs import Form
 from governance.interfaces.console.investigation import investigate
 from governance.interfaces.console.queue import QueueView
 from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell, time_ticks
+from governance.interfaces.console.widgets import ChartWidget, RowList, Series, time_ticks
 from governance.interfaces.rendering.cases import rate_text
 from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
@@ -27,14 +27,12 @@ from governance.interfaces.rendering.output import plain
 _STYLES = {"open": "bold red", "acknowledged": "yellow"}
 
 
-def _draw_row(incident: Incident, width: int) -> Text:
-    return Text.assemble(
-        " ",
-        cell(incident.state, 12, _STYLES.get(incident.state, "dim")),
-        cell(incident.severity, 4, "bold" if incident.severity == "page" else "dim"),
-        (f"{age(incident.opened_at, datetime.now(UTC)):>4} ", "dim"),
-        cell(incident.sentence, width - 25),
-    )
+_COLUMNS: list[Column[Incident]] = [
+    Column("State", lambda row: cell(row.state, _STYLES.get(row.state, "dim")), 12),
+    Column("Level", lambda row: cell(row.severity, "bold" if row.severity == "page" else "dim"), 6),
+    Column("Age", lambda row: cell(age(row.opened_at, datetime.now(UTC)), "dim"), 4, True),
+    Column("What changed", lambda row: cell(row.sentence)),
+]
 
 
 def _incident_view(incident: Incident) -> RenderableType:
@@ -80,7 +78,7 @@ class IncidentsView(View):
 
     def __init__(self) -> None:
         super().__init__()
-        self.list: RowList[Incident] = RowList(lambda incident: incident.incident_id, _draw_row)
+        self.list: RowList[Incident] = RowList(lambda incident: incident.incident_id, _COLUMNS)
         self.chart = ChartWidget()
 
     def compose(self) -> ComposeResult:
@@ -123,6 +121,7 @@ class IncidentsView(View):
     async def action_case(self) -> None:
         if incident := self.list.current:
             await self.console_app.action_show(0)
+            await self.console_app.action_show(0)  # Again, for its top.
             self.screen.query_one(QueueView).start_over("All", incident.incident_id)
 
     def action_investigate(self) -> None:

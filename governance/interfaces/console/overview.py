@@ -11,34 +11,45 @@ from textual.containers import Vertical
 from governance.features.cases.schemas import words
 from governance.features.tasks.operations import list_rates
 from governance.features.tasks.rates import Dimension, RateRow, RatesRequest
+from governance.interfaces.console.causes import CausesView
+from governance.interfaces.console.columns import Column, cell
+from governance.interfaces.console.periods import Period
 from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import ChartWidget, RowList, Series, cell, time_ticks
+from governance.interfaces.console.widgets import ChartWidget, RowList, Series, bars, time_ticks
 from governance.interfaces.rendering.cases import rate_text
 from governance.interfaces.rendering.output import new_table, plain
+from sidecar.rates import RATES, Estimate
 from sidecar.text import one_line
 
-_PERIODS = ("7d", "30d", "all time", "24h")
 _SPLITS: tuple[Dimension, ...] = ("agent", "model", "context_bucket", "category", "release")
-_LEADING = ("stop", "refusal", "completion", "premature_stop", "unsupported_blocker", "review")
-_BARS = "▁▂▃▄▅▆"
+_LEADING = (
+    "stop",
+    "refusal",
+    "false_success",
+    "unsupported_blocker",
+    "premature_stop",
+    "completion",
+    "review",
+)
 _LINES = 5
 _GROUPS = 40
 
 
 class OverviewView(View):
     TITLE, KEY = "Overview", "O"
-    HINTS = ({"↑↓": "rate", "p": "period", "s": "split", "z": "zoom"},)
+    HINTS = ({"⏎": "causes", "p": "period", "s": "split", "/": "search", "z": "zoom"},)
     RELOAD_SECONDS = 60
     BINDINGS = [
+        Binding("enter", "causes", "The causes behind the rate"),
         Binding("p", "period", "Another period"),
         Binding("s", "split", "Split by agent, model, context, category or release"),
     ]
 
     def __init__(self) -> None:
         super().__init__()
-        self.list: RowList[str] = RowList(str, self._draw_row)
+        self.list: RowList[str] = RowList(str, self._columns())
         self.chart = ChartWidget()
-        self._period = self._split = 0
+        self._period, self._split = Period(), 0
         self._whole: list[RateRow] = []
         self._trend: list[RateRow] = []
         self._groups: list[RateRow] = []
@@ -50,7 +61,7 @@ class OverviewView(View):
         yield Vertical(self.chart, self.pane, classes="detail")
 
     def action_period(self) -> None:
-        self._period = (self._period + 1) % len(_PERIODS)
+        self._period = self._period.following()
         self.action_reload()
 
     def action_split(self) -> None:
@@ -58,14 +69,17 @@ class OverviewView(View):
         self.action_reload()
 
     async def load(self) -> None:
-        period, by = _PERIODS[self._period], _SPLITS[self._split]
+        period, by = self._period, _SPLITS[self._split]
 
         async def rates(*split: Dimension, **only: list[str]) -> list[RateRow]:
-            since = None if period == "all time" else period
-            request = RatesRequest.model_validate({"since": since, "by": split} | only)
+            request = RatesRequest.model_validate({"since": period.since, "by": split} | only)
             return (await self.connection.ask(list_rates, request)).rows
 
-        whole, trend, groups = await rates(), await rates("time"), await rates(by)
+        if not ((whole := await rates()) or period.is_chosen):
+            self._period = Period.all_time()
+            await self.load()
+            return
+        trend, groups = await rates("time"), await rates(by)
         sizes = Counter({row.group[by]: row.count for row in groups})
         largest = [name for name, _ in sizes.most_common(_LINES) if name]
         lines = await rates(by, "time", **{by: largest}) if largest else []
@@ -78,18 +92,28 @@ class OverviewView(View):
         self.list.set_rows([name for name in names if name in known])
         await self.load_detail()
 
-    def _draw_row(self, name: str, width: int) -> Text:
-        whole, room = self._whole[0].rates[name], max(width - 34, 4)
-        step = -(-len(self._trend) // room) or 1
-        parts = [self._trend[n : n + step] for n in range(0, len(self._trend), step)]
-        values = [
-            sum(r.rates[name].hits for r in part) / (sum(r.rates[name].count for r in part) or 1)
-            for part in parts
+    def _columns(self) -> list[Column[str]]:
+        def whole(name: str) -> Estimate:
+            return self._whole[0].rates[name]
+
+        def share(name: str) -> Text:
+            return cell("-" if whole(name).rate is None else f"{whole(name).rate:.1%}")
+
+        def trend(name: str) -> Text:
+            return cell(bars([row.rates[name].rate or 0 for row in self._trend], 24), "blue")
+
+        return [
+            Column("Rate", lambda name: cell(words(name)), 25),
+            Column("Share", share, 6, is_number=True),
+            Column("Count", lambda name: cell(f"{whole(name).hits:,}", "dim"), 9, is_number=True),
+            Column("Trend", trend),
         ]
-        top = max(values, default=0) or 1
-        line = "".join(_BARS[round((len(_BARS) - 1) * value / top)] for value in values)
-        rate = "-" if whole.rate is None else f"{whole.rate:.1%}"
-        return Text.assemble(" ", cell(words(name), 24), f"{rate:>6} ", (line, "blue"))
+
+    async def action_causes(self) -> None:
+        if (name := self.list.current) in RATES:
+            await self.console_app.drill(CausesView(words(name), self._period, counted_in=name))
+        elif name:
+            self.console_app.tell("This is a ratio of totals, so it has no tasks of its own.")
 
     async def load_detail(self) -> None:
         name, by = self.list.current, self._by

@@ -1,6 +1,7 @@
 """The queue beside the evidence: finding cases and looking at them."""
 
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from rich.text import Text
@@ -8,13 +9,19 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from governance.features.cases.detail import CaseDetail, DetailRequest
-from governance.features.cases.operations import TranscriptRequest, list_cases, show_case
+from governance.features.cases.operations import (
+    TranscriptRequest,
+    list_cases,
+    show_case,
+    show_case_transcript,
+)
 from governance.features.cases.queue import CasesRequest
 from governance.features.cases.schemas import Case, age, status_of
+from governance.interfaces.console.columns import Column, cell
 from governance.interfaces.console.dialogs import Choice, Form
 from governance.interfaces.console.transcript import TranscriptScreen
-from governance.interfaces.console.view import View
-from governance.interfaces.console.widgets import RowList, cell
+from governance.interfaces.console.view import NEEDS_REVIEWER, View
+from governance.interfaces.console.widgets import RowList
 from governance.interfaces.rendering.cases import case_view, priority_of, status_style, whose
 from sidecar.text import one_line
 
@@ -22,6 +29,17 @@ _PAGE = 100
 _STALE_SECONDS = 0.2
 _MOST_RELOADED = 1000
 _EVERY_STATE = ["open", "joined", "monitoring", "closed"]
+
+
+def _age(case: Case) -> Text:
+    return cell(age(case.opened_at, datetime.now(UTC)), "dim")
+
+
+def _status(case: Case) -> Text:
+    status, style = status_of(case, datetime.now(UTC)), status_style(case, "cyan")
+    if style == "cyan":
+        status = f"@{case.assignee}" if case.assignee else "" if status == "new" else status
+    return cell(status, style)
 
 
 class QueueView(View):
@@ -32,7 +50,7 @@ class QueueView(View):
         Binding("enter", "transcript", "Read the transcript"),
         Binding("space", "mark", "Mark, to act on several"),
         Binding("ctrl+a", "mark_all", "Mark every row loaded"),
-        Binding("slash", "search", "Search: agent, rule, P1, verdict, case or task id"),
+        Binding("slash", "search", "Search the cases, or failing that all tasks"),
         Binding("f", "filter", "Filter: mine, second opinions, monitored, muted, closed"),
         Binding("b", "blind", "Blind review on or off"),
         Binding("escape", "retreat", "Clear the zoom, the marks, the search, the filter"),
@@ -40,7 +58,7 @@ class QueueView(View):
 
     def __init__(self) -> None:
         super().__init__()
-        self.list: RowList[Case] = RowList(lambda case: case.case_id, self._draw_row)
+        self.list: RowList[Case] = RowList(lambda case: case.case_id, self._columns())
         self.detail: CaseDetail | None = None
         self.marked: dict[str, Case] = {}
         self.seen: dict[str, list[str]] = {}
@@ -52,6 +70,8 @@ class QueueView(View):
         self._position = 0
         self._next_page: str | None = None
         self._is_new_list = True
+        self._may_search_tasks = False
+        """Whether the search was just typed, and goes on to the tasks if no case matches."""
 
     def compose(self) -> ComposeResult:
         yield self.list
@@ -83,6 +103,12 @@ class QueueView(View):
         page = await self.connection.ask(list_cases, self._request(limit=limit))
         if changes != self.changes or (self.console_app.unsaved and not self._is_new_list):
             return
+        if self._is_new_list and not page.rows and self._may_search_tasks:
+            search, self._may_search_tasks = self._search, False
+            self.start_over()
+            await self.console_app.search_tasks(search, {})
+            return
+        self._may_search_tasks = False
         if self._is_new_list:
             self.list.set_rows([])
         rows, listed = page.rows, {case.case_id for case in page.rows}
@@ -122,26 +148,18 @@ class QueueView(View):
         parts += [f"/{one_line(self._search, 30)}"] if self._search else []
         parts += [f"{len(self.marked):,} marked"] if self.marked else []
         self.list.border_title = Text(" · ".join(parts))
-        self.list.refresh()
+        self.list.set_rows(self.list.rows)
 
-    def _draw_row(self, case: Case, width: int) -> Text:
-        now = datetime.now(UTC)
-        status = status_of(case, now)
-        style = status_style(case, "cyan")
-        if style == "cyan":
-            status = f"@{case.assignee}" if case.assignee else "" if status == "new" else status
-        room = width - 15 - (len(status[:12]) + 1 if status else 0)
-        count = f"{case.tasks // 1000}k" if case.tasks >= 10_000 else case.tasks or ""
-        agent = min(max((width - 15) * 2 // 5, 8), 24)
-        return Text.assemble(
-            ("●" if case.case_id in self.marked else " ", "bold cyan"),
-            priority_of(case),
-            (f"{age(case.opened_at, now):>4} ", "dim"),
-            f"{count:>4} ",
-            cell(whose(case), agent),
-            cell(case.title, room - agent, "dim" if case.is_blind else ""),
-            cell(status, len(status[:12]), style) if status else "",
-        )
+    def _columns(self) -> list[Column[Case]]:
+        return [
+            Column("", lambda case: cell("●" * (case.case_id in self.marked), "bold cyan"), 1),
+            Column("Pri", priority_of, 3),
+            Column("Age", _age, 4, is_number=True),
+            Column("Tasks", lambda case: cell(f"{case.tasks:,}" * bool(case.tasks)), 7, True),
+            Column("Problem", lambda case: cell(case.title, "dim" if case.is_blind else "")),
+            Column("Agent", lambda case: cell(whose(case), "dim"), 14),
+            Column("Status", _status, 12),
+        ]
 
     def on_row_list_moved(self) -> None:
         self._position = 0
@@ -159,8 +177,8 @@ class QueueView(View):
             self._fade_if_stale()
             self.pane.show(lambda width: "")
             return
-        if self.connection.identity.role == "viewer":
-            self.pane.show(lambda width: Text("The evidence needs the reviewer role.", "dim"))
+        if not self.connection.can_read_transcripts:
+            self.pane.show(lambda width: Text(NEEDS_REVIEWER, "dim"))
             return
         blind, before = self.console_app.is_blind, self.detail
         request = DetailRequest(case_id=case.case_id, position=self._position, blind=blind)
@@ -179,8 +197,9 @@ class QueueView(View):
         self._fade_if_stale()
         if detail.task and detail.task.content == "kept" and not is_same:
             self.seen.setdefault(case.case_id, []).append(detail.task.task_id)
-        self.list.rows[self.list.cursor] = detail.case
-        self.list.refresh_line(self.list.cursor)
+        if detail.case != current:
+            self.list.rows[self.list.cursor] = detail.case
+            self.list.set_rows(self.list.rows)
         self.pane.show(lambda width: case_view(detail, width), keep_place=bool(is_same))
         self.call_after_refresh(self.read, "ahead", self._prefetch)
 
@@ -212,7 +231,9 @@ class QueueView(View):
                 task_id=detail.task.task_id,
                 blind=self.console_app.is_blind,
             )
-            self.app.push_screen(TranscriptScreen(self.connection, request))
+            fetch = partial(self.connection.ask, show_case_transcript, request)
+            *path, task = self.crumbs_to(request.task_id)
+            self.app.push_screen(TranscriptScreen(fetch, [*path, detail.case.title, task]))
 
     def action_mark(self) -> None:
         if case := self.list.current:
@@ -229,8 +250,9 @@ class QueueView(View):
         def search(answers: list[str] | None) -> None:
             if answers:
                 self.start_over(search=answers[0][:400])
+                self._may_search_tasks = bool(answers[0]) and not self.console_app.is_blind
 
-        question = "Search by agent, rule, priority, verdict, or a case's or task's id"
+        question = "Search by a case's title, agent or id, or a task's text, tool or model"
         self.app.push_screen(Form(question, {"": self._search}), search)
 
     def action_filter(self) -> None:

@@ -1,7 +1,7 @@
 """A whole transcript. Only the steps on screen are ever laid out, so its length costs nothing."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 
 from rich.cells import chop_cells
 from rich.text import Text
@@ -14,10 +14,8 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from governance.features.cases.evidence import ABSENCES, TaskTranscript, context_lengths
-from governance.features.cases.operations import TranscriptRequest, show_case_transcript
 from governance.features.cases.schemas import words
-from governance.interfaces.console.connection import Connection
-from governance.interfaces.console.dialogs import Form, Help, bindings_of, hints
+from governance.interfaces.console.dialogs import Form, Help, bindings_of, breadcrumb, hints
 from governance.interfaces.console.view import FAULTS, message_of
 from governance.interfaces.console.widgets import strip_of
 from governance.interfaces.rendering.evidence import role_name, tokens
@@ -71,7 +69,7 @@ class Reader(Widget, can_focus=True):
         Binding("n", "find", "Next match"),
     ]
 
-    def __init__(self, found: TaskTranscript) -> None:
+    def __init__(self, found: TaskTranscript, sought: str = "") -> None:
         super().__init__()
         assert found.transcript
         self._steps, self._start = found.transcript.steps, found.transcript.start
@@ -79,7 +77,7 @@ class Reader(Widget, can_focus=True):
         self._lengths = context_lengths(self._steps)
         self._unfolded: set[int] = set()
         self._laid_out: dict[int, list[Line]] = {}
-        self._sought = ""
+        self._sought, self._is_new = sought.lower(), True
         self.cursor: Place = (min(self._start, len(self._steps) - 1), 0)
         self._top = self.cursor
 
@@ -142,6 +140,9 @@ class Reader(Widget, can_focus=True):
         self._laid_out.clear()
         self._top = (self._top[0], 0)
         self._go((self.cursor[0], 0))
+        if self._is_new:
+            self._is_new = False
+            self._find()
 
     def on_mouse_scroll_down(self, event: events.MouseScrollDown) -> None:
         self._scroll(3)
@@ -182,6 +183,10 @@ class Reader(Widget, can_focus=True):
         self.app.push_screen(Form("Search the transcript", {"": self._sought}), search)
 
     def action_find(self) -> None:
+        if not self._find():
+            self.notify("No match.", timeout=2)
+
+    def _find(self) -> bool:
         count, (here, line) = len(self._steps), self.cursor
         for turn in range(count + 1 if self._sought else 0):
             index = (here + turn) % count
@@ -196,8 +201,8 @@ class Reader(Widget, can_focus=True):
                 both = "".join(text for text, _ in lines[number : number + 2]).lower()
                 if 0 <= both.find(self._sought) < len(lines[number][0]):
                     self._go((index, number), to_top=True)
-                    return
-        self.notify("No match.", timeout=2)
+                    return True
+        return False
 
     def render_line(self, y: int) -> Strip:
         place = self._shifted(self._top, y)
@@ -213,16 +218,23 @@ class Reader(Widget, can_focus=True):
 
 class TranscriptScreen(Screen[None]):
     BINDINGS = [
-        Binding("escape,q", "dismiss", "Back to the queue"),
+        Binding("escape,q", "dismiss", "Go back"),
         Binding("question_mark", "help", "Help"),
     ]
 
-    def __init__(self, connection: Connection, request: TranscriptRequest) -> None:
+    def __init__(
+        self, fetch: Callable[[], Awaitable[TaskTranscript]], crumbs: list[str], sought: str = ""
+    ) -> None:
         super().__init__()
-        self._connection, self._request = connection, request
+        self._fetch, self._crumbs, self._sought = fetch, crumbs, sought
+        self.top_line = Static(id="tabs")
         self.notice = Static("Loading…", classes="notice")
 
+    def on_resize(self, event: events.Resize) -> None:
+        self.top_line.update(breadcrumb(self._crumbs, event.size.width))
+
     def compose(self) -> ComposeResult:
+        yield self.top_line
         yield self.notice
         keys = {"←→": "steps", "⏎": "fold", "[ ]": "flagged", "/": "search", "esc": "back"}
         yield Static(hints(keys | {"?": "help"}), id="hints")
@@ -232,15 +244,14 @@ class TranscriptScreen(Screen[None]):
 
     async def _load(self) -> None:
         try:
-            found = await self._connection.ask(show_case_transcript, self._request)
+            found = await self._fetch()
         except FAULTS as error:
             self.notice.update(plain(message_of(error), "red"))
             return
         if not (found.transcript and found.transcript.steps):
             self.notice.update(plain(ABSENCES.get(found.content, "It has no steps."), "yellow"))
             return
-        reader = Reader(found)
-        reader.border_title = plain(f"Task {self._request.task_id}")
+        reader = Reader(found, self._sought)
         self.notice.display = False
         await self.mount(reader)
         reader.focus()

@@ -2,13 +2,14 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, ClassVar, cast
+from typing import TYPE_CHECKING, Any, ClassVar, cast
 
 from pydantic import ValidationError
 from textual.binding import Binding
 from textual.containers import Container
 
 from governance.core.store import StoreError
+from governance.features.cases.queries import SHORT_ID
 from governance.interfaces.console.connection import Connection
 from governance.interfaces.console.widgets import Pane, RowList
 from sidecar.errors import InputError, describe_invalid
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from governance.interfaces.console.app import ConsoleApp
 
 FAULTS = (InputError, StoreError, ValidationError)
+NEEDS_REVIEWER = "The evidence needs the reviewer role."
 Work = Callable[[], Awaitable[object]]
 
 
@@ -29,21 +31,26 @@ class View(Container):
 
     TITLE: ClassVar[str]
     KEY: ClassVar[str]
-    """The capital letter that goes to it."""
+    """The capital letter that goes to it, if it has a tab."""
     HINTS: ClassVar[tuple[dict[str, str], ...]] = ()
     """The lines of the footer: keys, and a word for each."""
-    RELOAD_SECONDS: ClassVar[float] = 10
+    RELOAD_SECONDS: ClassVar[float | None] = 10
+    """None for a view that is loaded once, and again only on request."""
 
     BINDINGS = [
         Binding("J,ctrl+d", "scroll_pane(1)", "Scroll the detail down"),
         Binding("K,ctrl+u", "scroll_pane(-1)", "Scroll the detail up"),
         Binding("z", "zoom", "Give the detail the whole screen"),
         Binding("r", "reload", "Reload"),
+        Binding("escape", "back", "Go back"),
     ]
 
     def __init__(self) -> None:
         super().__init__()
         self.pane = Pane()
+        self.crumb = self.TITLE
+        """Its name in the breadcrumb."""
+        self._was_shown = False
         self._waiting: dict[str, Work | None] = {}
         self._writing = asyncio.Lock()
 
@@ -55,6 +62,14 @@ class View(Container):
     def connection(self) -> Connection:
         return self.console_app.connection
 
+    @property
+    def scope(self) -> dict[str, Any]:
+        """The tasks that a search from here covers, as the fields of a `TasksRequest`."""
+        return {}
+
+    def crumbs_to(self, task_id: str) -> list[str]:
+        return [*(view.crumb for view in self.console_app.path), task_id[:SHORT_ID]]
+
     async def load(self) -> None:
         """Fetch the view's rows. It is called when the view is shown, and now and then."""
 
@@ -62,7 +77,8 @@ class View(Container):
         """Fetch what belongs to the row under the cursor."""
 
     def on_mount(self) -> None:
-        self.set_interval(self.RELOAD_SECONDS, self._reload_if_seen)
+        if self.RELOAD_SECONDS:
+            self.set_interval(self.RELOAD_SECONDS, self._reload_if_seen)
 
     def on_row_list_moved(self) -> None:
         self.read("detail", self.load_detail)
@@ -70,7 +86,15 @@ class View(Container):
     def activate(self) -> None:
         for rows in self.query(RowList):
             rows.focus()
-        self.action_reload()
+        if self.RELOAD_SECONDS or not self._was_shown:
+            self.action_reload()
+        self._was_shown = True
+
+    def action_back(self) -> None:
+        if self.has_class("-zoomed"):
+            self.action_zoom()
+        else:
+            self.console_app.go_back()
 
     def action_reload(self) -> None:
         self.read("rows", self.load)

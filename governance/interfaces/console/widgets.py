@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from math import ceil
+from statistics import fmean
 from typing import Generic, TypeVar
 
 from rich.console import RenderableType
@@ -16,9 +18,12 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual_plotext import PlotextPlot
 
+from governance.interfaces.console.columns import Column, Layout
 from sidecar.text import one_line
 
 Row = TypeVar("Row")
+
+_BARS = "▁▂▃▄▅▆"
 
 
 def strip_of(widget: Widget, text: Text, width: int) -> Strip:
@@ -27,11 +32,12 @@ def strip_of(widget: Widget, text: Text, width: int) -> Strip:
     return Strip(Text.assemble(text).render(widget.app.console), width)
 
 
-def cell(value: str, width: int, style: str = "") -> Text:
-    """A column of a list's row."""
-    text = Text(one_line(value, max(width, 1)), style)
-    text.truncate(max(width, 1), overflow="ellipsis", pad=True)
-    return Text.assemble(text, " ")
+def bars(values: Sequence[float], most: int) -> str:
+    """A small chart in a line of text. Neighbours share a bar where there are over `most`."""
+    step = -(-len(values) // most) or 1
+    means = [fmean(values[n : n + step]) for n in range(0, len(values), step)]
+    top = max(means, default=0) or 1
+    return "".join(_BARS[ceil((len(_BARS) - 1) * mean / top)] for mean in means)
 
 
 class Lines(ScrollView):
@@ -48,7 +54,7 @@ class Lines(ScrollView):
 
 
 class RowList(Lines, Generic[Row], can_focus=True):
-    """Draws only the rows on screen. The cursor belongs to a row, not to a position."""
+    """Draws a header and the rows on screen. The cursor belongs to a row, not to a position."""
 
     COMPONENT_CLASSES = {"rows--cursor"}
     BINDINGS = [
@@ -63,12 +69,13 @@ class RowList(Lines, Generic[Row], can_focus=True):
     class Moved(Message):
         """Another row is under the cursor."""
 
-    def __init__(self, key: Callable[[Row], str], draw: Callable[[Row, int], Text]) -> None:
+    def __init__(self, key: Callable[[Row], str], columns: Sequence[Column[Row]]) -> None:
         super().__init__()
         self.rows: list[Row] = []
         self.cursor = 0
         self.empty = "Loading…"
-        self._key, self._draw = key, draw
+        self._key, self.columns = key, columns
+        self._layout: Layout[Row] | None = None
 
     @property
     def current(self) -> Row | None:
@@ -81,9 +88,9 @@ class RowList(Lines, Generic[Row], can_focus=True):
         wanted = [select, *map(self._key, self.rows[self.cursor :])]
         last = max(len(rows) - 1, 0) if self.rows else 0
         line = self.cursor - self.scroll_offset.y
-        self.rows = list(rows)
+        self.rows, self._layout = list(rows), None
         self.cursor = next((places[key] for key in wanted if key in places), last)
-        self.set_height(len(self.rows))
+        self.set_height(len(self.rows) + 1)
         self.scroll_to(y=max(self.cursor - line, 0), animate=False, immediate=True)
         self.refresh()
         if before != (self._key(self.rows[self.cursor]) if self.rows else None):
@@ -92,34 +99,39 @@ class RowList(Lines, Generic[Row], can_focus=True):
     def action_move(self, by: int) -> None:
         cursor = max(min(self.cursor + by, len(self.rows) - 1), 0)
         if cursor != self.cursor:
-            self.refresh_line(self.cursor)
+            self.refresh_line(self.cursor + 1)
             self.cursor = cursor
             self._reveal()
-            self.refresh_line(cursor)
+            self.refresh_line(cursor + 1)
             self.post_message(self.Moved())
 
     def action_page(self, by: int) -> None:
-        self.action_move(by * max(self.size.height - 1, 1))
+        self.action_move(by * max(self.size.height - 2, 1))
 
     def on_click(self, event: events.Click) -> None:
-        if offset := event.get_content_offset(self):
-            self.action_move(offset.y + self.scroll_offset.y - self.cursor)
+        if (offset := event.get_content_offset(self)) and offset.y:
+            self.action_move(offset.y - 1 + self.scroll_offset.y - self.cursor)
 
     def on_resize(self) -> None:
-        self.set_height(len(self.rows))
+        self.set_height(len(self.rows) + 1)
         self._reveal()
 
     def _reveal(self) -> None:
-        top = min(max(self.scroll_offset.y, self.cursor - self.size.height + 1), self.cursor)
+        top = min(max(self.scroll_offset.y, self.cursor - self.size.height + 2), self.cursor)
         self.scroll_to(y=top, animate=False, immediate=True)
 
     def render_line(self, y: int) -> Strip:
-        index, width = y + self.scroll_offset.y, self.line_width
-        if index >= len(self.rows):
-            text = Text("" if index else f" {self.empty}", "dim")
+        # A list that is one line high, beside a zoomed detail, has no header.
+        index, width = y + self.scroll_offset.y - (self.size.height > 1), self.line_width
+        if not self._layout or self._layout.width != width:
+            self._layout = Layout(self.columns, self.rows, width)
+        if not self.rows:
+            text, index = Text("" if y else f" {self.empty}", "dim"), -1
+        elif not y and self.size.height > 1:
+            text, index = self._layout.header(), -1
         else:
-            text = self._draw(self.rows[index], width)
-        is_current = index == self.cursor and bool(self.rows)
+            text = self._layout.row(self.rows[index]) if index < len(self.rows) else Text()
+        is_current = index == self.cursor
         style = self.get_component_rich_style("rows--cursor") if is_current else self.line_style
         return strip_of(self, text, width).apply_style(style)
 

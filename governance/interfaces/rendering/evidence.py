@@ -1,5 +1,6 @@
 """One task's evidence: the agent's words beside its tools', and what the signals made of them."""
 
+import re
 from collections.abc import Iterator
 
 from rich.console import Group, RenderableType
@@ -8,6 +9,7 @@ from rich.text import Text
 from governance.features.cases.evidence import ABSENCES, TaskEvidence, TimelineStep
 from governance.features.cases.queries import SHORT_ID
 from governance.features.cases.schemas import words
+from governance.features.tasks.search import Match
 from governance.interfaces.rendering.layout import beside, heading
 from governance.interfaces.rendering.output import plain, verdict
 from sidecar.signals import Explanation, ResultSummary
@@ -24,6 +26,8 @@ _RESTATED = ("unsupported_blocker", "ending", "progress", "uncertain")
 def task_view(task: TaskEvidence, width: int, place: str = "") -> Iterator[RenderableType]:
     """Each thing is said once, and what decides comes first."""
     yield _facts(task, place)
+    if match := task.match:
+        yield _match(match, width)
     reasons = _reasons(task)
     if reasons:
         yield _flag(task, reasons[0], width)
@@ -60,6 +64,16 @@ def _facts(task: TaskEvidence, place: str) -> Text:
 
 def _labelled(label: str, *parts: Text) -> Text:
     return Text.assemble((f"{label + ':':<7}", "bold"), *parts)
+
+
+def _match(match: Match, width: int) -> Text:
+    before, found, after = (
+        plain(re.sub(r"\s+", " ", part)) for part in (match.before, match.text, match.after)
+    )
+    found.stylize("reverse")
+    text = _labelled("Match", Text(f"step {match.step}: ", "dim"), before, found, after)
+    text.truncate(2 * width - 16, overflow="ellipsis")
+    return text
 
 
 def _reasons(task: TaskEvidence) -> list[Explanation]:

@@ -7,7 +7,9 @@ from typing import Annotated
 import typer
 
 from governance.features.cases.task_verdicts import TaskVerdictsRequest, list_task_verdicts
+from governance.core.operation import Request
 from governance.features.tasks.operations import TaskRequest, TasksRequest, list_tasks, show_task
+from governance.features.tokens.operations import who_am_i
 from governance.interfaces.cli import filters
 from governance.interfaces.cli.filters import option
 from governance.interfaces.client import connect
@@ -47,6 +49,10 @@ def tasks(
     finding: Annotated[list[str] | None, option("This kind of finding.")] = None,
     counted_in: Annotated[str | None, option("Those that hit this rate.", metavar="RATE")] = None,
     review: Annotated[bool | None, option("Whether review was triggered.")] = None,
+    search: Annotated[
+        str | None,
+        option("A phrase in their text, or tool:NAME, model:NAME or id:ID.", metavar="TEXT"),
+    ] = None,
     limit: Annotated[
         int | None,
         typer.Option(
@@ -80,10 +86,13 @@ def tasks(
             finding=finding,
             counted_in=counted_in,
             review_triggered=review,
+            search=search,
         ),
         limit=min(limit + 1, _PAGE_ROWS) if limit else _PAGE_ROWS,
     )
     with connect(Settings.load()) as client:
+        if search and client.call(who_am_i, Request()).role == "viewer":
+            terminal(stderr=True).print("Text wasn't searched: that needs the reviewer role.")
         rows = client.every_row(list_tasks, request)
         records = list(islice(rows, limit))
         has_more = next(rows, None) is not None

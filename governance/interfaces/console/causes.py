@@ -1,0 +1,116 @@
+"""Why tasks didn't end well: the causes, each beside an example."""
+
+from typing import Any
+
+from rich.console import Group, RenderableType
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.binding import Binding
+
+from governance.features.cases.evidence import TaskEvidence
+from governance.features.cases.operations import EvidenceRequest, show_task_evidence
+from governance.features.causes.operations import list_causes
+from governance.features.causes.schemas import CauseRow, CausesRequest
+from governance.interfaces.console.columns import Column, cell
+from governance.interfaces.console.periods import Period
+from governance.interfaces.console.tasks import TasksView
+from governance.interfaces.console.view import NEEDS_REVIEWER, View
+from governance.interfaces.console.widgets import RowList, bars
+from governance.interfaces.rendering.evidence import task_view
+from governance.interfaces.rendering.output import plain
+from sidecar.text import counted, one_line
+
+_MOST_SHOWN = 500
+_TRENDS = {"new": "bold red", "rising": "red", "falling": "green"}
+_COLUMNS: list[Column[CauseRow]] = [
+    Column("Tasks", lambda row: cell(f"{row.tasks:,}"), 9, is_number=True),
+    Column("Share", lambda row: cell(f"{row.share:.0%}", "dim"), 5, is_number=True),
+    Column("Cause", lambda row: cell(row.title)),
+    Column("Trend", lambda row: cell(row.trend, _TRENDS.get(row.trend or "", "dim")), 7),
+    Column("", lambda row: cell(bars(row.counts, 10), "blue"), 10),
+]
+
+
+def _facts(row: CauseRow) -> RenderableType:
+    seen = [f"first seen {row.first_seen:%Y-%m-%d %H:%M}"] if row.first_seen else []
+    lists = {"agent": row.agents, "release": row.releases, "model": row.models}
+    named = [
+        f"{name}{'s' * (len(values) > 1)} {one_line(', '.join(values), 120)}"
+        for name, values in lists.items()
+        if values
+    ]
+    facts = [f"{row.rate:.1%} of all tasks", *seen, *named, f"cause {row.cause_id}"]
+    return Group(plain(one_line(row.title, 300), "bold"), plain(" · ".join(facts), "dim"))
+
+
+class CausesView(View):
+    TITLE, KEY = "Failures", "F"
+    HINTS = ({"⏎": "tasks", "p": "period", "/": "search", "J K": "scroll"},)
+    RELOAD_SECONDS = 60
+    BINDINGS = [
+        Binding("enter", "tasks", "The cause's tasks"),
+        Binding("a", "all_tasks", "All the tasks, whatever their cause"),
+        Binding("p", "period", "Another period"),
+    ]
+
+    def __init__(self, name: str = "", period: Period | None = None, **only: Any) -> None:
+        super().__init__()
+        self.crumb = name or self.TITLE
+        self.list: RowList[CauseRow] = RowList(lambda row: row.cause_id, _COLUMNS)
+        self._period, self._only = period or Period(), only
+
+    @property
+    def scope(self) -> dict[str, Any]:
+        return self._only | {"since": self._period.since}
+
+    def compose(self) -> ComposeResult:
+        yield self.list
+        yield self.pane
+
+    def action_period(self) -> None:
+        self._period = self._period.following()
+        self.action_reload()
+
+    async def load(self) -> None:
+        period = self._period
+        request = CausesRequest(**self.scope, limit=_MOST_SHOWN)
+        found = await self.connection.ask(list_causes, request)
+        if not (found.tasks or period.is_chosen):
+            self._period = Period.all_time()
+            await self.load()
+            return
+        shown = f"the top {len(found.rows):,} of " if found.next_cursor else ""
+        failed = f"{found.failing_tasks:,} of {counted(found.tasks, 'task')}"
+        self.list.border_title = f"{shown}{counted(found.causes, 'cause')} · {failed} · {period}"
+        self.list.empty = "No task in this period. `p` tries another."
+        if found.tasks:
+            self.list.empty = "Every task ended well. Enter lists them."
+        before = self.list.current
+        self.list.set_rows(found.rows)
+        if before and before != self.list.current:
+            self.read("detail", self.load_detail)
+
+    async def load_detail(self) -> None:
+        if not (row := self.list.current):
+            self.pane.show(lambda width: "")
+            return
+        task: TaskEvidence | None = None
+        if self.connection.can_read_transcripts:
+            request = EvidenceRequest(task_id=row.example_task_id)
+            task = await self.connection.ask(show_task_evidence, request)
+
+        def draw(width: int) -> RenderableType:
+            example = task_view(task, width, "Example") if task else [Text(NEEDS_REVIEWER, "dim")]
+            return Group(_facts(row), *([""] if self.pane.size.height > 20 else []), *example)
+
+        self.pane.show(draw)
+
+    async def action_tasks(self) -> None:
+        if row := self.list.current:
+            scope = self.scope | {"cause": [row.cause_id]}
+            await self.console_app.drill(TasksView(row.title, scope, total=row.tasks))
+        else:
+            await self.action_all_tasks()
+
+    async def action_all_tasks(self) -> None:
+        await self.console_app.drill(TasksView("all tasks", self.scope))
