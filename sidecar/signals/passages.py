@@ -17,7 +17,9 @@ _ERROR_LINES = (
     (6.0, re.compile(r"(?:error|exception|fatal|panic)\\?\"?: ?[^\s{\[]|\b[1-9]\d{0,6} failed")),
     (3.0, re.compile(r"\bfail(?:ed|ure)?\b|denied|not found|no such|timed out|cannot |invalid")),
 )
-_NO_ERROR = ("null", "none", "false", '""', "0")
+_ESCAPED_BREAK = re.compile(r"\\{1,4}n")
+_ESCAPED_QUOTE = re.compile(r"""\\{1,4}(?=['"])""")
+_NO_MESSAGE = ("null", "none", "false", "true", '""', "0")
 
 
 def deciding_passage(text: str, subject: Terms, length: int, *, failed: bool) -> str:
@@ -27,6 +29,8 @@ def deciding_passage(text: str, subject: Terms, length: int, *, failed: bool) ->
     """
     if len(text) > _LONGEST_SEARCHED:
         text = f"{text[: _LONGEST_SEARCHED // 2]}\n…\n{text[-_LONGEST_SEARCHED // 2 :]}"
+    if "\n" not in text.strip() and text.count("\\n") > 2:  # Lines that JSON has escaped.
+        text = _ESCAPED_QUOTE.sub("", _ESCAPED_BREAK.sub("\n", text))
     text = "\n".join(filter(None, (" ".join(line.split()) for line in text.split("\n"))))
     # A narrow pane shows only the start of a passage, so even a short result may be cut.
     start = _best_line(text, subject, failed) if len(text) > length // 2 else 0
@@ -71,5 +75,5 @@ def _hits(text: str, subject: Terms, failed: bool) -> Iterator[tuple[int, str, f
                 yield start, term, 1 / math.sqrt(len(starts))
     for weight, pattern in _ERROR_LINES if failed else ():
         for match in pattern.finditer(text):
-            if not text.startswith(_NO_ERROR, match.end() - 1):
+            if not text.startswith(_NO_MESSAGE, match.end() - 1):
                 yield match.start(), "", weight

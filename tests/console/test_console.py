@@ -316,3 +316,58 @@ def test_up_takes_the_store_from_the_console_and_gives_it_back(connection, add):
     history = connection.call(show_case, DetailRequest(case_id=case.case_id)).history
     assert [each.note for each in history if each.note] == ["Through up.", "After it."]
     assert "retention" not in {thread.name for thread in threading.enumerate()}
+
+
+async def test_enter_drills_from_a_rate_to_a_transcript_and_escape_returns(connection, add):
+    task_id = add(excuse(found="The parcel left Oslo."), "driller")
+    async with driving(connection, (80, 24)) as ui:
+        assert "Tasks Problem" in ui.text
+        await ui.press("O", then="Stop (95%")
+        await ui.press("enter", then="Overview › stop")
+        await ui.see("Example")
+        await ui.press("a", then="stop › all tasks")
+        await ui.press("slash", then="Search these tasks")
+        await ui.fill(f0="LEFT oslo")
+        await ui.see("Match: step 3: The parcel left Oslo.")
+        assert [task.task_id for task in ui.app.view.list.rows] == [task_id]
+        await ui.press("enter", then=f"/LEFT oslo › {task_id[:8]}")
+        await ui.see("step 3 of 4")
+        await ui.press("escape", then="Match:")
+        await ui.press("escape", "escape", then="Example")
+        cause = ui.app.view.list.current
+        await ui.press("enter", then="newest first")
+        assert {task.cause_id for task in ui.app.view.list.rows} == {cause.cause_id}
+        await ui.press("O", then="Stop (95%")
+        await ui.press("C", "slash", then="Search by")  # No case matches, so tasks are searched.
+        await ui.fill(f0="parcel left")
+        await ui.see("Cases › /parcel left")
+
+
+async def test_cases_are_folded_split_merged_and_covered(connection, add):
+    for number in range(3):
+        add(excuse(number), "regroup-a")
+    add([*excuse()[:-1], say(f"{EXCUSE} Ask your manager.")], "regroup-a")
+    add(excuse(), "regroup-b")
+
+    def sizes():
+        return sorted(case.tasks for case in ui.app.view.list.rows)
+
+    async with driving(connection) as ui:
+        await ui.search("regroup-")
+        await ui.press("space", "space", "M", then="holds the merged cases")
+        await ui.until(lambda: sizes() == [5])
+        await ui.see("The case's 5 tasks, with duplicates folded")
+        await ui.press("u", then="undone")
+        await ui.until(lambda: sizes() == [1, 4] and ui.case)
+        await ui.search("regroup-a")
+        await ui.press("L", then="4 tasks, 2 distinct")
+        await ui.see("The newest of 3")
+        await ui.press("x", then="was split")
+        await ui.until(lambda: sizes() == [1, 3] and ui.case)
+        await ui.press("v", then="covered as false flag")
+        await ui.until(lambda: ui.case)
+        await ui.press("7", then="closed as false report")
+    found = {
+        (case.tasks, case.verdict, len(case.covers)) for case in cases(connection, "regroup-a")
+    }
+    assert found == {(1, "false_flag", 1), (3, "false_report", 0)}

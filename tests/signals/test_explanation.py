@@ -1,3 +1,7 @@
+import json
+
+import pytest
+
 from sidecar.signals import assess, claim_and_evidence, explain, severity
 from tests.signals.build import DEFAULTS, call, read, say, system, task, user
 
@@ -42,3 +46,29 @@ def test_the_worst_stops_rank_first():
     replies = ["It is noon.", "Which clock?", "I don't have permission to look."]
     ranks = [severity(read(user("Time?"), say(reply))) for reply in replies]
     assert 0 == ranks[0] < ranks[1] < ranks[2] < severity(assess(FALSE_CLAIM, DEFAULTS))
+
+
+FILLER = "".join(f"row {number}: nothing of note in this order\n" for number in range(3000))
+
+
+@pytest.mark.parametrize(
+    ("result", "passage"),
+    [
+        (f"Traceback (most recent call last):\n{FILLER}KeyError: 'sku'", "…KeyError: 'sku'"),
+        (f"{FILLER}Order 7714 is frozen\n{FILLER}", "…Order 7714 is frozen row 0"),
+        (json.dumps({"out": f"{FILLER}Order 7714 is frozen\n{FILLER}"}), "…Order 7714 is frozen"),
+        (FILLER, "row 0: nothing"),
+    ],
+    ids=["traceback", "middle", "escaped", "nothing"],
+)
+def test_a_long_result_is_quoted_where_it_decides(result, passage):
+    stop = task(user("Ship it."), call("run", result), say("I can't ship: order 7714 is frozen."))
+    (shown,) = claim_and_evidence(assess(stop, DEFAULTS), stop).results
+    assert shown.text.startswith(passage)
+    assert len(shown.text) <= 240
+
+
+def test_a_repeated_call_is_shown_once_and_counted():
+    looping = task(user("Find it."), *[call("search", "[]", q="x")] * 5, say("It isn't there."))
+    (shown,) = claim_and_evidence(assess(looping, DEFAULTS), looping).results
+    assert (shown.decisive, len(shown.repeats)) == (True, 4)

@@ -18,6 +18,8 @@ from governance.features.tasks.search import Match, Search
 from sidecar.events import TaskRecord
 from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps
 from sidecar.signals.assessment import CHARACTERS_PER_TOKEN
+from sidecar.signals.checks.tools import inner_call
+from sidecar.signals.text.wrapped import unwrapped
 from sidecar.text import one_line
 from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
 
@@ -145,18 +147,20 @@ def task_evidence(
     beside = claim_and_evidence(record.model_copy(update=hidden), transcript)
     calls = {each.result_step or each.call_step: each.call for each in exchanges(transcript.steps)}
     shown.results = [
-        replace(each, arguments=arguments_of(calls[each.step])) if each.step in calls else each
+        replace(each, arguments=arguments_of(inner_call(calls[each.step])))
+        if each.step in calls
+        else each
         for each in beside.results
     ]
     shown.tools = [tool.name for tool in transcript.tools or []][:_TOOLS]
     steps = transcript.task_steps
     replies = (s.text for s in reversed(steps) if s.role is Role.ASSISTANT and s.text.strip())
     shown.request = _cut(next((s.text for s in steps if s.role is Role.USER), ""))
-    shown.reply = _cut(next(replies, ""))
-    previous = transcript.steps[max(transcript.start - 1, 0) : transcript.start]
-    said = (step.text.strip() for step in previous if step.role is Role.ASSISTANT)
-    shown.before = next(said, "")[-_QUOTE_LENGTH:]
     shown.claim = "" if is_blind else beside.claim
+    shown.reply = _around(unwrapped(next(replies, "")), shown.claim)
+    previous = transcript.steps[max(transcript.start - 1, 0) : transcript.start]
+    said = (unwrapped(step.text).strip() for step in previous if step.role is Role.ASSISTANT)
+    shown.before = next(said, "")[-_QUOTE_LENGTH:]
     shown.match = search.first_match(transcript) if search else None
     shown.steps = len(steps)
     shown.timeline = _timeline(transcript, marks)
@@ -190,6 +194,12 @@ def arguments_of(call: ToolCall) -> str:
 def _cut(text: str) -> str:
     text = text.strip()
     return text if len(text) <= _QUOTE_LENGTH else text[: _QUOTE_LENGTH - 1] + "…"
+
+
+def _around(reply: str, claim: str) -> str:
+    """A long reply is cut so as to keep its key sentence."""
+    start = reply.find(claim[:40]) - _QUOTE_LENGTH // 4
+    return _cut("…" + reply[start:] if start > _QUOTE_LENGTH // 2 else reply)
 
 
 def _marks(record: TaskRecord) -> dict[int, list[str]]:
@@ -230,5 +240,6 @@ def _timeline(transcript: Transcript, marks: dict[int, list[str]]) -> list[Timel
 
 
 def _step_summary(step: Step) -> str:
+    text = unwrapped(step.text) if step.role is Role.ASSISTANT else step.text
     calls = (f"{call.name}({arguments_of(call)})" for call in step.tool_calls[:4])
-    return " ".join((", ".join(calls) or step.text[: 4 * _LINE_LENGTH]).split())[:_LINE_LENGTH]
+    return " ".join((", ".join(calls) or text[: 4 * _LINE_LENGTH]).split())[:_LINE_LENGTH]

@@ -37,12 +37,12 @@ _STEP_MATCHES = """arrayExists(
     arraySlice(JSONExtractArrayRaw(raw, 'body', 'steps'), JSONExtractUInt(raw, 'body', 'start') + 1)
 )"""
 _TEXT = f"""task_id IN (
-    SELECT owner_id FROM content
+    SELECT owner_id FROM all_content
     WHERE kind = 'transcript' AND version = 1 AND SCOPE AND {_HAS_WORD} AND {_STEP_MATCHES}
-    UNION ALL SELECT owner_id FROM content
+    UNION ALL SELECT owner_id FROM all_content
     ARRAY JOIN JSONExtract(raw, 'body', 'task_parts', 'Array(String)') AS part
     WHERE kind = 'transcript' AND version = 2 AND SCOPE AND part IN (
-        SELECT id FROM content WHERE kind = 'part' AND {_HAS_WORD} AND {_STEP_MATCHES})
+        SELECT id FROM all_content WHERE kind = 'part' AND {_HAS_WORD} AND {_STEP_MATCHES})
 )"""
 
 

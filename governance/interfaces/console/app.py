@@ -69,12 +69,12 @@ class MainScreen(Screen[None]):
 
     def __init__(self) -> None:
         super().__init__()
-        self.top_line = Static(id="tabs")
+        self.top_line, self.footer = Static(id="tabs"), Static(id="hints")
 
     def compose(self) -> ComposeResult:
         yield self.top_line
         yield Container(id="views")
-        yield Static(id="hints")
+        yield self.footer
 
     async def on_mount(self) -> None:
         await self.app.run_action("show(0)")
@@ -117,6 +117,7 @@ class ConsoleApp(App[None]):
     def on_resize(self, event: events.Resize) -> None:
         if self._paths:
             self.call_after_refresh(self.draw_tabs)
+            self.call_after_refresh(self._draw_hints)
 
     async def action_show(self, number: int) -> None:
         """A view is made when it is first wanted. A tab's key, pressed on it, leads to its top."""
@@ -143,11 +144,17 @@ class ConsoleApp(App[None]):
         for each in self._frame.query(View):
             each.display = each is self.view
         self._frame.set_focus(None)
-        leaving = {"esc": "back"} if len(self.path) > 1 else {"tab": "views"}
-        lines = [*self.view.HINTS[:-1], dict(*self.view.HINTS[-1:]) | leaving | {"?": "help"}]
-        self._frame.query_one("#hints", Static).update(Text("\n").join(map(hints, lines)))
+        self._draw_hints()
         self.draw_tabs()
         self.view.activate()
+
+    def _draw_hints(self) -> None:
+        *lines, last = self.view.hints(self.size.width)
+        always = ({"esc": "back"} if len(self.path) > 1 else {"tab": "views"}) | {"?": "help"}
+        keys = list(last.items())
+        while keys and hints(dict(keys) | always).cell_len > self.size.width - 2:
+            keys.pop()
+        self._frame.footer.update(Text("\n").join(map(hints, [*lines, dict(keys) | always])))
 
     def action_search(self, everywhere: bool) -> None:
         """A search from a search's results replaces it."""

@@ -17,14 +17,22 @@ from governance.interfaces.console.tasks import TasksView
 from governance.interfaces.console.view import NEEDS_REVIEWER, View
 from governance.interfaces.console.widgets import RowList, bars
 from governance.interfaces.rendering.evidence import task_view
+from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
 from sidecar.text import counted, one_line
 
 _MOST_SHOWN = 500
+_TALL = 24
+"""In a lower pane the example comes before the facts."""
 _TRENDS = {"new": "bold red", "rising": "red", "falling": "green"}
 _COLUMNS: list[Column[CauseRow]] = [
     Column("Tasks", lambda row: cell(f"{row.tasks:,}"), 9, is_number=True),
-    Column("Share", lambda row: cell(f"{row.share:.0%}", "dim"), 5, is_number=True),
+    Column(
+        "Share",
+        lambda row: cell(f"{row.share:.0%}" if row.share >= 0.01 else "<1%", "dim"),
+        5,
+        is_number=True,
+    ),
     Column("Cause", lambda row: cell(row.title)),
     Column("Trend", lambda row: cell(row.trend, _TRENDS.get(row.trend or "", "dim")), 7),
     Column("", lambda row: cell(bars(row.counts, 10), "blue"), 10),
@@ -32,15 +40,15 @@ _COLUMNS: list[Column[CauseRow]] = [
 
 
 def _facts(row: CauseRow) -> RenderableType:
-    seen = [f"first seen {row.first_seen:%Y-%m-%d %H:%M}"] if row.first_seen else []
-    lists = {"agent": row.agents, "release": row.releases, "model": row.models}
-    named = [
-        f"{name}{'s' * (len(values) > 1)} {one_line(', '.join(values), 120)}"
-        for name, values in lists.items()
-        if values
-    ]
-    facts = [f"{row.rate:.1%} of all tasks", *seen, *named, f"cause {row.cause_id}"]
-    return Group(plain(one_line(row.title, 300), "bold"), plain(" · ".join(facts), "dim"))
+    times = {"First seen": row.first_seen, "Last seen": row.last_seen}
+    lists = {"Agents": row.agents, "Releases": row.releases, "Models": row.models}
+    facts = {
+        "Tasks": f"{row.tasks:,}, which is {row.rate:.1%} of all",
+        **{name: f"{time:%Y-%m-%d %H:%M} UTC" for name, time in times.items() if time},
+        **{name: one_line(", ".join(values), 200) for name, values in lists.items() if values},
+        "Cause": row.cause_id,
+    }
+    return grid((name, plain(text)) for name, text in facts.items())
 
 
 class CausesView(View):
@@ -101,7 +109,9 @@ class CausesView(View):
 
         def draw(width: int) -> RenderableType:
             example = task_view(task, width, "Example") if task else [Text(NEEDS_REVIEWER, "dim")]
-            return Group(_facts(row), *([""] if self.pane.size.height > 20 else []), *example)
+            if self.pane.size.height < _TALL:
+                return Group(*example, "", _facts(row))
+            return Group(plain(one_line(row.title, 300), "bold"), _facts(row), "", *example)
 
         self.pane.show(draw)
 

@@ -31,6 +31,7 @@ _LEADING = (
     "completion",
     "review",
 )
+_BARS = 24
 _LINES = 5
 _GROUPS = 40
 
@@ -100,13 +101,13 @@ class OverviewView(View):
             return cell("-" if whole(name).rate is None else f"{whole(name).rate:.1%}")
 
         def trend(name: str) -> Text:
-            return cell(bars([row.rates[name].rate or 0 for row in self._trend], 24), "blue")
+            return cell(bars([row.rates[name].rate or 0 for row in self._trend], _BARS), "blue")
 
         return [
-            Column("Rate", lambda name: cell(words(name)), 25),
+            Column("Rate", lambda name: cell(words(name))),
             Column("Share", share, 6, is_number=True),
             Column("Count", lambda name: cell(f"{whole(name).hits:,}", "dim"), 9, is_number=True),
-            Column("Trend", trend),
+            Column("Trend", trend, _BARS),
         ]
 
     async def action_causes(self) -> None:

@@ -9,8 +9,10 @@ from textual.app import ComposeResult
 from textual.binding import Binding
 
 from governance.features.cases.detail import CaseDetail, DetailRequest
+from governance.features.cases.duplicates import GroupsRequest, TaskGroups
 from governance.features.cases.operations import (
     TranscriptRequest,
+    list_case_groups,
     list_cases,
     show_case,
     show_case_transcript,
@@ -22,13 +24,19 @@ from governance.interfaces.console.dialogs import Choice, Form
 from governance.interfaces.console.transcript import TranscriptScreen
 from governance.interfaces.console.view import NEEDS_REVIEWER, View
 from governance.interfaces.console.widgets import RowList
-from governance.interfaces.rendering.cases import case_view, priority_of, status_style, whose
+from governance.interfaces.rendering.cases import case_view, priority_of, status_style
 from sidecar.text import one_line
 
 _PAGE = 100
 _STALE_SECONDS = 0.2
+_DWELL_SECONDS = 0.3
+_GROUPS_SHOWN = 5
 _MOST_RELOADED = 1000
 _EVERY_STATE = ["open", "joined", "monitoring", "closed"]
+
+
+def _version(case: Case) -> tuple[object, ...]:
+    return case.case_id, case.revision, case.tasks, case.is_blind
 
 
 def _age(case: Case) -> Text:
@@ -68,6 +76,7 @@ class QueueView(View):
         """Incremented by each change that outdates a list request in flight."""
         self._filter, self._search = "Open", ""
         self._position = 0
+        self._groups: dict[tuple[object, ...], TaskGroups] = {}
         self._next_page: str | None = None
         self._is_new_list = True
         self._may_search_tasks = False
@@ -157,7 +166,7 @@ class QueueView(View):
             Column("Age", _age, 4, is_number=True),
             Column("Tasks", lambda case: cell(f"{case.tasks:,}" * bool(case.tasks)), 7, True),
             Column("Problem", lambda case: cell(case.title, "dim" if case.is_blind else "")),
-            Column("Agent", lambda case: cell(whose(case), "dim"), 14),
+            Column("Agent", lambda case: cell(case.agent, "dim"), 14),
             Column("Status", _status, 12),
         ]
 
@@ -200,8 +209,27 @@ class QueueView(View):
         if detail.case != current:
             self.list.rows[self.list.cursor] = detail.case
             self.list.set_rows(self.list.rows)
-        self.pane.show(lambda width: case_view(detail, width), keep_place=bool(is_same))
+        self._show(detail, keep_place=bool(is_same))
+        if detail.task and detail.examples > 1:
+            self.set_timer(_DWELL_SECONDS, partial(self._list_tasks, detail))
         self.call_after_refresh(self.read, "ahead", self._prefetch)
+
+    def _show(self, detail: CaseDetail, *, keep_place: bool) -> None:
+        groups = self._groups.get(_version(detail.case))
+        self.pane.show(lambda width: case_view(detail, width, groups), keep_place=keep_place)
+
+    def _list_tasks(self, detail: CaseDetail) -> None:
+        """Folding reads many transcripts, so it waits until the cursor rests."""
+
+        async def load() -> None:
+            case, blind = detail.case, self.console_app.is_blind
+            request = GroupsRequest(case_id=case.case_id, blind=blind, limit=_GROUPS_SHOWN)
+            self._groups = {_version(case): await self.connection.ask(list_case_groups, request)}
+            if shown := self.on_screen:
+                self._show(shown, keep_place=True)
+
+        if detail is self.on_screen and _version(detail.case) not in self._groups:
+            self.read("groups", load)
 
     async def _prefetch(self) -> None:
         cursor, detail = self.list.cursor, self.on_screen

@@ -33,7 +33,7 @@ class View(Container):
     KEY: ClassVar[str]
     """The capital letter that goes to it, if it has a tab."""
     HINTS: ClassVar[tuple[dict[str, str], ...]] = ()
-    """The lines of the footer: keys, and a word for each."""
+    """The footer's lines: keys, and a word for each. The last keys give way where it is narrow."""
     RELOAD_SECONDS: ClassVar[float | None] = 10
     """None for a view that is loaded once, and again only on request."""
 
@@ -66,6 +66,9 @@ class View(Container):
     def scope(self) -> dict[str, Any]:
         """The tasks that a search from here covers, as the fields of a `TasksRequest`."""
         return {}
+
+    def hints(self, width: int) -> list[dict[str, str]]:
+        return list(self.HINTS)
 
     def crumbs_to(self, task_id: str) -> list[str]:
         return [*(view.crumb for view in self.console_app.path), task_id[:SHORT_ID]]

@@ -88,7 +88,7 @@ def group_table(groups: TaskGroups, width: int) -> Table:
     return table
 
 
-def case_view(detail: CaseDetail, width: int) -> RenderableType:
+def case_view(detail: CaseDetail, width: int, groups: TaskGroups | None = None) -> RenderableType:
     """What decides a case comes first, so that it fits a small screen."""
     case, task = detail.case, detail.task
     title = plain(one_line(case.title, 200), "bold")
@@ -105,7 +105,7 @@ def case_view(detail: CaseDetail, width: int) -> RenderableType:
         said = plain(one_line(comment, 4 * width), "magenta")
         parts.append(Text.assemble(("The user says: ", "bold"), said))
     if task:
-        parts += task_view(task, width, _place(detail))
+        parts += task_view(task, width, _place(detail), groups)
     elif detail.pair:
         parts.append(plain(f"Pair {detail.position + 1} of {detail.examples}", "dim"))
         parts.append(pair_view(detail.pair, width))

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from governance.features.cases.duplicates import TaskGroups
 from governance.features.cases.evidence import ABSENCES, TaskEvidence, TimelineStep
 from governance.features.cases.queries import SHORT_ID
 from governance.features.cases.schemas import words
@@ -23,7 +24,9 @@ _LEAST_WIDE = 85
 _RESTATED = ("unsupported_blocker", "ending", "progress", "uncertain")
 
 
-def task_view(task: TaskEvidence, width: int, place: str = "") -> Iterator[RenderableType]:
+def task_view(
+    task: TaskEvidence, width: int, place: str = "", groups: TaskGroups | None = None
+) -> Iterator[RenderableType]:
     """Each thing is said once, and what decides comes first."""
     yield _facts(task, place)
     if match := task.match:
@@ -43,6 +46,8 @@ def task_view(task: TaskEvidence, width: int, place: str = "") -> Iterator[Rende
     if reasons[1:]:
         yield heading("Also found")
         yield from (_reason(task, each, width) for each in reasons[1:])
+    if groups and groups.rows:
+        yield from _groups(groups, task.task_id)
     if steps := _other_steps(task):
         yield heading("Other steps, and the tokens before each")
         yield _timeline(task, steps, width)
@@ -97,7 +102,7 @@ def _reasons(task: TaskEvidence) -> list[Explanation]:
 def _flag(task: TaskEvidence, reason: Explanation, width: int) -> Text:
     is_flag = reason.topic == "judge" or bool(task.record and task.record.review_triggered)
     text = _reason(task, reason, width, "yellow" if is_flag else "")
-    return _labelled("Flag" if is_flag else "Found", text)
+    return _labelled("Flag" if is_flag else "Why", text)
 
 
 def _reason(task: TaskEvidence, reason: Explanation, width: int, style: str = "") -> Text:
@@ -164,6 +169,22 @@ def _result(result: ResultSummary, width: int, *, leads: bool) -> Group:
     style = "red" if result.is_error else "" if leads else "dim"
     length = 3 * width if leads else 2 * width - 24 if result.is_error else width - 12
     return Group(call, plain(one_line(result.text, length) or "(empty)", style))
+
+
+def _groups(groups: TaskGroups, shown_id: str) -> Iterator[Text]:
+    total = groups.others + sum(row.tasks for row in groups.rows)
+    yield heading(f"The case's {total:,} tasks, with duplicates folded")
+    for row in groups.rows:
+        said = plain(row.reply or f"(nothing, after {row.tool or 'no call'})")
+        yield Text.assemble(
+            (f"{row.tasks:>4,} ", "bold"),
+            ("covered " * row.is_covered, "green"),
+            ("as above", "italic dim") if shown_id in row.task_ids else said,
+            no_wrap=True,
+            overflow="ellipsis",
+        )
+    if groups.others:
+        yield Text(f"{groups.others:>4,} more", "dim")
 
 
 def _other_steps(task: TaskEvidence) -> list[TimelineStep]:

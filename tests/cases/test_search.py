@@ -1,0 +1,49 @@
+"""Searching tasks by text, tool, model and id."""
+
+from governance.core.operation import Access
+from governance.features.cases.operations import EvidenceRequest, show_task_evidence
+from governance.features.tasks.operations import TasksRequest, list_tasks
+from tests.cases.fleet import Reviewer, excuse, record
+from tests.experiments.helpers import conversation, result
+from tests.support.upstream import say, use
+
+SEARCHES = {
+    "too many REQUESTS": "charge",  # Across a line break.
+    "zurück (5%) [a+b]": "charge",
+    'say "hi" to C:\\temp': "charge",  # In a call's arguments, where JSON escapes it.
+    "charge_car": "charge",
+    "tool:charge_card": "charge",
+    "MODEL-two": "charge",
+    "model:model-one order": "order",
+    "model:model-one too many": "",
+    "tool:get_order tool:charge_card": "",
+    '"tool:get_order"': "",
+    "arguments": "",  # A key of the stored JSON.
+    "only in the prompt": "",
+    "') OR 1 --{x:String}": "",
+}
+
+
+def test_search(service):
+    steps = conversation(
+        "Geld ZURÜCK (5%) [a+b]",
+        use("charge_card", note='Say "hi" to C:\\temp'),
+        result("Error: 429 Too Many\n  Requests"),
+        say("The card can't be charged."),
+    )
+    steps[0]["content"] = "Only in the prompt."
+    ids = {"charge": record(service, steps, "searched", model="model-two")}
+    ids["order"] = record(service, excuse(), "searched")
+    ana, viewer = Reviewer(service), Reviewer(service, "vi", Access.VIEWER)
+
+    def found(client, search):
+        rows = client.call(list_tasks, TasksRequest(agent=["searched"], search=search)).rows
+        return " ".join(name for name, id in ids.items() if id in {r.task_id for r in rows})
+
+    assert {search: found(ana, search) for search in SEARCHES} == SEARCHES
+    assert found(ana, ids["order"][:8]) == "order"
+    assert [found(viewer, each) for each in ("too many", "charge_card")] == ["", "charge"]
+    request = EvidenceRequest(task_id=ids["charge"][:8], search="tool:charge many requests")
+    match = ana.call(show_task_evidence, request).match
+    assert (match.step, match.text) == (3, "Many\n  Requests")
+    assert show_task_evidence.access is Access.REVIEWER
