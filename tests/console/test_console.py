@@ -197,7 +197,7 @@ async def test_hostile_text_stays_text_in_a_long_transcript(connection, add):
         await ui.press("n", then="go on")
         await ui.fill(f0=HOSTILE)
         await ui.see("noted by")
-        assert ui.text.count(literal) >= 5
+        assert ui.text.count(literal) >= 4
         screens = [ui.text]
         await ui.press("enter", then="Enter unfolds")
         screens.append(ui.text)

@@ -59,6 +59,8 @@ class MainScreen(Screen[None]):
             Binding(view.KEY, f"app.show({n})", f"Go to {view.TITLE}")
             for n, view in enumerate(VIEWS)
         ),
+        # With priority, a second press isn't sent to the view that the first one removes.
+        Binding("escape", "app.go_back", "Go back, or clear the zoom, marks or search", priority=True),
         Binding("slash", "app.search(False)", "Search these tasks: text, tool, model or id"),
         Binding("S", "app.search(True)", "Search all tasks"),
         Binding("colon,ctrl+p", "app.command_palette", "Command palette"),
@@ -134,7 +136,10 @@ class ConsoleApp(App[None]):
         await self._frame.query_one("#views").mount(view)
         self._activate()
 
-    def go_back(self) -> None:
+    def action_go_back(self) -> None:
+        self.view.go_back()
+
+    def leave_view(self) -> None:
         if len(self.path) > 1:
             left = self.path.pop()
             self._activate()

@@ -81,7 +81,7 @@ class CaseTasksView(View):
         if task := self._detail.task:
             place = f"The newest of {row.tasks:,}" if row.tasks > 1 else ""
             self.pane.show(lambda width: Group(*task_view(task, width, place)))
-            self._queue.seen.setdefault(case_id, []).append(task.task_id)
+            self._queue.seen.setdefault(case_id, {})[task.task_id] = None
 
     def _shown(self) -> tuple[Case, str] | None:
         """The case and the task whose evidence is on screen. None is decided unseen."""
@@ -111,7 +111,7 @@ class CaseTasksView(View):
             self._queue.send(
                 [case], "split", sorted(self._marked) or [task_id], with_duplicates=True
             )
-            self.console_app.go_back()
+            self.console_app.leave_view()
 
     def action_label(self) -> None:
         if shown := self._shown():

@@ -123,7 +123,7 @@ class DecidingView(QueueView):
 
     def _target(self, case: Case, action: str, task_ids: list[str] | None) -> Target:
         if action == "decide":
-            seen = dict.fromkeys(self.seen.get(case.case_id, []))
+            seen = self.seen.get(case.case_id, {})
             task_ids = [each for each in seen if each not in self._labelled][-_MOST_SEEN:]
         elif action == "label":
             self._labelled.update(task_ids or [])
@@ -134,6 +134,9 @@ class DecidingView(QueueView):
     def _accept(self, changed: list[Case]) -> None:
         by_id = {case.case_id: case for case in changed}
         self._own |= {(case.case_id, case.revision) for case in changed}
+        for case in self.list.rows:
+            if case.case_id in by_id and by_id[case.case_id].tasks < case.tasks:
+                self.seen.pop(case.case_id, None)  # Some of them are another case's now.
         self.changes += 1
         self.set_rows([by_id.get(case.case_id, case) for case in self.list.rows])
         if (detail := self.on_screen) and detail.case.case_id in by_id:

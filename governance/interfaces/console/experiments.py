@@ -64,7 +64,6 @@ class ExperimentsView(View):
     BINDINGS = [
         Binding("right,l,enter", "turn(1)", "Next pair of runs"),
         Binding("left,h", "turn(-1)", "Previous pair of runs"),
-        Binding("escape", "turn(0)", "Back to the findings"),
         Binding("c", "curve", "Next curve"),
     ]
 
@@ -99,6 +98,12 @@ class ExperimentsView(View):
         elif self._stored:
             self._page = (self._page + by) % (len(self._stored.pairs) + 1) if by else 0
             self._draw()
+
+    def go_back(self) -> None:
+        if self._page:
+            self.action_turn(0)
+        else:
+            super().go_back()
 
     def action_curve(self) -> None:
         self._page, self._curve = 0, self._curve + 1

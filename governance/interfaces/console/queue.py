@@ -61,7 +61,6 @@ class QueueView(View):
         Binding("slash", "search", "Search the cases, or failing that all tasks"),
         Binding("f", "filter", "Filter: mine, second opinions, monitored, muted, closed"),
         Binding("b", "blind", "Blind review on or off"),
-        Binding("escape", "retreat", "Clear the zoom, the marks, the search, the filter"),
     ]
 
     def __init__(self) -> None:
@@ -69,8 +68,8 @@ class QueueView(View):
         self.list: RowList[Case] = RowList(lambda case: case.case_id, self._columns())
         self.detail: CaseDetail | None = None
         self.marked: dict[str, Case] = {}
-        self.seen: dict[str, list[str]] = {}
-        """By case, the tasks whose transcripts were on screen."""
+        self.seen: dict[str, dict[str, None]] = {}
+        """By case, the tasks whose transcripts were on screen, in order."""
         self.total = 0
         self.changes = 0
         """Incremented by each change that outdates a list request in flight."""
@@ -202,10 +201,12 @@ class QueueView(View):
         wanted = current and current.case_id, self._position, self.console_app.is_blind
         if wanted != (case.case_id, request.position, blind):
             return
+        if current and detail.case.revision < current.revision:
+            return  # It was read before a decision, which has it read again.
         self.detail = detail
         self._fade_if_stale()
-        if detail.task and detail.task.content == "kept" and not is_same:
-            self.seen.setdefault(case.case_id, []).append(detail.task.task_id)
+        if detail.task and detail.task.content == "kept":
+            self.seen.setdefault(case.case_id, {})[detail.task.task_id] = None
         if detail.case != current:
             self.list.rows[self.list.cursor] = detail.case
             self.list.set_rows(self.list.rows)
@@ -297,7 +298,7 @@ class QueueView(View):
         self.console_app.draw_tabs()
         self.start_over(search=self._search)
 
-    def action_retreat(self) -> None:
+    def go_back(self) -> None:
         if self.has_class("-zoomed"):
             self.action_zoom()
         elif self.marked:

@@ -42,7 +42,6 @@ class View(Container):
         Binding("K,ctrl+u", "scroll_pane(-1)", "Scroll the detail up"),
         Binding("z", "zoom", "Give the detail the whole screen"),
         Binding("r", "reload", "Reload"),
-        Binding("escape", "back", "Go back"),
     ]
 
     def __init__(self) -> None:
@@ -93,11 +92,11 @@ class View(Container):
             self.action_reload()
         self._was_shown = True
 
-    def action_back(self) -> None:
+    def go_back(self) -> None:
         if self.has_class("-zoomed"):
             self.action_zoom()
         else:
-            self.console_app.go_back()
+            self.console_app.leave_view()
 
     def action_reload(self) -> None:
         self.read("rows", self.load)
