@@ -5,6 +5,7 @@ from governance.features.cases.operations import EvidenceRequest, show_task_evid
 from governance.features.tasks.operations import TasksRequest, list_tasks
 from tests.cases.fleet import Reviewer, excuse, record
 from tests.experiments.helpers import conversation, result
+from tests.store.test_reports import TRACE, Traffic
 from tests.support.upstream import say, use
 
 SEARCHES = {
@@ -47,3 +48,18 @@ def test_search(service):
     match = ana.call(show_task_evidence, request).match
     assert (match.step, match.text) == (3, "Many\n  Requests")
     assert show_task_evidence.access is Access.REVIEWER
+
+
+def test_a_held_conversation_is_found_by_each_turn_and_by_the_users_own_ids(service, ana):
+    traffic = Traffic(service.settings.data_dir)
+    first = [{"role": "user", "content": "About a walrus. " + "Some more. " * 1000}]
+    second = [*first, say("Noted."), {"role": "user", "content": "And a narwhal?"}]
+    labels = {"agent": "zoo", "conversation": "Visit 7"}
+    service.spool.append(traffic.call("resp_One", first, say("Noted."), **labels))
+    service.spool.append(traffic.call("resp_Two", second, at=9, trace=TRACE, **labels))
+    service.spool.append(traffic.report("resp_Two", comment="It forgot the tusk."))
+    turns = {"walrus": [1], "NARWHAL": [2], "resp_One": [1], f"id:{TRACE}": [2], "Visit 7": [2, 1]}
+    turns["the tusk"] = [2]
+    found = {text: ana.call(list_tasks, TasksRequest(search=text)).rows for text in turns}
+    assert {text: [task.turn for task in rows] for text, rows in found.items()} == turns
+    assert service.store.value("SELECT count() FROM all_content WHERE kind = 'part'")

@@ -13,7 +13,6 @@ from governance.core.store import Store
 from governance.core.transcripts import INCOMPLETE, read_transcripts
 from governance.features.cases.members import Member
 from governance.features.tasks.operations import judge_opinions
-from governance.features.tasks.operations import judge_opinions, kept_transcript
 from governance.features.tasks.search import Match, Search
 from sidecar.events import TaskRecord
 from sidecar.signals import Explanation, ResultSummary, claim_and_evidence, explain, failed_steps

@@ -43,7 +43,8 @@ def list_tasks(service: Service, caller: Caller, request: TasksRequest) -> Page[
     where, parameters = request.where(service.settings)
     if request.search:
         with_text = caller.access.allows(Access.REVIEWER)
-        matches, sought = Search.parse(request.search).where(where, with_text=with_text)
+        search, redactor = Search.parse(request.search), redactor_of(service.settings)
+        matches, sought = search.where(where, redactor, with_text=with_text)
         where, parameters = f"{where} AND {matches}", parameters | sought
     if request.cursor:
         time, _, parameters["last_id"] = request.cursor.partition(" ")

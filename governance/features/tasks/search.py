@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from sidecar.errors import InputError
+from sidecar.ids import TaskKeys
+from sidecar.redaction import Redactor
 from sidecar.transcript import Role, Transcript
 
 MAX_SEARCH_LENGTH = 400
@@ -20,10 +22,16 @@ _CONDITIONS = {
     "model": "positionCaseInsensitiveUTF8(concat_ws(' ', ifNull(model, ''),"
     " ifNull(requested_model, '')), VALUE) > 0",
     "agent": "positionCaseInsensitiveUTF8(agent, VALUE) > 0",
-    "id": "arrayExists(id -> startsWith(id, lower(VALUE)),"
-    " [task_id, conversation_id, ifNull(cause_id, '')])",
-    "tool": "task_id IN (SELECT task_id FROM events WHERE type = 'tool_result'"
-    " AND positionCaseInsensitiveUTF8(JSONExtractString(raw, 'body', 'tool'), VALUE) > 0)",
+    "id": """(
+        arrayExists(id -> startsWith(id, lower(VALUE)),
+            [task_id, conversation_id, ifNull(trace_id, ''), ifNull(cause_id, '')])
+        OR conversation_id = CONVERSATION_KEY OR task_id IN (
+            SELECT task_id FROM call_rows WHERE response_key = RESPONSE_KEY AND response_key != '')
+    )""",
+    "tool": """(positionCaseInsensitiveUTF8(ifNull(cause_tool, ''), VALUE) > 0 OR task_id IN (
+        SELECT task_id FROM events WHERE type = 'tool_result'
+        AND positionCaseInsensitiveUTF8(JSONExtractString(raw, 'body', 'tool'), VALUE) > 0
+    ))""",
 }
 # `word` rules out most rows before their JSON is parsed.
 _HAS_WORD = "positionCaseInsensitive(raw, {search_word:String}) > 0"
@@ -43,6 +51,9 @@ _TEXT = f"""task_id IN (
     ARRAY JOIN JSONExtract(raw, 'body', 'task_parts', 'Array(String)') AS part
     WHERE kind = 'transcript' AND version = 2 AND SCOPE AND part IN (
         SELECT id FROM all_content WHERE kind = 'part' AND {_HAS_WORD} AND {_STEP_MATCHES})
+    UNION ALL SELECT task_id FROM current_reports WHERE comment_id IN (
+        SELECT owner_id FROM content WHERE kind = 'comment'
+        AND match(JSONExtractString(raw, 'body', 'text'), {{search_pattern:String}}))
 )"""
 
 
@@ -96,13 +107,26 @@ class Search:
                     return Match(index, before, found[0], text[end : end + 4 * _CONTEXT])
         return None
 
-    def where(self, scope: str, *, with_text: bool) -> tuple[str, dict[str, Any]]:
-        """A condition on the `tasks` view. Only the text of tasks that meet `scope` is read."""
+    def where(
+        self, scope: str, redactor: Redactor | None, *, with_text: bool
+    ) -> tuple[str, dict[str, Any]]:
+        """A condition on the `tasks` view. Only the text of tasks that meet `scope` is read.
+
+        With `redactor`, an id may be a response's or a conversation's name, stored only as a hash.
+        """
         parameters: dict[str, Any] = {}
 
         def matching(field: str, value: str) -> str:
-            parameters[name := f"search_{len(parameters)}"] = value
-            return _CONDITIONS[field].replace("VALUE", f"{{{name}:String}}")
+            keys = TaskKeys.of(value, redactor) if redactor else TaskKeys(value, "", "")
+            values = {"VALUE": value}
+            if field == "id":
+                values["RESPONSE_KEY"] = keys.response_key
+                values["CONVERSATION_KEY"] = keys.conversation_key
+            condition = _CONDITIONS[field]
+            for placeholder, each in values.items():
+                parameters[name := f"search_{len(parameters)}"] = each
+                condition = condition.replace(placeholder, f"{{{name}:String}}")
+            return condition
 
         clauses = [matching(field, value) for field, value in self.fields]
         if self.phrase:

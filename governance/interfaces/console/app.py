@@ -60,7 +60,9 @@ class MainScreen(Screen[None]):
             for n, view in enumerate(VIEWS)
         ),
         # With priority, a second press isn't sent to the view that the first one removes.
-        Binding("escape", "app.go_back", "Go back, or clear the zoom, marks or search", priority=True),
+        Binding(
+            "escape", "app.go_back", "Go back, or clear the zoom, marks or search", priority=True
+        ),
         Binding("slash", "app.search(False)", "Search these tasks: text, tool, model or id"),
         Binding("S", "app.search(True)", "Search all tasks"),
         Binding("colon,ctrl+p", "app.command_palette", "Command palette"),

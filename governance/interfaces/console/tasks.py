@@ -16,6 +16,7 @@ from governance.features.cases.operations import (
 )
 from governance.features.cases.queries import SHORT_ID
 from governance.features.cases.schemas import age, words
+from governance.features.cases.task_verdicts import TaskVerdictsRequest, list_task_verdicts
 from governance.features.tasks.operations import TaskRequest, TasksRequest, list_tasks
 from governance.features.tasks.search import Search
 from governance.interfaces.console.columns import Column, cell
@@ -24,6 +25,7 @@ from governance.interfaces.console.view import NEEDS_REVIEWER, View
 from governance.interfaces.console.widgets import RowList
 from governance.interfaces.rendering.evidence import task_view
 from governance.interfaces.rendering.output import verdict
+from governance.interfaces.rendering.verdicts import verdict_lines
 from sidecar.events import TaskRecord
 from sidecar.text import counted
 
@@ -96,7 +98,10 @@ class TasksView(View):
         else:
             request = EvidenceRequest(task_id=row.task_id, search=self._search)
             task = await self.connection.ask(show_task_evidence, request)
-            self.pane.show(lambda width: Group(*task_view(task, width)))
+            of_task = TaskVerdictsRequest(task_id=row.task_id)
+            decided = (await self.connection.ask(list_task_verdicts, of_task)).rows
+            verdicts = [verdict_lines(decided)] if decided else []
+            self.pane.show(lambda width: Group(*verdicts, *task_view(task, width)))
 
     def action_transcript(self) -> None:
         if row := self.list.current:

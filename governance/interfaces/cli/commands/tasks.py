@@ -6,8 +6,8 @@ from typing import Annotated
 
 import typer
 
-from governance.features.cases.task_verdicts import TaskVerdictsRequest, list_task_verdicts
 from governance.core.operation import Request
+from governance.features.cases.task_verdicts import TaskVerdictsRequest, list_task_verdicts
 from governance.features.tasks.operations import TaskRequest, TasksRequest, list_tasks, show_task
 from governance.features.tokens.operations import who_am_i
 from governance.interfaces.cli import filters
