@@ -55,8 +55,8 @@ def test_a_held_conversation_is_found_by_each_turn_and_by_the_users_own_ids(serv
     first = [{"role": "user", "content": "About a walrus. " + "Some more. " * 1000}]
     second = [*first, say("Noted."), {"role": "user", "content": "And a narwhal?"}]
     labels = {"agent": "zoo", "conversation": "Visit 7"}
-    service.spool.append(traffic.call("resp_One", first, say("Noted."), **labels))
-    service.spool.append(traffic.call("resp_Two", second, at=9, trace=TRACE, **labels))
+    service.spool.append(traffic.call("resp_One", first, say("Noted."), **labels).items)
+    service.spool.append(traffic.call("resp_Two", second, at=9, trace=TRACE, **labels).items)
     service.spool.append(traffic.report("resp_Two", comment="It forgot the tusk."))
     turns = {"walrus": [1], "NARWHAL": [2], "resp_One": [1], f"id:{TRACE}": [2], "Visit 7": [2, 1]}
     turns["the tusk"] = [2]

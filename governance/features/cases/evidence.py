@@ -142,7 +142,7 @@ def task_evidence(
     if transcript is None:
         return shown
     # Which result decided is a verdict too.
-    hidden = {"evidence_step": None, "review_rules": []} if is_blind else {}
+    hidden: dict[str, object] = {"evidence_step": None, "review_rules": []} if is_blind else {}
     beside = claim_and_evidence(record.model_copy(update=hidden), transcript)
     calls = {each.result_step or each.call_step: each.call for each in exchanges(transcript.steps)}
     shown.results = [

@@ -33,7 +33,9 @@ class ReviewView(DecidingView):
             Binding(str(number), f"decide('{verdict}')", f"Close as {text[0].lower()}{text[1:]}")
             for number, (verdict, text) in enumerate(CLASSES.items(), 1)
         ),
-        Binding("v", "ask('cover')", "Close as false flag, and cover tasks like these. Or uncover"),
+        Binding(
+            "v", "ask('cover_alike')", "Close as false flag, and cover tasks like these. Or uncover"
+        ),
         Binding("m", "ask('mute')", "Close, and mute the pattern until a date"),
         Binding("t", "ask('label')", "Classify only the task on screen"),
         Binding("s", "ask('refer')", "Classify, and ask for a second opinion"),
@@ -113,7 +115,7 @@ class ReviewView(DecidingView):
             until = parse_until(answers[0], datetime.now(UTC))
             self.send(cases, "decide", verdict=verdict, until=until, note=answers[1])
 
-    async def _cover(self, cases: list[Case]) -> None:
+    async def _cover_alike(self, cases: list[Case]) -> None:
         action: str | None = "decide"
         if all(case.covers for case in cases):
             options = {"uncover": "Uncover: let them open it again", "decide": "Cover these too"}

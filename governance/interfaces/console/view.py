@@ -87,7 +87,7 @@ class View(Container):
 
     def activate(self) -> None:
         for rows in self.query(RowList):
-            rows.focus()
+            self.screen.set_focus(rows)  # At once, since the next key may be waiting.
         if self.RELOAD_SECONDS or not self._was_shown:
             self.action_reload()
         self._was_shown = True
