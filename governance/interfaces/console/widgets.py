@@ -37,7 +37,7 @@ def bars(values: Sequence[float], most: int) -> str:
     step = -(-len(values) // most) or 1
     means = [fmean(values[n : n + step]) for n in range(0, len(values), step)]
     top = max(means, default=0) or 1
-    return "".join(_BARS[ceil((len(_BARS) - 1) * mean / top)] for mean in means)
+    return "".join(_BARS[ceil((len(_BARS) - 1) * (mean / top))] for mean in means)
 
 
 class Lines(ScrollView):
