@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks.speed.figures import InvalidRunError
 from tests.support.kafka import NoKafkaError
 
-PARTS = ("proxy", "shipping", "sdk", "otlp", "consumer", "startup", "dashboards", "soak")
+PARTS = ("proxy", "shipping", "sdk", "otlp", "consumer", "startup", "dashboards", "long", "soak")
 
 
 def main():

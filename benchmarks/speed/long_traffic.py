@@ -9,10 +9,8 @@ from random import Random
 from tests.support.apis import BODIES
 from tests.support.histories import PATHS, request_of, written
 
-MILLION_TOKENS = 4_000_000
-"""In bytes of a request."""
-SHAPES = ("task", "turns", "chat")
-"""One task of many tool calls, many turns with a tool call each, and many turns with no tools."""
+ROUNDS = 440
+"""So many files of the usual size make a request of 4 MB, or a million tokens."""
 
 _SYLLABLES = [
     first + second for first in "bdfgklmnprstvz" for second in ("a", "en", "ir", "o", "u")
@@ -48,7 +46,7 @@ _THINGS = """account address archive backup balance batch budget cache calendar 
     ledger locale member menu message metric order owner page parcel parser payment picker plan
     price profile queue quota receipt record region report review route schedule schema search
     server session shipment slot supplier table template theme ticket timer upload voucher"""
-_TOOLS = ("read_file", "search_code", "bash")
+_TOOLS = ("read_file", "search_code", "bash", "edit_file")
 
 
 @cache
@@ -95,8 +93,12 @@ def _tool_use(random, size):
     yield {"role": "tool", "tool_call_id": call_id, "name": name, "content": _file(random, size)}
 
 
-def conversation(number, shape, rounds=500, size=7000):
-    """Chat Completions messages. A round brings one file of about `size` bytes."""
+def conversation(number, shape, rounds=ROUNDS, size=7000):
+    """Chat Completions messages. A round brings one file of about `size` bytes.
+
+    The shape is `task` (one task of many tool calls), `turns` (many turns, each with a tool call)
+    or `chat` (many turns, and no tools).
+    """
     random, messages = Random(f"{shape} {number}"), []
     for done in range(rounds):
         if shape != "task" or not done:
@@ -129,13 +131,14 @@ class LongCall:
     path: str
     request: bytes
     reply: bytes
+    is_stop: bool
 
 
 def calls(api, messages, *, blanks=False, skip=0):
     """Each call of the conversation, after the first `skip`.
 
-    Anthropic's cache marker moves to the last message. With `blanks`, each call also empties one
-    more old tool result, for every fifth that it adds.
+    Anthropic's cache marker moves to the last message. With `blanks`, an old tool result is
+    cleared for every fifth that is added.
     """
     prompt, tools = _setup(any("tool_calls" in message for message in messages))
     empty = json.dumps(request_of(api, prompt, tools, ["HISTORY"])).encode()
@@ -150,10 +153,15 @@ def calls(api, messages, *, blanks=False, skip=0):
             marked = encoded(messages[index - 1], is_marked=True)
             request = b"".join([before, b", ".join([*history[:-1], marked]), after])
             reply = json.dumps(BODIES[api](message, len(request) // 4)).encode()
-            yield LongCall(PATHS[api], request, reply)
+            yield LongCall(PATHS[api], request, reply, "tool_calls" not in message)
         history.append(encoded(message))
         if message["role"] == "tool":
             results.append(index)
             if blanks and len(results) % 5 == 0:
                 old = results[len(results) // 5 - 1]
                 history[old] = encoded(messages[old] | {"content": "[cleared]"})
+
+
+def last_calls(api, messages, count, **options):
+    made = sum(message["role"] == "assistant" for message in messages)
+    return calls(api, messages, skip=made - count, **options)

@@ -35,7 +35,7 @@ class Server:
     def megabytes(self):
         """Resident memory. A library that several of its processes map counts once."""
         private, files = 0, Counter()
-        for pid in _family(self.pid):
+        for pid in family(self.pid):
             own = Counter()
             for path, resident, anonymous in _MAPPING.findall(
                 Path(f"/proc/{pid}/smaps").read_text()
@@ -47,20 +47,20 @@ class Server:
 
     def summed_megabytes(self):
         """As `ps` shows it, where such a library counts for each process."""
-        pages = sum(int(Path(f"/proc/{p}/statm").read_text().split()[1]) for p in _family(self.pid))
+        pages = sum(int(Path(f"/proc/{p}/statm").read_text().split()[1]) for p in family(self.pid))
         return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
 
     def cpu_seconds(self):
-        stats = (Path(f"/proc/{p}/stat").read_text().rpartition(")")[2] for p in _family(self.pid))
+        stats = (Path(f"/proc/{p}/stat").read_text().rpartition(")")[2] for p in family(self.pid))
         return sum(int(n) for stat in stats for n in stat.split()[11:13]) / os.sysconf("SC_CLK_TCK")
 
 
-def _family(pid):
+def family(pid):
     yield pid
     for children in Path(f"/proc/{pid}/task").glob("*/children"):
         with suppress(FileNotFoundError):  # The thread has ended.
             for child in children.read_text().split():
-                yield from _family(int(child))
+                yield from family(int(child))
 
 
 def fetch(url, body=None):
