@@ -13,7 +13,7 @@ import msgspec
 from pydantic import PrivateAttr, TypeAdapter
 
 from sidecar.events import Content, stable_id
-from sidecar.transcript import Role, Step, Transcript, derived, step_bytes
+from sidecar.transcript import Role, Step, Transcript, derived_all, step_bytes
 
 Json = dict[str, Any]
 
@@ -52,7 +52,7 @@ class LongTranscript(Content):
 
     @classmethod
     def of(cls, steps: list[Step], others: Json, conversation_id: str, **envelope: Any) -> Self:
-        written = [derived(step, _write_step) for step in steps]
+        written = derived_all(steps, _write_step)
         content = cls(**envelope, body=others | {"steps": [each.fields for each in written]})
         content._conversation_id, content._steps = conversation_id, written
         return content

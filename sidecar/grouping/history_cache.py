@@ -2,7 +2,8 @@
 
 from collections import OrderedDict
 from dataclasses import dataclass, field
-from operator import is_
+from itertools import compress, count
+from operator import is_not
 
 from sidecar.transcript import Step, share, step_bytes
 
@@ -50,8 +51,9 @@ class HistoryCache:
             self._remove(earlier)
             held.lengths = earlier.lengths
             # The steps themselves are compared: a history can grow from a rewritten one.
-            if all(map(is_, earlier.steps, steps)):
-                shared, held.size = len(earlier.steps), earlier.size
+            differing = compress(count(), map(is_not, earlier.steps, steps))
+            shared = next(differing, min(len(earlier.steps), len(steps)))
+            held.size = earlier.size - sum(map(step_bytes, earlier.steps[shared:]))
         for name in names:
             self.drop(name)
         held.size += sum(map(step_bytes, share(steps[shared:])))

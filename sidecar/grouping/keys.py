@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from sidecar.events import stable_id
 from sidecar.grouping.rules import is_unique_id
 from sidecar.steps.syntaxes import WrittenCall
-from sidecar.transcript import Role, Step, ToolCall, derived
+from sidecar.transcript import Role, Step, ToolCall, derived_all
 
 canonical_json = json.JSONEncoder(sort_keys=True, default=str).encode
 
@@ -23,8 +23,8 @@ class HistoryDigest:
     def extend(self, steps: Sequence[Step]) -> None:
         self._steps += steps
         digest, add = self._digests[-1], self._digests.append
-        for step in steps:
-            if own := derived(step, _digest):
+        for own in derived_all(steps, _digest):
+            if own:
                 digest = hash((digest, own))
             add(digest)
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from sidecar.policy.engine import RuleAction, Verdict
-from sidecar.transcript import Role, Step, derived
+from sidecar.transcript import Role, Step, derived_all
 
 GUARD_FAULT = "guard-fault"
 """Stands for a rule where the guard withheld what it couldn't check."""
@@ -29,9 +29,9 @@ def is_notice(result: Step) -> bool:
 
 def mark_withheld(steps: list[Step], *, in_results: bool = True) -> None:
     """An outsider can write a tool's result, so what decides a call leaves results alone."""
-    for index, step in enumerate(steps):
-        if (rule := derived(step, _rule_named)) and (in_results or step.role is Role.ASSISTANT):
-            steps[index] = replace(step, withheld_by=rule)
+    for index, rule in enumerate(derived_all(steps, _rule_named)):
+        if rule and (in_results or steps[index].role is Role.ASSISTANT):
+            steps[index] = replace(steps[index], withheld_by=rule)
 
 
 def _rule_named(step: Step) -> str | None:

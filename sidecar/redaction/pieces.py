@@ -11,6 +11,7 @@ from sidecar.redaction.mapping import Mapper
 
 T = TypeVar("T")
 
+_NONE = frozenset[tuple[str, str]]()
 _FEW = 4
 """So many values are found sooner one by one than by a pattern."""
 
@@ -23,7 +24,7 @@ class NamedValues:
 
     def __init__(self, named: Named) -> None:
         self._named = named
-        self.pairs = frozenset(named.items())
+        self.pairs = frozenset(named.items()) if named else _NONE
         self._changes = {self.pairs: list[str]()}
 
     def changed_since(self, pairs: frozenset[tuple[str, str]]) -> list[str]:
@@ -70,11 +71,11 @@ class RedactedPiece(Generic[T]):
 
         self._map = map_piece
         self._alone = self._latest = map_piece(piece, text, field)
-        self._pairs: frozenset[tuple[str, str]] = frozenset()
+        self._pairs: frozenset[tuple[str, str]] = _NONE
         """The named values that `_latest` is without."""
 
     def without(self, values: NamedValues) -> T:
-        if not (changed := values.changed_since(self._pairs)):
+        if self._pairs is values.pairs or not (changed := values.changed_since(self._pairs)):
             return self._latest
         if len(changed) > _FEW or any(value in text for value in changed for text in self._texts):
             self._latest = self._alone

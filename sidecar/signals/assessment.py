@@ -14,7 +14,7 @@ from sidecar.signals.settings import SignalSettings
 from sidecar.signals.text.loading import current_reader
 from sidecar.signals.text.reader import Reader
 from sidecar.signals.versions import versions_under
-from sidecar.transcript import Role, Step, Transcript, derived, exchanges
+from sidecar.transcript import Role, Step, Transcript, derived_all, exchanges
 from sidecar.vocabulary import Ending, Evidence, FindingKind
 
 CHARACTERS_PER_TOKEN = 4
@@ -132,13 +132,14 @@ def _largest_prompt(task: TaskContext) -> int:
     fixed = sum(len(t.name) + len(t.description) + len(str(t.parameters)) for t in tools)
     size = largest = 0
     system, assistant, start = Role.SYSTEM, Role.ASSISTANT, task.start
+    lengths = derived_all(task.steps, _length)
     for index, step in enumerate(task.steps):
         if step.role is system and not step.compaction:
             fixed += len(step.text)
             continue
         if index >= start and step.role is assistant:
             largest = max(largest, fixed + size)
-        size = derived(step, _length) + (0 if step.compaction else size)
+        size = lengths[index] + (0 if step.compaction else size)
     return largest
 
 

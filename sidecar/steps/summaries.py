@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from sidecar.transcript import Role, Step, derived
+from sidecar.transcript import Role, Step, derived_all
 
 _OPENINGS = (
     "this session is being continued from a previous conversation",
@@ -30,7 +30,8 @@ def own_words(text: str) -> str:
 
 
 def mark_summaries(steps: list[Step]) -> list[Step]:
-    return [derived(step, _as_summary) or step for step in steps]
+    summaries = derived_all(steps, _as_summary)
+    return [summary or step for summary, step in zip(summaries, steps, strict=True)]
 
 
 def _as_summary(step: Step) -> Step | None:

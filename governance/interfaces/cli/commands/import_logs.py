@@ -19,6 +19,7 @@ from sidecar.settings import Settings
 from sidecar.signals import fetch_encoder
 from sidecar.task import CapturedTask
 from sidecar.text import counted
+from sidecar.transcript import Step
 
 app = typer.Typer()
 
@@ -82,10 +83,14 @@ def _known_ids(client: Client, tasks: list[CapturedTask]) -> set[str]:
 
 
 def _batches(tasks: Iterable[CapturedTask]) -> Iterator[list[CapturedTask]]:
-    batch, characters = [], 0
+    batch, characters, earlier = [], 0, list[Step]()
     for task in tasks:
         batch.append(task)
-        characters += sum(len(step.text) + 200 for step in task.transcript.steps)
+        # The tasks of one conversation hold the same steps as their history.
+        steps, known = task.transcript.steps, len(earlier)
+        shared = known if 0 < known <= len(steps) and steps[known - 1] is earlier[-1] else 0
+        characters += 20 * shared + sum(len(step.text) + 200 for step in steps[shared:])
+        earlier = steps
         if len(batch) >= _BATCH_TASKS or characters >= _BATCH_CHARACTERS:
             yield batch
             batch, characters = [], 0
