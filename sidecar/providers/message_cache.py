@@ -5,6 +5,7 @@ A message is known by its bytes, wherever it stands, so a history may also be tr
 
 import secrets
 import threading
+import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -20,8 +21,9 @@ from sidecar.providers.base import HistoryFormat, Provider, Request
 from sidecar.providers.sse import Json
 from sidecar.transcript import Step, share, step_bytes
 
-CACHE_BYTES = 192 << 20
-"""Room for some 35 conversations of a million tokens."""
+CACHE_BYTES = 160 << 20
+"""Room for thirty conversations of a million tokens."""
+IDLE_SECONDS = 600
 
 _SMALL_BYTES = 16 << 10
 _MESSAGE_COUNTS = range(3, 50_000)
@@ -56,6 +58,7 @@ class _Run:
     steps: list[Step] | None
     """None for the beginning of a run."""
     size: int = _ENTRY_BYTES
+    used_at: float = 0
 
 
 class MessageCache:
@@ -67,17 +70,26 @@ class MessageCache:
         self._small_bytes = small_bytes
         self._seed = secrets.randbits(64)
         self._lock = threading.Lock()
+        self._swept_at = time.monotonic()
 
     @property
     def size(self) -> int:
         return int(self._runs.currsize)
 
     def read(self, provider: Provider, body: bytes) -> ReadRequest:
+        if (now := time.monotonic()) - self._swept_at > IDLE_SECONDS / 10:
+            self._forget_idle(now)
         if provider.history and len(body) >= self._small_bytes:
             # Whatever is unusual is left to the tolerant parser, and so is saying what is wrong.
             with suppress(ValueError, RecursionError, msgspec.DecodeError):
                 return self._read_new(provider, provider.history, body)
         return read_whole(provider, body)
+
+    def _forget_idle(self, now: float) -> None:
+        with self._lock:
+            self._swept_at = now
+            for key in [key for key, run in self._runs.items() if now - run.used_at > IDLE_SECONDS]:
+                del self._runs[key]
 
     def _read_new(self, provider: Provider, history: HistoryFormat, body: bytes) -> ReadRequest:
         outline: Json = _read_outline(body)
@@ -97,7 +109,7 @@ class MessageCache:
     def _steps(self, reader: "_RunReader", messages: list[Raw]) -> list[Step]:
         steps: list[Step] = []
         seed = (self._seed + id(reader.provider)) % 2**64
-        first, key = 0, b""
+        first, key, now = 0, b"", time.monotonic()
         for index, message in enumerate(messages):
             digest = xxh3_128_digest(message, seed)
             key = xxh3_128_digest(key + digest, seed) if key else digest
@@ -107,6 +119,7 @@ class MessageCache:
                 run = reader.read(messages[first : index + 1])
                 with self._lock, suppress(ValueError):  # Larger than the whole cache.
                     self._runs[key] = run
+            run.used_at = now
             if run.steps is not None:
                 steps += run.steps
                 first, key = index + 1, b""

@@ -1,6 +1,7 @@
 """What is remembered of earlier requests must never change what a later one gives."""
 
 import json
+import pickle
 from dataclasses import replace
 from itertools import count
 
@@ -98,7 +99,8 @@ def test_remembered_messages_give_what_a_cold_read_gives(api, script, room):
 
         # Copies of steps have nothing remembered with them.
         task = seen.task
-        fresh = replace(task.transcript, steps=[replace(s) for s in task.transcript.steps])
+        fresh = pickle.loads(pickle.dumps(task.transcript))
+        assert not any(step.memo for step in fresh.steps)
         assert warm.assess(task) == cold.assess(replace(task, transcript=fresh))
         for item in seen.items:
             if isinstance(item, Content) and item.kind == "transcript":
@@ -155,3 +157,12 @@ def test_only_new_messages_are_parsed(api, monkeypatch):
         cache.read(provider_for(PATHS[api]), body)
     # The last result, and the one before it where a cache marker has left it.
     assert len(TEXTS[4]) < sum(map(len, parsed)) < 2.5 * len(TEXTS[4]) < len(body) / 4
+
+
+def test_messages_that_no_request_repeats_are_let_go(monkeypatch):
+    cache, provider = MessageCache(), provider_for(PATHS["chat"])
+    cache.read(provider, body_of("chat", [user(TEXTS[4])] * 5))
+    assert cache.size > len(TEXTS[4])
+    monkeypatch.setattr(message_cache, "IDLE_SECONDS", -1)
+    cache.read(provider, body_of("chat", [user("Hello.")]))
+    assert cache.size == 0

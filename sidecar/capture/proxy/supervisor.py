@@ -13,6 +13,8 @@ from sidecar.signals import SignalSettings
 
 _PRESSURE = 0.25
 """From this share of the queue on, each call is looked at, in case one must be given up."""
+_KEPT_FREE = 0.5
+"""Calls that a later one repeats aren't worth this last share of the queue's memory."""
 
 
 class ProxySupervisor(Supervisor[QueuedCall]):
@@ -50,7 +52,7 @@ class ProxySupervisor(Supervisor[QueuedCall]):
         shedder = self._shedder
         is_mid_task = shedder.is_mid_task(call, capture)
         earlier = shedder.repeated_by(call, capture)
-        while self._excess(call) > 0 and shedder.repeated:
+        while self._excess(call) > -self._limit * _KEPT_FREE and shedder.repeated:
             self._skip(next(iter(shedder.repeated)))
         spare = (earlier.size if earlier else 0) if is_mid_task else shedder.mid_task_bytes
         # One call may always wait, however small the queue.
