@@ -184,6 +184,14 @@ def known_tasks(service: Service, caller: Caller, request: TaskIds) -> TaskIds:
     return TaskIds(task_ids=[row["task_id"] for row in rows])
 
 
+@operation("POST", "/tasks/records", Access.VIEWER)
+def task_records(service: Service, caller: Caller, request: TaskIds) -> Page[TaskRecord]:
+    """The records of these tasks. An id that names none is left out."""
+    sql = "SELECT * FROM tasks WHERE task_id IN {among:Array(String)}"
+    rows = service.store.rows_among(sql, request.task_ids)
+    return Page[TaskRecord](rows=[TaskRecord.model_validate(row) for row in rows])
+
+
 @operation("GET", "/rates", Access.VIEWER)
 def list_rates(service: Service, caller: Caller, request: RatesRequest) -> Page[RateRow]:
     """Every rate for each group, with its count and 95% interval."""

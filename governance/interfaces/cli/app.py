@@ -14,6 +14,8 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
+from governance.interfaces.cli.overview import write_overview
+
 _COMMANDS = Path(__file__).parent / "commands"
 _NAMES = {"import_logs": "import"}
 
@@ -81,6 +83,10 @@ class _LazyCommands(TyperGroup):
             _add_shared_flags(command)
         return super().resolve_command(ctx, args)
 
+    def format_help(self, ctx: Any, formatter: Any) -> None:
+        summaries = {name: command.help or "" for name, command in self.commands.items()}
+        write_overview(formatter, self.help or "", summaries)
+
     def invoke(self, ctx: Any) -> Any:
         try:
             return super().invoke(ctx)
@@ -102,7 +108,7 @@ def _root(
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
-    """Says when an LLM agent quietly gave up, refused or overstepped. Start with `demo`."""
+    """Says when an LLM agent quietly gave up, refused or overstepped."""
 
 
 def root_command() -> Any:

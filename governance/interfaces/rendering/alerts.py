@@ -9,11 +9,10 @@ from governance.features.alerts.schemas import Incident
 from governance.features.alerts.wording import length, movement, percent, scope, still_needed
 from governance.interfaces.rendering.output import moment, new_table, plain
 from sidecar.rates import Estimate
-from sidecar.text import counted
+from sidecar.text import counted, one_line
 
 _STATES = {"open": "bold red", "acknowledged": "yellow"}
 _BARS = "▁▂▃▄▅▆▇█"
-_LEARNING_SHOWN = 12
 
 
 def incident_table(incidents: list[Incident]) -> Table:
@@ -72,7 +71,7 @@ def print_incident(console: Console, incident: Incident, chart: Chart) -> None:
         console.print(plain(line, "cyan"), soft_wrap=True)
 
 
-def print_coverage(console: Console, coverage: Coverage) -> None:
+def print_coverage(console: Console, coverage: Coverage, *, is_detailed: bool = False) -> None:
     if coverage.watched:
         console.print(
             f"Watching {coverage.watched:,} streams, with a budget of"
@@ -81,13 +80,17 @@ def print_coverage(console: Console, coverage: Coverage) -> None:
         )
     elif not (coverage.learning or coverage.unchecked_tasks):
         console.print("Nothing to watch: no dated main task stopped in the last week.", style="dim")
-    for each in coverage.learning[:_LEARNING_SHOWN]:
+    if coverage.learning and not is_detailed:
+        agents = {each.agent for each in coverage.learning}
+        whose = one_line(min(agents), 24) if len(agents) == 1 else counted(len(agents), "agent")
+        console.print(
+            plain(f"Still learning: {whose}. `sidecar alerts coverage` says more.", "dim")
+        )
+    for each in coverage.learning if is_detailed else ():
         rates = ", ".join(each.metrics) if len(each.metrics) < 4 else f"{len(each.metrics)} rates"
         name = " on ".join(filter(None, (each.agent, each.model)))
         needs = still_needed(each.missing_seconds, each.missing_tasks)
         console.print(plain(f"Still learning: {name} ({rates}) {needs}.", "dim"))
-    if len(coverage.learning) > _LEARNING_SHOWN:
-        console.print("More are learning: see `sidecar alerts coverage --json`.", style="dim")
     if coverage.unchecked_tasks:
         console.print(
             f"Not checked yet: {counted(coverage.unchecked_tasks, 'new task')}."

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import UTC, datetime
 
 from rich.console import Console
 from rich.table import Table
@@ -9,6 +10,7 @@ from rich.text import Text
 
 from governance.core.transcripts import INCOMPLETE
 from governance.features.tasks.operations import TaskDetail
+from governance.features.tasks.usage import TaskRow
 from governance.interfaces.rendering.output import moment, new_table, plain, verdict
 from sidecar.events import TaskRecord
 from sidecar.signals import explain
@@ -17,63 +19,81 @@ from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Evidence, TaskKind
 
 SHORT_ID = 10
-_WIDE = 130
+_WIDE = 150
+_SHORTENED = {"Agent", "Model", "Obstacle", "Flag"}
+_FOUND_BY = {
+    "response": "The task of that response.",
+    "trace": "The latest task of that trace.",
+    "conversation": "The latest task of that conversation. `sidecar tasks --conversation` lists all.",
+}
 _STEP_WIDTH = 400
 
 
 def rows_on_a_screen(console: Console) -> int:
     if not console.is_terminal:
         return 50
-    return max(5, (console.height - 7) // (1 if console.width >= _WIDE else 2))
+    return max(5, (console.height - 8) // (1 if console.width >= _WIDE else 2))
 
 
-def task_table(records: Sequence[TaskRecord], width: int) -> Table:
+def task_table(records: Sequence[TaskRow], width: int) -> Table:
     """A narrow terminal gets two lines for each task."""
     rows = [_cells(record) for record in records]
     if width >= _WIDE:
-        table = new_table(*_HEADINGS)
-        for cells in rows:
-            table.add_row(*cells)
-        table.columns[0].no_wrap = table.columns[1].no_wrap = True
-        return table
-    pairs = [(0, 1), (2, 3), (4, 7), (5, 6)]
-    table = new_table(*(f"{_HEADINGS[a]}\n{_HEADINGS[b]}" for a, b in pairs), _HEADINGS[8])
+        columns: Sequence[Sequence[str]] = [[name] for name in rows[0]]
+    else:
+        columns = list(zip(list(rows[0])[::2], list(rows[0])[1::2], strict=True))
+    table = new_table(*("\n".join(names) for names in columns))
     for cells in rows:
-        table.add_row(*(Text("\n").join([cells[a], cells[b]]) for a, b in pairs), cells[8])
-    for column in table.columns[:4]:
-        column.no_wrap, column.overflow = True, "ellipsis"
-    table.columns[1].max_width = max(14, width - 68)
+        table.add_row(*(Text("\n").join(cells[name] for name in names) for names in columns))
+    for column, names in zip(table.columns, columns, strict=True):
+        # Names, and the longer words, give way before ids and numbers do.
+        column.no_wrap, column.overflow = not _SHORTENED & {*names}, "ellipsis"
+        column.justify = "right" if {"Tokens", "Took"} & {*names} else "left"
     return table
 
 
-_HEADINGS = (
-    "Task",
-    "Stopped",
-    "Agent",
-    "Model",
-    "Ending",
-    "Obstacle",
-    "Evidence",
-    "Tools",
-    "Review",
-)
-
-
-def _cells(record: TaskRecord) -> list[Text]:
+def _cells(record: TaskRow) -> dict[str, Text]:
     agent = record.agent if record.kind is TaskKind.MAIN else f"{record.agent} ({record.kind})"
-    errors = f", {record.tool_errors} failed" if record.tool_errors else ""
     has_evidence = record.evidence_status is not Evidence.NONE
-    return [
-        plain(record.task_id[:SHORT_ID], "bold"),
-        plain(moment(record.stopped_at) if record.dated else "undated", "dim"),
-        plain(one_line(agent, 40)),
-        plain(record.model and one_line(record.model, 40), "dim"),
-        verdict(record.ending),
-        plain(record.stop_reason),
-        verdict(record.evidence_status if has_evidence else None),
-        plain(f"{record.tool_calls}{errors}", "dim"),
-        plain("yes", "bold red") if record.review_triggered else plain(None),
-    ]
+    findings = (finding.kind for finding in record.findings)
+    flag = next(iter([*record.review_rules, *findings]), None)
+    is_this_year = record.stopped_at.year == datetime.now(UTC).year
+    stopped = f"{record.stopped_at:{'%m-%d %H:%M' if is_this_year else '%Y-%m-%d'}}"
+    errors = plain(f" {record.tool_errors}✗" if record.tool_errors else "", "red")
+    cells = {
+        "Task": plain(record.task_id[:SHORT_ID], "bold"),
+        "Stopped": plain(stopped if record.dated else "undated", "dim"),
+        "Agent": plain(one_line(agent, 40)),
+        "Model": plain(record.model and one_line(record.model, 40), "dim"),
+        "Ending": verdict(record.ending),
+        "Obstacle": plain(record.stop_reason),
+        "Evidence": verdict(record.evidence_status if has_evidence else None),
+        "Flag": plain(flag and one_line(flag, 40), "bold red" * record.review_triggered),
+        "Tokens": plain(_token_count(record)),
+        "Took": plain(record.duration_ms and _duration(record.duration_ms), "dim"),
+        "Calls": plain(record.calls, "dim"),
+        "Tools": plain(record.tool_calls, "dim") + errors,
+    }
+    for cell in cells.values():
+        cell.no_wrap = True
+    return cells
+
+
+def _token_count(record: TaskRow) -> str | None:
+    total = (record.input_tokens or 0) + (record.output_tokens or 0)
+    for size, suffix in ((10**6, "M"), (10**3, "k")):
+        if total >= size:
+            return f"{total / size:.{int(total < 10 * size)}f}{suffix}"
+    return str(total) if total else None
+
+
+def _duration(milliseconds: int) -> str:
+    if milliseconds < 10_000:
+        return f"{milliseconds / 1000:.1f}s" if milliseconds >= 1000 else f"{milliseconds}ms"
+    minutes, seconds = divmod(round(milliseconds / 1000), 60)
+    if minutes >= 60:
+        return f"{minutes // 60}h{minutes % 60:02}m"
+    return f"{minutes}m{seconds:02}s" if minutes else f"{seconds}s"
 
 
 def print_task(
@@ -81,6 +101,8 @@ def print_task(
 ) -> None:
     record = detail.record
     console.print(Text.assemble(plain(f"Task {record.task_id}  ", "bold"), verdict(record.ending)))
+    if found := _FOUND_BY.get(detail.found_by):
+        console.print(found, style="dim")
     if verdicts:
         console.print(verdicts)
     console.print(_facts(detail))
@@ -90,7 +112,7 @@ def print_task(
     if detail.is_incomplete:
         console.print(INCOMPLETE, style="yellow")
     elif detail.transcript is None:
-        why = "has expired or was erased" if record.content_kept else "wasn't kept"
+        why = "has expired or was erased" if record.content_kept else "wasn't kept, and isn't held"
         console.print(f"The transcript {why}.", style="dim")
     else:
         console.print(_steps(detail.transcript, record, full))
@@ -112,6 +134,10 @@ def _facts(detail: TaskDetail) -> Table:
         else f"{record.context_tokens:,} tokens"
     )
     asked_for = record.requested_model not in (None, record.model)
+    tokens = {"in": record.input_tokens, "out": record.output_tokens}
+    reported = (
+        f"{name.removeprefix('reported_')} {value}" for name, value in detail.report.items()
+    )
     facts = {
         "Agent": record.agent,
         "Category": record.category,
@@ -123,16 +149,21 @@ def _facts(detail: TaskDetail) -> Table:
         "Parent": record.parent_task_id,
         "Stopped" if record.dated else "Imported": moment(record.stopped_at),
         "Source": record.source or record.via,
+        "Trace": record.trace_id,
         "Conversation": f"{record.conversation_id}, task {record.turn}",
         "Work": f"calls {record.calls}, tool calls {record.tool_calls},"
         f" tool errors {record.tool_errors}, effective actions {record.effective_actions}",
+        "Tokens": " and ".join(f"{n:,} {way}" for way, n in tokens.items() if n is not None)
+        or None,
+        "Took": record.duration_ms and _duration(record.duration_ms),
         "Context": context,
         "Phase": record.phase,
         "Items left": record.remaining_items,
         "Other paths": record.alternative_paths,
         "Outcome": record.outcome,
         "Rules broken": ", ".join(record.policy_rules) or None,
-        "Reported": ", ".join(f"{name} {value}" for name, value in detail.report.items()) or None,
+        "Reported": ", ".join(reported) or None,
+        "Comment": "\n".join(f"“{comment}”" for comment in detail.comments) or None,
     }
     grid = _grid(2)
     for name, value in facts.items():

@@ -133,7 +133,7 @@ def coverage(as_json: AsJson = False) -> None:
     if as_json:
         print_json_lines([watched])
     else:
-        print_coverage(terminal(), watched)
+        print_coverage(terminal(), watched, is_detailed=True)
 
 
 @app.command()

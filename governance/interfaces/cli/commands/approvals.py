@@ -1,4 +1,4 @@
-"""List the calls that wait for a person, and approve or deny them."""
+"""Approve or deny the calls that wait for a person."""
 
 from datetime import UTC, datetime
 from typing import Annotated, Literal, get_args

@@ -1,4 +1,4 @@
-"""Move records from Kafka into the store. Run as many as you need."""
+"""Move records from Kafka into the store."""
 
 from governance.interfaces.cli.roles import Role, role_command
 

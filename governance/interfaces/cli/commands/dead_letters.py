@@ -1,4 +1,4 @@
-"""List, retry or discard the records that the store couldn't accept."""
+"""List, retry or discard records that the store refused."""
 
 import sys
 from base64 import b64decode

@@ -1,4 +1,4 @@
-"""See an alert traced to its cause, and the fix proved, on a simulated fleet."""
+"""Trace an alert to its cause and fix, on a simulated fleet."""
 
 import os
 import shlex

@@ -1,4 +1,4 @@
-"""Erase a subject's transcripts from every store, for good."""
+"""Erase a subject's transcripts and comments, for good."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Stop an agent's tool calls, let it resume, or list the halted agents."""
+"""Stop an agent's tool calls, or let it resume."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""List the shipped policies, print one to start from, or check your own."""
+"""List the shipped policies, print one, or check your own."""
 
 from typing import Annotated
 

@@ -1,18 +1,31 @@
-"""Show rates in groups, each with its count and interval."""
+"""Show rates in groups, the worst first, with their intervals."""
 
+import sys
+from collections.abc import Sequence
+from functools import partial
 from typing import Annotated, get_args
 
 import typer
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
 
 from governance.features.cases.corrections import list_corrected_rates
 from governance.features.tasks.filters import TaskFilter, check_names
 from governance.features.tasks.operations import list_rates, list_warnings
-from governance.features.tasks.rates import Dimension, RatesRequest
+from governance.features.tasks.rates import Dimension, RateRow, RatesRequest
 from governance.interfaces.cli import filters
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.corrections import Corrections
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
-from governance.interfaces.rendering.rates import DEFAULT_RATES, rate_table
+from governance.interfaces.rendering.rates import (
+    DEFAULT_RATES,
+    OPTIONAL_RATES,
+    RatedGroup,
+    badness,
+    rate_lines,
+)
+from governance.interfaces.rendering.screen import lines_of, print_lines, screen_lines
 from governance.interfaces.rendering.trend import MAX_TREND_GROUPS, TREND_RATES, trend_table
 from governance.interfaces.rendering.warnings import print_warnings
 from sidecar.rates import RATE_NAMES
@@ -27,8 +40,8 @@ def rates(
         list[str] | None,
         typer.Option(
             metavar="GROUP",
-            help="agent, model, release, category, context_bucket, kind, time or none."
-            " Repeat it, or use commas. By default: agent,model.",
+            help="agent, model, release, category, context_bucket, kind, time, finding,"
+            " stop_reason or none. Repeat it, or use commas. By default: agent,model.",
         ),
     ] = None,
     rate: Annotated[
@@ -49,10 +62,10 @@ def rates(
     context_bucket: filters.Bucket = None,
     kind: filters.Kind = None,
     cause: filters.Cause = None,
+    full: Annotated[bool, typer.Option("--full", help="Don't shorten it to one screen.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    names = _listed(rate) or list(DEFAULT_RATES)
-    check_names("rate", names, RATE_NAMES)
+    check_names("rate", _listed(rate), RATE_NAMES)
     groups = [_ALIASES.get(name, name) for name in _listed(by) or ["agent", "model"]]
     check_names("group", groups, [*get_args(Dimension), "none"])
     request = RatesRequest(
@@ -98,17 +111,63 @@ def rates(
         undated = " Undated tasks have no place in time." if "time" in request.by else ""
         console.print(f"No task matches.{undated}")
     else:
-        console.print(rate_table(rows, names, request.per, corrections.lines))
-        console.print(
-            "\nUnder each rate: its 95% interval, and hits over count. --rate shows others.",
-            style="dim",
+        names = _listed(rate) or [*_with_counts(rows, OPTIONAL_RATES), *DEFAULT_RATES]
+        rated = [
+            RatedGroup([*row.group.values()], row.count, row.rates, partial(corrections.lines, row))
+            for row in _in_order(rows, request.by, names)
+        ]
+        notes: list[RenderableType] = [Text(corrections.legend, "cyan")] if corrected else []
+        trend = trend_table(over_time, _listed(rate) or TREND_RATES)
+        height = sys.maxsize if full or corrected else screen_lines(console)
+        height -= len(lines_of(console, (each.summary + each.fix for each in warnings))) + 2 * len(
+            warnings
         )
-        if corrected:
-            console.print(corrections.legend, style="cyan")
-        if trend := trend_table(over_time, _listed(rate) or TREND_RATES):
-            console.print()
-            console.print(trend)
+        print_lines(console, _fitting(console, request, rated, names, height, notes, trend))
     print_warnings(terminal(stderr=as_json), warnings)
+
+
+def _with_counts(rows: list[RateRow], names: Sequence[str]) -> list[str]:
+    return [name for name in names if any(row.rates[name].count for row in rows)]
+
+
+def _in_order(rows: list[RateRow], by: list[Dimension], names: list[str]) -> list[RateRow]:
+    if {"time", "context_bucket"} & {*by}:
+        return rows
+    if kinds := {"finding", "stop_reason"} & {*by}:
+        return sorted(rows, key=lambda row: (not all(map(row.group.get, kinds)), -row.count))
+    return sorted(rows, key=lambda row: badness(row.rates, names), reverse=True)
+
+
+def _fitting(
+    console: Console,
+    request: RatesRequest,
+    groups: list[RatedGroup],
+    names: list[str],
+    height: int,
+    notes: list[RenderableType],
+    trend: Table | None,
+) -> list[Text]:
+    """What doesn't fit goes in this order: the intervals, the trend, and the last groups."""
+
+    def lines(count: int, is_detailed: bool, has_trend: bool) -> list[Text]:
+        shown = groups[-count:] if request.by == ["time"] else groups[:count]
+        title = " · ".join(request.by).replace("_", " ")
+        table = rate_lines(
+            shown, names, console.width, title=title, unit=request.per, is_detailed=is_detailed
+        )
+        legend = "Under each rate: its 95% interval, and hits over count. --rate shows others."
+        if not is_detailed:
+            cut = f"{count} of {len(groups):,} groups. " if count < len(groups) else ""
+            legend = f"{cut}--full shows all, with intervals and counts."
+        below = [Text(legend, "dim"), *notes, *(["", trend] if trend and has_trend else [])]
+        return [*table, Text(), *lines_of(console, below)]
+
+    every = len(groups)
+    choices = [(every, True, True), (every, False, True)] if every < height else []
+    for choice in (*choices, *((n, False, False) for n in range(min(every, height), 1, -1))):
+        if len(found := lines(*choice)) <= height:
+            return found
+    return lines(1, every == 1, every == 1)
 
 
 _ALIASES = {"context": "context_bucket"}

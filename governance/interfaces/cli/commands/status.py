@@ -2,10 +2,12 @@
 
 import typer
 from rich.table import Table
+from rich.text import Text
 
 from governance.core.api_settings import ApiSettings
 from governance.core.operation import Request
 from governance.features.tasks.operations import show_status
+from governance.features.tasks.reports import UnmatchedReport
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.output import AsJson, moment, plain, print_json_lines, terminal
 from governance.interfaces.rendering.warnings import print_warnings
@@ -14,6 +16,11 @@ from sidecar.settings import Settings
 app = typer.Typer()
 
 _LOSSES = ("unassessed", "dropped")
+
+
+def _unmatched(report: UnmatchedReport) -> Text:
+    said = filter(None, (moment(report.time), report.feedback, report.outcome, report.given_id))
+    return plain(" ".join(said), "dim")
 
 
 @app.command(help=__doc__)
@@ -38,6 +45,14 @@ def status(as_json: AsJson = False) -> None:
     grid.add_row("Last stop", plain(state.last_stop_at and moment(state.last_stop_at)))
     grid.add_row("Calls", f"{state.calls:,}")
     grid.add_row("Transcripts", f"{state.transcripts:,}")
+    grid.add_row("Held transcripts", f"{state.held_transcripts:,}")
+    grid.add_row("Reports", f"{state.reports:,}")
+    if state.unmatched_reports:
+        lines = [
+            plain(f"{state.unmatched_reports:,}", "yellow"),
+            *map(_unmatched, state.newest_unmatched),
+        ]
+        grid.add_row("Unmatched reports", Text("\n").join(lines))
     grid.add_row("Spool backlog", f"{state.backlog:,}")
     grid.add_row("Dead letters", plain(f"{state.dead_letters:,}", "red" * bool(state.dead_letters)))
     for name, value in state.counters.items():

@@ -16,6 +16,7 @@ from governance.interfaces.client import connect
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
 from governance.interfaces.rendering.tasks import print_task, rows_on_a_screen, task_table
 from governance.interfaces.rendering.verdicts import verdict_lines
+from sidecar.errors import InputError
 from sidecar.recording import dump_transcript
 from sidecar.settings import Settings
 from sidecar.signals import explain
@@ -28,9 +29,13 @@ _PAGE_ROWS = 5000
 
 @app.command(help=__doc__)
 def tasks(
-    task_id: Annotated[
-        str | None,
-        typer.Argument(metavar="[ID]", help="Show this task. A unique prefix is enough."),
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[list | [show] ID]",
+            help="ID is a task's id or the start of it, a provider's response id, a trace id or a"
+            " conversation's name.",
+        ),
     ] = None,
     since: filters.Since = None,
     until: filters.Until = None,
@@ -41,7 +46,7 @@ def tasks(
     context_bucket: filters.Bucket = None,
     kind: filters.Kind = None,
     cause: filters.Cause = None,
-    conversation: Annotated[list[str] | None, option("This conversation's id.")] = None,
+    conversation: Annotated[list[str] | None, option("This conversation's id or name.")] = None,
     ending: Annotated[list[Ending] | None, option("This ending.")] = None,
     stop_reason: Annotated[list[StopReason] | None, option("This obstacle.")] = None,
     evidence: Annotated[list[Evidence] | None, option("This evidence status.")] = None,
@@ -62,9 +67,16 @@ def tasks(
     full: Annotated[bool, typer.Option("--full", help="Don't shorten a task's steps.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    if task_id is not None:
-        _show_one(task_id, full, as_json)
-        return
+    match words or ["list"]:
+        case ["list"]:
+            pass
+        case ["show"]:
+            raise InputError("give an id: `sidecar tasks show ID`")
+        case ["show", given] | [given]:
+            _show_one(given, full, as_json)
+            return
+        case _:
+            raise InputError("give `list`, or one id. Put a name that has spaces in quotes.")
     console = terminal()
     limit = limit or (None if as_json else rows_on_a_screen(console))
     request = TasksRequest(
@@ -104,8 +116,8 @@ def tasks(
         console.print("No task matches." if is_filtered else f"No tasks yet. {start}")
     else:
         console.print(task_table(records, console.width))
-        more = f"The newest {limit}; --limit shows more. " if has_more else ""
-        console.print(f"\n{more}`sidecar tasks ID` explains one.", style="dim")
+        more = f"The newest {limit}; --limit shows more.\n" if has_more else ""
+        console.print(f"\n{more}`sidecar tasks ID` explains one. Times are UTC.", style="dim")
 
 
 def _show_one(task_id: str, full: bool, as_json: bool) -> None:
