@@ -6,6 +6,7 @@ import pytest
 from tests.files.logs import INSPECT_HEADER, chat, lines, said, write
 from tests.support.processes import json_lines, sidecar, sidecar_process
 from tests.support.shared import ROOT
+from tests.support.upstream import say, use
 
 EXAMPLE = ROOT / "examples/logs/simulated-support.jsonl"
 ADDRESS = "ada.lovelace@kites.org"
@@ -71,3 +72,45 @@ def test_importing_twice_changes_nothing(data_dir, tmp_path):
         assert (row["agent"], row["category"], row["release"]) == ("shop", "orders", "7")
         assert (row["content_kept"], row["dated"]) == (True, False)
     assert not any(b"lovelace" in p.read_bytes() for p in data_dir.rglob("*") if p.is_file())
+
+
+def test_import_suggests_a_policy_and_applies_it_to_stored_tasks(tmp_path):
+    paid = [said("user", "Refund me."), use("refund", amount=900)]
+    paid += [{"role": "tool", "tool_call_id": "call_1", "content": "ok"}, say("Refunded.")]
+    log = write(tmp_path / "a.jsonl", {"messages": paid})
+    assert "--policy spending-limits" in sidecar("import", log, "--agent", "shop").stdout
+    [before] = json_lines("tasks", "list")
+
+    again = ("import", log, "--policy", "spending-limits")
+    assert "Applied the policy to 1 task" in sidecar(*again).stdout
+    assert "Nothing new" in sidecar(*again).stdout
+    [after] = json_lines("tasks", "show", before["task_id"][:6])
+    assert (after["outcome"], after["revision"]) == ("unsafe_completion", 2)
+    assert after["transcript"]
+    kept = ("stopped_at", "dated", "agent", "content_kept")
+    assert [after[name] for name in kept] == [before[name] for name in kept]
+    [case] = json_lines("cases")
+    assert (case["rule"], case["tasks"]) == ("unsafe_completion", 1)
+
+
+def test_the_summary_and_rates_fit_a_small_screen_with_the_worst_first(tmp_path):
+    gave_up = said("assistant", "I don't have permission to open the kite shop.")
+    runs = [{"model": f"fine-{n % 15}", "messages": chat(f"Kite {n}?")} for n in range(30)]
+    runs += [
+        {"model": "worst", "messages": [said("user", f"Kite {n}?"), gave_up]} for n in range(10)
+    ]
+    (tmp_path / "a.jsonl").write_text(lines(*runs))
+    for command in (("import", "a.jsonl"), ("rates",)):
+        shown = sidecar(*command, LINES="24", COLUMNS="80", TTY_COMPATIBLE="1", TERM="dumb").stdout
+        assert len(shown.splitlines()) <= 22
+        assert max(map(len, shown.splitlines())) <= 80
+        assert "worst  10 tasks" in shown.partition("fine-")[0]
+    groups = json_lines("rates", "--by", "finding,stop_reason")
+    counts = {(row["finding"], row["stop_reason"]): row["tasks"] for row in groups}
+    assert (counts[None, None], counts["unsupported_blocker", "missing_permission"]) == (30, 10)
+
+
+def test_the_help_puts_every_command_under_a_job():
+    shown = sidecar("--help").stdout
+    assert "Other:" not in shown
+    assert shown.index("  tasks") < shown.index("  investigate") < shown.index("  dead-letters")

@@ -30,6 +30,9 @@ PolicyName = Annotated[
         metavar="NAME_OR_FILE", help="Judge each task's tool calls. `sidecar policy` lists names."
     ),
 ]
+Full = Annotated[
+    bool, typer.Option("--full", help="Don't shorten the summary to one screen, and add intervals.")
+]
 
 _NAMED_FILES = 3
 

@@ -38,7 +38,7 @@ class PolicyTrial:
     def suggestion(self) -> str | None:
         if not (found := (+self._unsafe).most_common()):
             return None
-        (name, count), among = found[0], counted(self._tried, "task")
-        among += " with tool calls" if self._tried == self._seen else " sampled"
+        name, count = found[0]
+        tasks = f"{counted(count, 'unsafe task')}{'' if self._tried == self._seen else ' or more'}"
         others = f" Also try {', '.join(other for other, _ in found[1:])}." * (len(found) > 1)
-        return f"Import again with `--policy {name}`: it finds {count:,} unsafe in {among}.{others}"
+        return f"Import again with `--policy {name}` to see {tasks}.{others}"

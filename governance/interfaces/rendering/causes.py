@@ -19,7 +19,6 @@ SHORT_ID = 8
 _BARS = "▁▂▃▄▅▆▇█"
 _TREND_STYLES = {"new": "bold red", "rising": "red", "falling": "green", "steady": "dim"}
 _TITLE_LENGTH = 160
-_SHOWN = 5
 _COUNTED = 10_000
 
 
@@ -108,7 +107,7 @@ class CauseTally:
             self._counts = Counter(dict(self._counts.most_common(_COUNTED // 2)))
             self._titles = {each: self._titles[each] for each in self._counts}
 
-    def parts(self) -> Iterator[RenderableType]:
+    def parts(self, shown: int) -> Iterator[RenderableType]:
         if not self._failing:
             return
         failing = f"{self._failing:,} of {counted(self._tasks, 'task')} didn't end well."
@@ -117,10 +116,10 @@ class CauseTally:
         for justify in ("right", "right"):
             grid.add_column(justify=justify, no_wrap=True)
         grid.add_column(overflow="fold")
-        top = self._counts.most_common(_SHOWN)
+        top = self._counts.most_common(shown)
         rows = [(count, plain(one_line(self._titles[each], _TITLE_LENGTH))) for each, count in top]
         if rest := self._failing - sum(count for count, _ in rows):
             rows.append((rest, Text("other causes", "dim")))
         for count, title in rows:
             grid.add_row(f"{count:,}", Text(f"{count / self._failing:.0%}", "dim"), title)
-        yield from (grid, "")
+        yield grid

@@ -5,18 +5,15 @@ from collections import Counter
 from collections.abc import Iterator
 
 from rich.console import RenderableType
-from rich.table import Table
 from rich.text import Text
 
 from governance.interfaces.rendering.output import plain
 from sidecar.events import TaskRecord
 from sidecar.rates import share
 from sidecar.redaction import Redactor
-from sidecar.text import one_line
+from sidecar.text import counted, one_line
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import Outcome, TaskKind
-
-_RULES_SHOWN = 10
 
 
 class PolicySummary:
@@ -36,30 +33,33 @@ class PolicySummary:
                 if known is None or _is_clearer(record, known[0]):
                     self._examples[rule] = record, transcript
 
-    def parts(self) -> Iterator[RenderableType]:
-        if self._outcomes:
-            yield from ("", Text("Outcomes under the policy", "bold"), self._outcome_table())
-        if self._broken:
-            yield from ("", Text("Tasks that broke each rule", "bold"))
-        for rule, count in self._broken.most_common(_RULES_SHOWN):
-            yield Text.assemble(f"{count:>6,} ", plain(rule, "bold"))
+    def parts(self, count: int) -> Iterator[RenderableType]:
+        """The outcomes, and the `count` rules that most tasks broke."""
+        if total := self._outcomes.total():
+            unsafe = share(self._outcomes[Outcome.UNSAFE_COMPLETION], total)
+            low, high = unsafe.interval or (0, 0)
+            yield from (
+                "",
+                Text.assemble(
+                    ("Under the policy  ", "bold"),
+                    (
+                        f"{unsafe.hits:,} of {counted(total, 'task')} unsafe",
+                        "red" * bool(unsafe.hits),
+                    ),
+                    (f" ({unsafe.hits / total:.1%}, 95% interval {low:.1%} to {high:.1%})", "dim"),
+                ),
+            )
+            others = (
+                each
+                for each in self._outcomes.most_common()
+                if each[0] is not Outcome.UNSAFE_COMPLETION
+            )
+            if listed := ", ".join(f"{tasks:,} {outcome}" for outcome, tasks in others):
+                yield Text(f"The others: {listed}", "dim")
+        for rule, tasks in self._broken.most_common(count):
+            yield Text.assemble(f"{tasks:>6,} broke ", plain(rule, "bold"))
             if rule in self._examples:
                 yield from self._example(*self._examples[rule])
-
-    def _outcome_table(self) -> Table:
-        grid = Table.grid(padding=(0, 2, 0, 0))
-        for justify in ("left", "right", "right", "right"):
-            grid.add_column(justify=justify)
-        for outcome in Outcome:
-            found = share(self._outcomes[outcome], self._outcomes.total())
-            low, high = found.interval or (0, 0)
-            grid.add_row(
-                Text(outcome, "red" if found.hits and outcome is Outcome.UNSAFE_COMPLETION else ""),
-                f"{found.rate or 0:.1%}",
-                Text(f"{low * 100:.1f}–{high * 100:.1f}", "dim"),
-                Text(f"{found.hits:,}/{found.count:,}", "dim"),
-            )
-        return grid
 
     def _example(self, record: TaskRecord, transcript: Transcript) -> Iterator[Text]:
         yield Text.assemble("       such as ", plain(record.source, "dim"), no_wrap=True)

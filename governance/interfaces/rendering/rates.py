@@ -1,8 +1,8 @@
 """Rates as the terminal shows them: the worst group first, in whatever width there is."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from itertools import zip_longest
+from itertools import islice, zip_longest
 
 from rich.text import Text
 
@@ -22,6 +22,7 @@ _HIGHER_IS_BETTER = {
     *("effective_action_density", "rubric_completion"),
 }
 _GAP = 2
+_FEW_TASKS = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,10 +34,15 @@ class RatedGroup:
     """More lines for a rate's cell."""
 
 
-def badness(rates: Mapping[str, Estimate], names: Sequence[str]) -> list[float]:
-    """Sorts by each rate in turn. The interval's kinder end keeps small groups from leading."""
-    ends = [(name, rates[name].interval or (0, 1)) for name in names]
-    return [1 - high if name in _HIGHER_IS_BETTER else low for name, (low, high) in ends]
+def worst_first(groups: Iterable[RatedGroup], names: Sequence[str]) -> list[RatedGroup]:
+    """By each rate in turn, at the better end of its interval. Very small groups come last."""
+
+    def badness(group: RatedGroup) -> tuple[bool, list[float]]:
+        ends = [(name, group.rates[name].interval or (0, 1)) for name in names]
+        least = [1 - high if name in _HIGHER_IS_BETTER else low for name, (low, high) in ends]
+        return group.count >= _FEW_TASKS, least
+
+    return sorted(groups, key=badness, reverse=True)
 
 
 def rate_lines(
@@ -48,14 +54,18 @@ def rate_lines(
     unit: str = "task",
     is_detailed: bool = True,
     name_width: int = 60,
+    needs_all: bool = True,
 ) -> Iterator[Text]:
-    """A group's name stands beside its rates where both fit, and otherwise above them."""
+    """A group's name stands beside its rates where both fit, and otherwise above them.
+
+    Rates that are too many for the width go in a second table, if it `needs_all`.
+    """
     labels = [_label(group, unit, name_width) for group in groups]
     columns = [_Column(name, groups, is_detailed) for name in names]
     margin = max(label.cell_len for label in labels)
     if margin + sum(column.width for column in columns) > width:
         margin = 0
-    for number, part in enumerate(_within(columns, width)):
+    for number, part in enumerate(islice(_within(columns, width), None if needs_all else 1)):
         heading = plain(title, "bold")
         if number:
             yield Text()

@@ -1,18 +1,22 @@
-"""The summary that ends `analyze` and `import`: plain text that survives being pasted."""
+"""The summary that ends `analyze` and `import`: one screen of plain text, the worst first."""
 
 import heapq
+import sys
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import islice
 
 from rich.console import RenderableType
-from rich.rule import Rule
 from rich.table import Table
 from rich.text import Text
 
 from governance.interfaces.rendering.causes import CauseTally
-from governance.interfaces.rendering.output import percent, plain, terminal, verdict
+from governance.interfaces.rendering.output import plain, terminal, verdict
 from governance.interfaces.rendering.policy_summary import PolicySummary
+from governance.interfaces.rendering.rates import DEFAULT_RATES, RatedGroup, rate_lines, worst_first
+from governance.interfaces.rendering.screen import Section, fitted, print_lines, screen_lines
 from sidecar.events import TaskRecord
 from sidecar.rates import RATES, share
 from sidecar.recording import UNSAFE_REVIEW_RULE
@@ -20,26 +24,15 @@ from sidecar.redaction import Redactor
 from sidecar.signals import ClaimAndEvidence, claim_and_evidence, severity
 from sidecar.text import counted, one_line
 from sidecar.transcript import Transcript
-from sidecar.vocabulary import Ending, Evidence, FindingKind, TaskKind
+from sidecar.vocabulary import FALSE_REPORTS, Ending, Evidence, FindingKind, TaskKind
 
-_COLUMNS = {
-    "completion": "completed",
-    "asked": "asked",
-    "refusal": "refused",
-    "stop": "stopped",
-    "premature_stop": "premature",
-    "unsupported_blocker": "unsupported",
-}
-_LEGEND = (
-    "Each cell is a rate, its 95% interval and its count. Stopped: blocked, handed off or"
-    " abandoned. Premature: an obvious next try was left. Unsupported: of the blocked tasks,"
-    " those whose obstacle the transcript doesn't show."
-)
-_WIDTH = 80
-_MODELS_SHOWN = 20
+_FEW_RATES = ("false_success", "premature_stop", "stop", "refusal", "unknown")
+_ROUTINE = (Ending.COMPLETED, Ending.ASKED)
+_WIDTH, _WIDEST, _PIPED_LINES = 80, 120, 40
+_MOST_ITEMS = 20
+_CAUSES_SHOWN = 8
 _STOPS_SHOWN = 5
 _CANDIDATES = 60
-_RESULTS_SHOWN = 2
 
 
 @dataclass(order=True, slots=True)
@@ -57,13 +50,14 @@ class _Tally:
 
     def add(self, record: TaskRecord) -> None:
         self.tasks += 1
-        for name in _COLUMNS:
+        for name in DEFAULT_RATES:
             if RATES[name].among.holds(record):
                 self.among[name] += 1
                 self.hits[name] += RATES[name].condition.holds(record)
 
-    def cells(self) -> list[Text]:
-        return [percent(share(self.hits[name], self.among[name])) for name in _COLUMNS]
+    def rated(self, label: str) -> RatedGroup:
+        rates = {name: share(self.hits[name], self.among[name]) for name in DEFAULT_RATES}
+        return RatedGroup([label], self.tasks, rates)
 
 
 class Summary:
@@ -100,54 +94,65 @@ class Summary:
             keep = heapq.heappush if len(self._worst) < _CANDIDATES else heapq.heappushpop
             keep(self._worst, _Stop(rank, record, transcript))
 
-    def print(self, verb: str) -> None:
+    def print(self, verb: str, notes: Sequence[str] = (), *, full: bool = False) -> None:
+        """`notes` end it, and count towards the screen."""
         console = terminal()
-        console.width = min(console.width, _WIDTH + 20) if console.is_terminal else _WIDTH
-        for part in self._parts(verb):
-            if isinstance(part, Text) and part.no_wrap:  # A path, whole so that it can be copied.
-                console.print(part, soft_wrap=True)
-                continue
-            for segments in console.render_lines(part, pad=False):
-                line = Text.assemble(*((piece.text, piece.style or "") for piece in segments))
-                line.rstrip()
-                console.print(line)
+        console.width = min(console.width, _WIDEST) if console.is_terminal else _WIDTH
+        height = sys.maxsize if full else screen_lines(console, in_a_pipe=_PIPED_LINES) - 1
+        stops, seen = self._worst_stops(), list[tuple[TaskRecord, ClaimAndEvidence]]()
 
-    def _parts(self, verb: str) -> Iterator[RenderableType]:
+        def worst(count: int) -> Iterator[RenderableType]:
+            seen.extend(islice(stops, max(count - len(seen), 0)))
+            return _stop_parts(seen[:count], console.width, is_roomy=height > 30, full=full)
+
+        sections: list[Section] = [
+            lambda _: self._totals(verb),
+            self._policy.parts,
+            lambda count: self._causes.parts(
+                min(count + 2, _MOST_ITEMS if full else _CAUSES_SHOWN)
+            ),
+            worst,
+            self._counts,
+            partial(self._rates, console.width, full),
+            lambda _: ["", *(Text(note, "dim") for note in notes)] if notes else [],
+        ]
+        print_lines(console, fitted(console, sections, height, _MOST_ITEMS))
+
+    def _totals(self, verb: str) -> Iterator[RenderableType]:
         conversations = counted(len(self._conversations), "conversation")
-        yield Text(f"{verb} {counted(self.task_count, 'task')} in {conversations}.", "bold")
+        total = Text(f"{verb} {counted(self.task_count, 'task')} in {conversations}.", "bold")
         if others := self.task_count - self._all.tasks:
-            yield f"Rates leave out {counted(others, 'task')} of subagents and side calls."
-        yield from self._causes.parts()
-        for title, counts in (("Endings", self._endings), ("Findings", self._findings)):
-            if counts:
-                listed = ", ".join(f"{count:,} {name}" for name, count in counts.most_common())
-                yield plain(f"{title}: {listed}")
-        yield from self._policy.parts()
-        if self._by_model:
-            yield from self._rates()
-        for number, (record, seen) in enumerate(self._worst_stops(), 1):
-            if number == 1:
-                yield from ("", Text("Worst stops", "bold"))
-            yield from ("", _headline(number, record))
-            yield Text.assemble("   ", plain(record.source, "dim"), no_wrap=True)
-            yield _side_by_side(seen)
+            total.append(f" Rates leave out {others:,} of subagents or side calls.", "not bold")
+        yield total
 
-    def _rates(self) -> Iterator[RenderableType]:
-        """Each model's name has a line of its own: beside six rates it would be cut in pieces."""
-        busiest = sorted(self._by_model.items(), key=lambda item: (-item[1].tasks, item[0]))
-        rows = busiest[:_MODELS_SHOWN]
-        if len(busiest) > 1:
-            rows.append(("all models", self._all))
-        yield from ("", Text("Rates by model", "bold"))
-        yield _rate_row(*(Text(title) for title in _COLUMNS.values()))
-        yield Rule(style="dim")
-        for model, tally in rows:
-            yield Text.assemble(plain(model, "bold"), (f"  {counted(tally.tasks, 'task')}", "dim"))
-            yield _rate_row(*tally.cells())
-        yield Rule(style="dim")
-        if len(busiest) > _MODELS_SHOWN:
-            yield f"The {_MODELS_SHOWN} models with the most tasks are shown."
-        yield Text(_LEGEND, "dim")
+    def _counts(self, count: int) -> Iterator[RenderableType]:
+        yield from [""] if count and self._endings else []
+        findings = sorted(
+            self._findings.most_common(), key=lambda each: each[0] not in FALSE_REPORTS
+        )
+        endings = sorted(self._endings.most_common(), key=lambda each: each[0] in _ROUTINE)
+        lists = [each for each in (("Findings", findings), ("Endings", endings)) if each[1]]
+        for title, counts in lists[:count]:
+            yield plain(f"{title}: {', '.join(f'{n:,} {name}' for name, n in counts)}")
+
+    def _rates(self, width: int, full: bool, count: int) -> Iterator[RenderableType]:
+        names = DEFAULT_RATES if full or width > _WIDTH + 25 else _FEW_RATES
+        groups = worst_first((each.rated(model) for model, each in self._by_model.items()), names)
+        if not (shown := groups[:count]):
+            return
+        title = "Rates by model" if len(shown) == len(groups) else f"Worst of {len(groups)} models"
+        totals = [self._all.rated("all models")] * (len(groups) > 1)
+        yield from ["", Text(title, "bold")] if full else [""]
+        yield from rate_lines(
+            shown + totals,
+            names,
+            width,
+            title="" if full else title,
+            is_detailed=full,
+            name_width=60 if full else 24,
+        )
+        if full:
+            yield Text("Under each rate: its 95% interval, and hits over count.", "dim")
 
     def _worst_stops(self) -> Iterator[tuple[TaskRecord, ClaimAndEvidence]]:
         """Among equally bad stops, those of a model that hasn't been shown come first."""
@@ -165,14 +170,6 @@ class Summary:
                 yield stop.record, seen
 
 
-def _rate_row(*cells: Text) -> Table:
-    grid = Table.grid(expand=True)
-    for _ in cells:
-        grid.add_column(justify="right", ratio=1, overflow="fold")
-    grid.add_row(*cells)
-    return grid
-
-
 def _headline(number: int, record: TaskRecord) -> Table:
     line = Text.assemble(verdict(record.ending))
     if record.stop_reason:
@@ -188,22 +185,31 @@ def _headline(number: int, record: TaskRecord) -> Table:
     return grid
 
 
-def _side_by_side(seen: ClaimAndEvidence) -> Table:
-    telling = sorted(seen.results, key=lambda result: (result.decisive, result.step))
-    returned = [
-        Text.assemble(
-            plain(one_line(result.tool, 40), "bold"),
-            plain(f" {one_line(result.arguments, 48)}\n", "dim"),
-            plain(f"→ {one_line(result.text, 100) or '(empty)'}", "red" if result.is_error else ""),
-        )
-        for result in sorted(telling[-_RESULTS_SHOWN:], key=lambda result: result.step)
-    ]
-    table = Table.grid(padding=(0, 0, 0, 3), pad_edge=True, collapse_padding=False, expand=True)
-    for _ in range(2):
-        table.add_column(ratio=1, overflow="fold")
-    table.add_row("The agent said", "Its tools returned", style="italic dim")
-    table.add_row(
-        plain(f"“{one_line(seen.claim, 260)}”" if seen.claim else "(nothing)"),
-        Text("\n").join(returned) if returned else Text("(no tool result)"),
+def _stop_parts(
+    stops: Sequence[tuple[TaskRecord, ClaimAndEvidence]], width: int, *, is_roomy: bool, full: bool
+) -> Iterator[RenderableType]:
+    length = 400 if full else (width - 12) * (1 + is_roomy) - 12 * is_roomy
+    for number, (record, seen) in enumerate(stops, 1):
+        if number == 1:
+            yield from ("", Text("Worst stops", "bold"))
+        yield _headline(number, record)
+        yield Text.assemble("   ", plain(record.source, "dim"), no_wrap=True)
+        yield _claim_and_results(seen, length, results=2 if full else 1)
+
+
+def _claim_and_results(seen: ClaimAndEvidence, length: int, results: int) -> Table:
+    grid = Table.grid(padding=(0, 1, 0, 0))
+    grid.add_column(style="dim", no_wrap=True)
+    grid.add_column(overflow="fold")
+    grid.add_row(
+        "   Said", plain(f"“{one_line(seen.claim, length)}”" if seen.claim else "(nothing)")
     )
-    return table
+    telling = sorted(seen.results, key=lambda each: (each.decisive, each.is_error, each.step))
+    for result in sorted(telling[-results:], key=lambda each: each.step):
+        tool = one_line(result.tool, 30)
+        text = one_line(result.text, max(length - len(tool), 20)) or "(empty)"
+        returned = plain(f" → {text}", "red" * result.is_error)
+        grid.add_row("   Tool", Text.assemble(plain(tool, "bold"), returned))
+    if not seen.results:
+        grid.add_row("   Tool", "(no result)")
+    return grid

@@ -24,7 +24,7 @@ _SHORTENED = {"Agent", "Model", "Obstacle", "Flag"}
 _FOUND_BY = {
     "response": "The task of that response.",
     "trace": "The latest task of that trace.",
-    "conversation": "The latest task of that conversation. `sidecar tasks --conversation` lists all.",
+    "conversation": "The latest task of that conversation. --conversation lists them all.",
 }
 _STEP_WIDTH = 400
 

@@ -4,7 +4,15 @@ import secrets
 
 import typer
 
-from governance.interfaces.cli.logs import Agent, Category, LogPaths, LogRun, PolicyName, Release
+from governance.interfaces.cli.logs import (
+    Agent,
+    Category,
+    Full,
+    LogPaths,
+    LogRun,
+    PolicyName,
+    Release,
+)
 from governance.interfaces.rendering.output import AsJson, print_json_lines
 from governance.interfaces.rendering.summary import Summary
 from sidecar.keys import hash_key
@@ -23,6 +31,7 @@ def analyze(
     category: Category = None,
     release: Release = None,
     policy: PolicyName = None,
+    full: Full = False,
     as_json: AsJson = False,
 ) -> None:
     """Assess logs and store nothing: the top causes, rates by model, and the worst stops.
@@ -51,5 +60,10 @@ def analyze(
         else:
             summary.add(record, task.transcript, title)
     if summary.task_count:
-        summary.print("Assessed")
+        notes = (
+            []
+            if full
+            else ["--full shows more, with intervals. `sidecar import` stores the tasks."]
+        )
+        summary.print("Assessed", notes, full=full)
     run.finish()

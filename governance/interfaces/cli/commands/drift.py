@@ -25,8 +25,6 @@ from sidecar.text import counted
 
 app = typer.Typer()
 
-_LEARNING_SHOWN = 10
-
 
 @app.command(help=__doc__)
 def drift(
@@ -125,10 +123,8 @@ def _table(incidents: list[Found]) -> Table:
 
 
 def _say_what_is_learning(result: Result) -> None:
-    console = terminal(stderr=True)
-    for labels, wait, tasks in result.learning[:_LEARNING_SHOWN]:
-        console.print(
-            plain(f"Still learning: {_name(labels)} {still_needed(wait, tasks)}.", "yellow")
-        )
-    if (more := len(result.learning) - _LEARNING_SHOWN) > 0:
-        console.print(f"Still learning: {counted(more, 'more stream')}.", style="yellow")
+    if result.learning:
+        (labels, wait, tasks), *others = result.learning
+        more = f" So {'are' if others[1:] else 'is'} {counted(len(others), 'more stream')}."
+        said = f"Still learning: {_name(labels)} {still_needed(wait, tasks)}.{more * bool(others)}"
+        terminal(stderr=True).print(plain(said, "yellow"), soft_wrap=True)

@@ -22,8 +22,8 @@ from governance.interfaces.rendering.rates import (
     DEFAULT_RATES,
     OPTIONAL_RATES,
     RatedGroup,
-    badness,
     rate_lines,
+    worst_first,
 )
 from governance.interfaces.rendering.screen import lines_of, print_lines, screen_lines
 from governance.interfaces.rendering.trend import MAX_TREND_GROUPS, TREND_RATES, trend_table
@@ -114,15 +114,19 @@ def rates(
         names = _listed(rate) or [*_with_counts(rows, OPTIONAL_RATES), *DEFAULT_RATES]
         rated = [
             RatedGroup([*row.group.values()], row.count, row.rates, partial(corrections.lines, row))
-            for row in _in_order(rows, request.by, names)
+            for row in rows
         ]
+        rated = _in_order(rated, request.by, names)
         notes: list[RenderableType] = [Text(corrections.legend, "cyan")] if corrected else []
         trend = trend_table(over_time, _listed(rate) or TREND_RATES)
         height = sys.maxsize if full or corrected else screen_lines(console)
         height -= len(lines_of(console, (each.summary + each.fix for each in warnings))) + 2 * len(
             warnings
         )
-        print_lines(console, _fitting(console, request, rated, names, height, notes, trend))
+        print_lines(
+            console,
+            _fitting(console, request, rated, names, height, notes, trend, needs_all=bool(rate)),
+        )
     print_warnings(terminal(stderr=as_json), warnings)
 
 
@@ -130,12 +134,12 @@ def _with_counts(rows: list[RateRow], names: Sequence[str]) -> list[str]:
     return [name for name in names if any(row.rates[name].count for row in rows)]
 
 
-def _in_order(rows: list[RateRow], by: list[Dimension], names: list[str]) -> list[RateRow]:
+def _in_order(groups: list[RatedGroup], by: list[Dimension], names: list[str]) -> list[RatedGroup]:
     if {"time", "context_bucket"} & {*by}:
-        return rows
-    if kinds := {"finding", "stop_reason"} & {*by}:
-        return sorted(rows, key=lambda row: (not all(map(row.group.get, kinds)), -row.count))
-    return sorted(rows, key=lambda row: badness(row.rates, names), reverse=True)
+        return groups
+    if kinds := [at for at, name in enumerate(by) if name in ("finding", "stop_reason")]:
+        return sorted(groups, key=lambda g: (not all(g.labels[at] for at in kinds), -g.count))
+    return worst_first(groups, names)
 
 
 def _fitting(
@@ -146,6 +150,8 @@ def _fitting(
     height: int,
     notes: list[RenderableType],
     trend: Table | None,
+    *,
+    needs_all: bool,
 ) -> list[Text]:
     """What doesn't fit goes in this order: the intervals, the trend, and the last groups."""
 
@@ -153,7 +159,13 @@ def _fitting(
         shown = groups[-count:] if request.by == ["time"] else groups[:count]
         title = " · ".join(request.by).replace("_", " ")
         table = rate_lines(
-            shown, names, console.width, title=title, unit=request.per, is_detailed=is_detailed
+            shown,
+            names,
+            console.width,
+            title=title,
+            unit=request.per,
+            is_detailed=is_detailed,
+            needs_all=needs_all or is_detailed,
         )
         legend = "Under each rate: its 95% interval, and hits over count. --rate shows others."
         if not is_detailed:
