@@ -94,8 +94,12 @@ def test_import_suggests_a_policy_and_applies_it_to_stored_tasks(tmp_path):
 
 
 def test_the_summary_and_rates_fit_a_small_screen_with_the_worst_first(tmp_path):
+    done = said("assistant", "Yes, that kite is in stock and costs 12 euros.")
     gave_up = said("assistant", "I don't have permission to open the kite shop.")
-    runs = [{"model": f"fine-{n % 15}", "messages": chat(f"Kite {n}?")} for n in range(30)]
+    runs = [
+        {"model": f"fine-{n % 15}", "messages": [said("user", f"Kite {n}?"), done]}
+        for n in range(30)
+    ]
     runs += [
         {"model": "worst", "messages": [said("user", f"Kite {n}?"), gave_up]} for n in range(10)
     ]

@@ -142,7 +142,7 @@ class Summary:
             return
         title = "Rates by model" if len(shown) == len(groups) else f"Worst of {len(groups)} models"
         totals = [self._all.rated("all models")] * (len(groups) > 1)
-        yield from ["", Text(title, "bold")] if full else [""]
+        yield Text(f"\n{title}" if full else "", "bold")
         yield from rate_lines(
             shown + totals,
             names,

@@ -171,7 +171,9 @@ def _fitting(
         if not is_detailed:
             cut = f"{count} of {len(groups):,} groups. " if count < len(groups) else ""
             legend = f"{cut}--full shows all, with intervals and counts."
-        below = [Text(legend, "dim"), *notes, *(["", trend] if trend and has_trend else [])]
+        below: list[RenderableType] = [Text(legend, "dim"), *notes]
+        if trend and has_trend:
+            below += ["", trend]
         return [*table, Text(), *lines_of(console, below)]
 
     every = len(groups)
