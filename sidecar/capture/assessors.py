@@ -6,6 +6,7 @@ a worker that falls behind starts assessors: further processes, which run this m
 """
 
 import logging
+import os
 import queue
 import socket
 import subprocess
@@ -36,6 +37,8 @@ _MAX_CHARACTERS = 100_000
 """A longer history costs more to send than to assess here, where its steps are known already."""
 _BUSY_SECONDS = 0.3
 """A worker that assesses for this much of a second starts its assessors."""
+_PATIENCE_SECONDS = 1
+"""An assessor gets only idle cores, so a worker waits no longer before it does the work itself."""
 _IDLE_SECONDS = 30
 _RESTART_SECONDS = 5
 
@@ -88,18 +91,27 @@ class Assessors:
     def finish(self) -> None:
         """Call every `done` that is still open."""
         began = time.monotonic()
-        while self._waiting or any(other.chunks for other in self._others):
+        while self._waiting or self._at_work():
             self._exchange(leaving=_CHUNK // 2)
             if chunk := self._take(_CHUNK):
                 stops, read = _record(self._recorder, [stop for stop, _ in chunk])
                 self._deliver(chunk, stops, read)
-            elif other := next((each for each in self._others if each.chunks), None):
-                other.connection.poll(None)
+            elif (other := self._at_work()) and not other.connection.poll(_PATIENCE_SECONDS):
+                self._take_back(other)
         self._note_work(began)
 
     def close(self) -> None:
         for other in self._others.copy():
             self._remove(other)
+
+    def _at_work(self) -> "_Assessor | None":
+        return next((other for other in self._others if any(other.chunks)), None)
+
+    def _take_back(self, other: "_Assessor") -> None:
+        """Its answers to these chunks, should they still come, are ignored."""
+        for chunk in other.chunks:
+            self._waiting += chunk
+            chunk.clear()
 
     def _take(self, most: int) -> _Chunk:
         return [self._waiting.popleft() for _ in range(min(most, len(self._waiting)))]
@@ -119,6 +131,8 @@ class Assessors:
             except Exception as error:
                 if not isinstance(error, EOFError | OSError):
                     log_fault(error)
+                elif other.chunks:
+                    log.warning("An assessor died. If memory is short, lower SIDECAR_WORKERS")
                 self._remove(other)
 
     def _deliver(
@@ -131,19 +145,17 @@ class Assessors:
         for other in self._others:
             if other.is_ready and other is not reader:
                 other.untold |= read
-        for (_, done), stop in zip(chunk, stops, strict=True):
+        for (_, done), stop in zip(chunk, stops, strict=False):
             done(stop)
 
     def _remove(self, other: "_Assessor") -> None:
         """One that died loses nothing: its stops are assessed again."""
         self._others.remove(other)
-        self._waiting.extend(each for chunk in other.chunks for each in chunk)
+        self._take_back(other)
         other.connection.close()
-        if other.process.wait():
-            log.warning(
-                "An assessor stopped, most likely for lack of memory: lower SIDECAR_WORKERS"
-            )
-            self._may_start_at = time.monotonic() + _RESTART_SECONDS
+        other.process.kill()
+        other.process.wait()
+        self._may_start_at = time.monotonic() + _RESTART_SECONDS
 
     def _note_work(self, began: float) -> None:
         now, settings = time.monotonic(), self._recorder.settings
@@ -154,9 +166,11 @@ class Assessors:
         self._busy_seconds, self._second_began = 0, now
         try:
             while is_busy and len(self._others) < settings.workers - 1:
-                self._others.append(_Assessor(settings))
+                self._others.append(other := _Assessor(settings))
+                if sys.platform == "linux":  # It then never holds up the relay or the agent.
+                    os.sched_setscheduler(other.process.pid, os.SCHED_IDLE, os.sched_param(0))
         except OSError as error:
-            log.warning("An assessor can't start: %s", error)
+            log.warning("An assessor can't be set up: %s", error)
             self._may_start_at = now + _RESTART_SECONDS
 
 

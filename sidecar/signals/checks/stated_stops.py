@@ -199,6 +199,8 @@ def _is_a_promise(task: TaskContext) -> bool:
 
 def _repeats_the_request(task: TaskContext) -> bool:
     """A corrected or translated sentence may refuse in the user's own words."""
+    if ":" not in task.request.text:
+        return False
     said, asked = task.reply.plain, task.request.plain
     return ":" in asked and len(said) < 200 and said.strip(".").endswith(asked.strip(".")[-14:])
 

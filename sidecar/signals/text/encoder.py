@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from itertools import accumulate, pairwise
 from pathlib import Path
 from zlib import crc32
@@ -30,6 +31,8 @@ PROJECTIONS = (
 )
 """The dense layers of one block. Training adds a low-rank update to each."""
 
+_GELU_ROWS = 32
+_CACHED_WORDS = 2048
 _START, _END, _UNKNOWN = 0, 2, 3
 
 
@@ -86,6 +89,7 @@ class Encoder:
         self._tokenizer = Tokenizer(folder)
         self._threads = ThreadpoolController()
         self._pretrained = Pretrained(folder)
+        self._word = lru_cache(_CACHED_WORDS)(self._pretrained.word)
         self._weights = self._pretrained.layers()
         if checksum(self._weights) != ours["checksum"]:
             raise ValueError(f"{WEIGHTS_FILE} holds another model's weights")
@@ -112,7 +116,7 @@ class Encoder:
             return self._dense(np.stack(pooled), "head")
 
     def _embedded(self, tokens: list[list[int]]) -> Floats:
-        hidden = np.stack([self._pretrained.word(token) for text in tokens for token in text])
+        hidden = np.stack([self._word(token) for text in tokens for token in text])
         positions = [position for text in tokens for position in range(len(text))]
         hidden += self._weights["embeddings.position_embeddings.weight"][positions]
         hidden += self._weights["embeddings.token_type_embeddings.weight"][0]
@@ -155,6 +159,15 @@ def _attention(query: Floats, key: Floats, value: Floats) -> Floats:
 
 def _gelu(values: Floats) -> Floats:
     """The tanh approximation, which training uses too: NumPy has no error function."""
-    curve = np.tanh(values * (0.7978845608 + 0.0356774081 * values * values))
-    activated: Floats = 0.5 * values * (1 + curve)
-    return activated
+    # In place, and in pieces that stay in the processor's cache.
+    for start in range(0, len(values), _GELU_ROWS):
+        piece = values[start : start + _GELU_ROWS]
+        curve = piece * piece
+        curve *= 0.0356774081
+        curve += 0.7978845608
+        curve *= piece
+        np.tanh(curve, out=curve)
+        curve += 1
+        curve *= 0.5
+        piece *= curve
+    return values

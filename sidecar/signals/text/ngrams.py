@@ -15,6 +15,7 @@ _LENGTHS = (3, 4, 6, 8)
 _MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
 _MASKS = np.array([[2 ** (8 * length) - 1] for length in _LENGTHS], np.uint64)
 _DIGITS = bytes.maketrans(b"23456789", b"11111111")
+_BITS = np.array([128 >> bit for bit in range(8)], np.uint8)
 _FAMILIAR_ROW = _LENGTHS.index(6)
 
 
@@ -44,12 +45,13 @@ class NgramModel:
 
     def logits(self, text: str) -> Floats:
         found = buckets(hashes(text))
-        total = self._table.take(found, axis=0).sum(0, dtype=np.float32)
+        rows = self._table.take(found, axis=0).astype(np.float32)
+        total = np.einsum("ij->j", rows)  # Twice as fast as `sum`, for rows this short.
         logits: Floats = total * len(found) ** -0.5 * self._scale + self._bias
         return logits
 
     def familiarity(self, text: str) -> float:
         """The share of the text's six-byte n-grams that occur in the training text."""
         bits = seen_bits(hashes(text))
-        share = float(np.mean(self._seen[bits >> 3] >> (7 - (bits & 7)) & 1))
+        share = np.count_nonzero(self._seen.take(bits >> 3) & _BITS.take(bits & 7)) / len(bits)
         return (share - self._by_chance) / (1 - self._by_chance)
