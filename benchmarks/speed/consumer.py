@@ -5,30 +5,35 @@ import gc
 import os
 import time
 from contextlib import closing
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from unittest.mock import patch
 
 from benchmarks.speed.figures import Figure, InvalidRunError
 from benchmarks.speed.records import simulated_records
 from governance.core.service import open_service
+from governance.ingestion.ingest import HELD
 from governance.ingestion.kafka import KafkaConsumer
 from sidecar.delivery.spool import Spool
-from sidecar.events import Content
+from sidecar.events import Content, stable_id
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
 from tests.support.kafka import ApacheKafka
 
 _INSERT_RECORDS = 50_000
-_TABLES = ("events", "content")
+_IDS = {"id", "task_id", "conversation_id", "owner_id"}
+_TABLES = ("events", "content", HELD)
 
 
 def measure(folder, options):
     settings = Settings(data_dir=folder / "data")
-    tasks = max(100, round(100_000 * options.scale))
-    records = list(simulated_records(Recorder.load(settings), tasks, datetime.now(UTC)))
+    copies, distinct = max(1, round(50 * options.scale)), min(2000, round(20_000 * options.scale))
+    originals = list(simulated_records(Recorder.load(settings), distinct, datetime.now(UTC)))
+    records = [_copy(record, number) for number in range(copies) for record in originals]
+    tasks = copies * distinct
     payloads = {table: [] for table in _TABLES}
     for record in records:
-        payloads[_TABLES[isinstance(record, Content)]].append(record.model_dump_json().encode())
+        table = _TABLES[1 + record.held] if isinstance(record, Content) else "events"
+        payloads[table].append(record.model_dump_json().encode())
     total = len(records)
     gc.set_threshold(10_000)  # As the `sidecar` command does.
 
@@ -56,6 +61,21 @@ def measure(folder, options):
     yield Figure("A record as JSON", "B", sum(len(p) for t in payloads.values() for p in t) / total)
     yield Figure("A record in Kafka", "B", in_kafka / total)
     yield Figure("A record in the store, derived tables included", "B", disk / total)
+
+
+def _copy(record, number):
+    """Under new ids and at an earlier time, since assessing every task would take minutes."""
+
+    def changes(model):
+        fields = {name: value for name, value in vars(model).items() if value}
+        new = {name: stable_id(fields[name], number) for name in fields.keys() & _IDS}
+        times = fields.keys() & {"time", "stopped_at"}
+        return new | {name: fields[name] - timedelta(seconds=20 * number) for name in times}
+
+    if isinstance(record, Content):
+        return record.model_copy(update=changes(record))
+    body = record.body.model_copy(update=changes(record.body))
+    return record.model_copy(update=changes(record) | {"body": body})
 
 
 def _ship(folder, records):

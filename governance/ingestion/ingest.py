@@ -1,10 +1,9 @@
 """Validates a batch and inserts it. The spool and Kafka both deliver through here."""
 
-import re
 import threading
 from base64 import b64encode
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from typing import Any, NamedTuple
@@ -15,6 +14,7 @@ from pydantic_core import from_json, to_json
 from governance.core.decisions import DECISION_PREFIX
 from governance.core.erasure import erase_from_store, erasures
 from governance.core.store import Store, StoreError
+from governance.ingestion.quick_check import plain_content, plain_event
 from sidecar.delivery.spool import Topic
 from sidecar.errors import describe_invalid
 from sidecar.events import OBSERVATIONS, Content, Event, stable_id
@@ -22,13 +22,12 @@ from sidecar.parsing import check_cost
 
 HELD = "held_content"
 
+_EVENTS, _CONTENT = str(Topic.EVENTS), str(Topic.CONTENT)
 # What the store's monthly partitions and DateTime64 can hold.
 _EARLIEST, _LATEST = datetime(1970, 1, 1, tzinfo=UTC), datetime(2200, 1, 1, tzinfo=UTC)
 # ClickHouse's codes for a value that can't be parsed or doesn't fit. No outage gives one of them.
 _UNREADABLE_VALUE = {6, 38, 41, 69, 72, 321, 407}
 _MAX_EVENT_VALUES = 200_000
-# Anchored and bounded, so it takes constant time whatever an agent wrote.
-_HEAD = re.compile(rb'\{"id":"[^"]{1,64}","type":"([a-z_]{1,32}","version":\d{1,4}),')
 # Threads can't validate at once anyway. Taking turns lets one insert while the next validates.
 _VALIDATING = threading.Lock()
 
@@ -121,6 +120,10 @@ def insert_events(store: Store, events: Sequence[Event[Any]]) -> None:
 def _check(delivery: Delivery) -> tuple[str, Content | None]:
     """Return its table, and the record where it is content."""
     table, content = delivery.topic, None
+    if table == _EVENTS and plain_event(delivery.payload):
+        return table, None
+    if table == _CONTENT and (content := plain_content(delivery.payload)):
+        return HELD if content.held else table, content
     if delivery.topic == Topic.EVENTS:
         if len(delivery.payload) > _MAX_EVENT_VALUES:
             check_cost(delivery.payload, _MAX_EVENT_VALUES)
@@ -131,8 +134,7 @@ def _check(delivery: Delivery) -> tuple[str, Content | None]:
         table = HELD if content.held else table
     else:
         raise ValueError("unknown topic")
-    # Comparing times across zones takes a tenth of the whole check, and the year mostly settles it.
-    if not (_EARLIEST.year < time.year < _LATEST.year - 1 or _EARLIEST <= time < _LATEST):
+    if not _EARLIEST <= time < _LATEST:
         raise ValueError(f"time: must lie between {_EARLIEST.year} and {_LATEST.year}")
     return table, content
 
@@ -149,12 +151,6 @@ def _check_content(payload: bytes) -> Content:
 
 
 def _check_event(payload: bytes) -> datetime:
-    # Our own producers write the type first, which saves parsing the record twice to learn it.
-    if (head := _HEAD.match(payload)) and (guess := _validators_by_prefix().get(head[1])):
-        kind, validate = guess
-        event = validate(payload, strict=True)
-        if (event.type, event.version) == kind:
-            return _time_of(event)
     envelope = Event[dict[str, Any]].model_validate_json(payload, strict=True)
     if envelope.type.startswith(DECISION_PREFIX):
         raise ValueError("a decision can only be made through the API")
@@ -173,20 +169,6 @@ def _time_of(event: Event[Any]) -> datetime:
 @cache
 def _event_models() -> dict[tuple[str, int], type[Event[Any]]]:
     return {(body.type, body.version): Event[body] for body in OBSERVATIONS}  # type: ignore[valid-type]
-
-
-@cache
-def _validators_by_prefix() -> dict[bytes, tuple[tuple[str, int], Callable[..., Event[Any]]]]:
-    return {
-        f'{name}","version":{version}'.encode(): ((name, version), _validator(model))
-        for (name, version), model in _event_models().items()
-    }
-
-
-def _validator(model: type[Event[Any]]) -> Callable[..., Event[Any]]:
-    """`model_validate_json` without its wrapper, which costs a tenth as much again."""
-    model.model_rebuild()
-    return model.__pydantic_validator__.validate_json
 
 
 def _dead_letter(delivery: Delivery, reason: str) -> dict[str, str]:
