@@ -8,8 +8,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from sidecar.delivery.kafka.settings import KafkaSettings
-from sidecar.errors import InputError
+from sidecar.errors import InputError, disk_cause, disk_remedy
 from sidecar.settings import Settings
+
+_LOST_WITH = {
+    "hash.key": ", with which `forget` won't find the subjects stored so far",
+    "audit.key": ", with which `audit verify` fails on the decisions stored so far",
+}
 
 
 def private_folder(path: Path) -> Path:
@@ -21,8 +26,10 @@ def private_folder(path: Path) -> Path:
     return path
 
 
-def unusable_folder(path: Path, error: OSError) -> InputError:
-    return InputError(f"{error.strerror}. Choose another folder with SIDECAR_DATA_DIR.", path)
+def unusable_folder(path: Path, error: Exception) -> InputError:
+    cause = disk_cause(error)
+    fix = disk_remedy(cause) or "Choose another folder with SIDECAR_DATA_DIR."
+    return InputError(f"{cause}. {fix}", path)
 
 
 def stored_secret(settings: Settings, name: str) -> str:
@@ -37,9 +44,14 @@ def stored_secret(settings: Settings, name: str) -> str:
                 # Linking fails where another process won the race, and never shows half a key.
                 with suppress(FileExistsError):
                     os.link(draft.name, path)
-        return path.read_text().strip()
+        secret = path.read_text(errors="replace").strip()
     except OSError as error:
         raise unusable_folder(path.parent, error) from None
+    if not secret or "\0" in secret or "\ufffd" in secret:
+        loss = _LOST_WITH.get(name, "")
+        fix = f"Copy it from a backup, or delete it to have a new one made{loss}."
+        raise InputError(f"is empty or damaged. {fix}", path)
+    return secret
 
 
 def hash_key(settings: Settings) -> bytes:

@@ -9,6 +9,7 @@ from pydantic import Field
 
 from governance.core.decisions import DecisionBody
 from governance.core.store import Store
+from governance.core.store.damage import detached_parts
 from sidecar.events import Content
 from sidecar.events.observations import Id
 
@@ -108,7 +109,8 @@ def erase_from_store(store: Store, subject: str) -> tuple[dict[str, int], bool]:
                 subject=subject,
             )
         is_off_disk &= _remove_old_parts(store, table)
-    return erased, is_off_disk
+    is_any_detached = any(part.table in _HOLDS_SUBJECT for part in detached_parts(store))
+    return erased, is_off_disk and not is_any_detached
 
 
 def erase_comments(store: Store) -> int:

@@ -2,6 +2,7 @@
 
 import logging
 import random
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,6 +13,8 @@ from governance.core.service import Service
 from governance.core.store import StoreError
 from governance.core.store.lease import RENEW_SECONDS
 from sidecar.errors import InputError
+
+_EXPECTED = (StoreError, InputError, sqlite3.Error, OSError)
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +60,7 @@ def _repeat(service: Service, job: Job, seconds: float, stop: threading.Event) -
             continue
         try:
             job.run(service)
-        except (StoreError, InputError) as error:
+        except _EXPECTED as error:
             if not is_failing:
                 log.warning("The %s job failed, and will run again: %s", job.name, error)
             is_failing = True
@@ -71,7 +74,7 @@ def _repeat(service: Service, job: Job, seconds: float, stop: threading.Event) -
     if job.runs_on_stop:
         try:
             job.run(service)
-        except (StoreError, InputError) as error:
+        except _EXPECTED as error:
             log.error("The %s job failed on its last run: %s", job.name, error)
 
 

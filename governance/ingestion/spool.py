@@ -4,6 +4,7 @@ import threading
 from datetime import UTC, datetime, timedelta
 
 from governance.core.service import Service
+from governance.core.store.damage import detached_parts
 from governance.ingestion.abandonment import Sweeper
 from governance.ingestion.ingest import Delivery, ingest
 from sidecar.times import SteadyClock
@@ -51,6 +52,8 @@ def sweep(service: Service) -> None:
 def sweep_through(service: Service, horizon: datetime) -> None:
     """Derive `abandoned`, given that the store holds every call made before `horizon`."""
     ingestion = service.part(_Ingestion)
+    if any(part.table in ("task_rows", "call_rows") for part in detached_parts(service.store)):
+        return  # Until `rebuild`: the missing rows may be what continued or ended a task.
     with ingestion.lock:
         # A clock that is ahead for a moment would end every running task.
         ingestion.sweeper.run(min(horizon, datetime.fromtimestamp(ingestion.clock.now(), UTC)))

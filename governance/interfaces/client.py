@@ -17,9 +17,10 @@ from governance.core.api_settings import ApiSettings
 from governance.core.errors import ConflictError, ForbiddenError, NotFoundError
 from governance.core.operation import AnswerT, Operation, Page, PagedRequest, RequestT, RowT
 from governance.core.service import Service, open_service
-from governance.core.store import StoreError
+from governance.core.store import DamagedStoreError, StoreError
 from governance.core.store.embedded import ownership_lock
 from governance.core.store.settings import ClickHouseSettings
+from governance.features.lifecycle.damage import DamageRequest, find_damage, list_damage
 from governance.ingestion.spool import sweep
 from governance.interfaces.api.address import announced_url, local_caller, local_token, withdraw
 from governance.interfaces.api.dispatch import perform
@@ -28,6 +29,7 @@ from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.settings import Settings
+from sidecar.text import printable
 
 PagedT = TypeVar("PagedT", bound=PagedRequest)
 
@@ -114,8 +116,36 @@ def live_owner(settings: Settings) -> RemoteClient | None:
 
 
 @contextmanager
-def connect(settings: Settings) -> Iterator[Client]:
+def connect(settings: Settings, *, names_damage: bool = True) -> Iterator[Client]:
     """Use the API that the settings name, or else this machine's, or else the store itself."""
+    with _connected(settings) as client:
+        try:
+            yield client
+        except (StoreError, KeyboardInterrupt):
+            names_damage = False
+            raise
+        finally:
+            if names_damage:
+                _mention_damage(client)
+
+
+def _mention_damage(client: Client) -> None:
+    """Last, where it is seen. An answer from a damaged store looks like any other."""
+    with suppress(StoreError, InputError):  # As from a server of 0.1.0.
+        if isinstance(client, LocalClient):
+            found = find_damage(client.service.store)
+        else:
+            found = client.call(list_damage, DamageRequest()).rows
+        for fix in dict.fromkeys(each.fix for each in found):
+            details = "; ".join(each.detail for each in found if each.fix == fix)
+            print(
+                f"Warning: answers may lack rows, as {printable(f'{details}. {fix}')}",
+                file=sys.stderr,
+            )
+
+
+@contextmanager
+def _connected(settings: Settings) -> Iterator[Client]:
     api = ApiSettings.load()
     if api.url and api.token:
         yield RemoteClient(api.url, api.token.get_secret_value(), api.ca_file)
@@ -155,7 +185,8 @@ def _connect_embedded(settings: Settings) -> Iterator[Client]:
     try:
         withdraw(settings)
         with open_service(settings) as service:
-            sweep(service)
+            with suppress(DamagedStoreError):  # The command may be the `rebuild` that mends it.
+                sweep(service)
             if service.spool.is_bound_for_kafka and not service.spool.kafka.brokers:
                 _mention_backlog(
                     settings, "wait for Kafka. Set SIDECAR_KAFKA_BROKERS, or store them with `up`"

@@ -1,6 +1,7 @@
 """The roles on the store's side: `serve` answers the API and runs the jobs; `consume` fills it."""
 
 import asyncio
+import sqlite3
 import time
 from collections.abc import AsyncIterator, Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -159,5 +160,5 @@ async def _lock_embedded_store(settings: Settings, stop: asyncio.Event, patience
 
 
 def _drain_what_is_left(service: Service) -> None:
-    with suppress(StoreError):  # It stays in the spool.
+    with suppress(StoreError, sqlite3.Error, OSError):  # It stays in the spool.
         drain(service)

@@ -24,7 +24,7 @@ from sidecar.delivery.recent_counts import with_agents_as
 from sidecar.delivery.spool import Spool
 from sidecar.keys import hash_key
 from sidecar.policy.approval_client import ApprovalClient
-from sidecar.process.monitoring import PATHS, Monitor, spool_readings
+from sidecar.process.monitoring import PATHS, Monitor, SpoolCheck, spool_readings
 from sidecar.process.serving import bearer_token, error_response, listening
 from sidecar.redaction import Redactor
 from sidecar.settings import Settings
@@ -62,7 +62,9 @@ async def agent_port(
         app = web.Application(middlewares=[_demanding(token, counters)] if token else [])
         app.on_response_prepare.append(drop_default_headers)
         # Ready whatever Kafka and the store do: the agent's calls depend on neither.
-        Monitor(sources=[lambda: spool_readings(spool, counters.copy() - saved)]).add_routes(app)
+        Monitor(
+            {"spool": SpoolCheck(spool)}, [lambda: spool_readings(spool, counters.copy() - saved)]
+        ).add_routes(app)
         await stack.enter_async_context(intake_routes(app, settings, counters))
         otlp = otlp or OtlpSettings.load()
         receiver = otlp_receiver(app, settings, otlp, counters, host=proxy.host, token=token)

@@ -98,6 +98,16 @@ _CAUSES = {
         "had no valid trace id or span id",
         "Check the exporter: in JSON, ids are hexadecimal.",
     ),
+    "spool_repairs": (
+        "time",
+        "the spool was found damaged and was repaired, and records that waited in it may be lost",
+        "Check the disk. To fill the gap, `sidecar import` the agents' own logs of that time.",
+    ),
+    "staging_repairs": (
+        "time",
+        "the file of staged spans was found damaged and was repaired, and spans may be lost",
+        "Check the disk.",
+    ),
     "dropped_spool_error": ("record", "didn't fit in the spool", _ROOM_IN_THE_SPOOL),
     "dropped_sdk_invalid": (
         "record",

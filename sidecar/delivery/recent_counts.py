@@ -15,9 +15,11 @@ _MAX_NAMES = 400
 """Agents choose their own names, so a process tells only so many counts apart."""
 _MAX_AGENT_LENGTH = 200
 # Made on first use: the format stays as it was, and a spool on a full disk still opens.
-_TABLE = """CREATE TABLE IF NOT EXISTS recent_counts (
+TABLE = """CREATE TABLE IF NOT EXISTS recent_counts (
     hour INTEGER, name TEXT, agent TEXT, value INTEGER NOT NULL, last_at REAL NOT NULL,
     PRIMARY KEY (hour, name, agent))"""
+ADD_TO_TOTAL = """INSERT INTO counters VALUES (?, ?)
+    ON CONFLICT (name) DO UPDATE SET value = value + excluded.value"""
 _ADD = """INSERT INTO recent_counts VALUES (?, ?, ?, ?, ?) ON CONFLICT (hour, name, agent)
     DO UPDATE SET value = value + excluded.value, last_at = excluded.last_at"""
 _READ = """SELECT name, agent, sum(value), max(last_at) FROM recent_counts
@@ -54,14 +56,16 @@ def with_agents_as(label: Callable[[str], str], counters: Mapping[str, int]) -> 
     return renamed
 
 
-def add(db: sqlite3.Connection, increments: Mapping[str, int], now: float) -> None:
+def count(db: sqlite3.Connection, increments: Mapping[str, int], now: float) -> None:
+    """Add to the counters, and to their last day."""
+    db.executemany(ADD_TO_TOTAL, totals(increments).items())
     shares = Counter({(name, ""): value for name, value in totals(increments).items()})
     for key, value in increments.items():
         name, _, agent = key.partition(_SEPARATOR)
         if agent:
             shares.update({(name, agent): value, (name, ""): -value})
     hour = int(now // 3600)
-    db.execute(_TABLE)
+    db.execute(TABLE)
     db.execute("DELETE FROM recent_counts WHERE hour < ?", [hour - WINDOW_SECONDS // 3600])
     db.executemany(_ADD, [(hour, *key, value, now) for key, value in (+shares).items()])
 

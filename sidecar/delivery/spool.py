@@ -1,26 +1,28 @@
 """The spool: a SQLite queue that every producer appends to and one reader trims."""
 
-import shutil
 import sqlite3
-import sys
 import threading
 import time
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from enum import StrEnum
+from functools import update_wrapper
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
 
 from filelock import FileLock, Timeout
 from pydantic import ByteSize, Field
 from tenacity import RetryError, Retrying, retry_if_result, stop_after_delay
 
 from sidecar.delivery import recent_counts
+from sidecar.delivery.disk import file_size_limit, room_on_disk
 from sidecar.delivery.kafka.settings import KafkaSettings
-from sidecar.delivery.recent_counts import RecentCount
+from sidecar.delivery.recent_counts import ADD_TO_TOTAL, RecentCount
 from sidecar.delivery.sent_parts import SentParts, note_erasure
+from sidecar.delivery.spool_repair import POSITION_BITS, repair_spool
+from sidecar.delivery.sqlite_repair import DamagedFileError, is_damage, opened
 from sidecar.errors import InputError
 from sidecar.events import Content, Event
 from sidecar.keys import unusable_folder
@@ -33,15 +35,10 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 
 _BUSY_SECONDS = 30
-_DISK_RESERVE = 64 << 20
 _ROW_OVERHEAD = 64
 _HELD_SHARE = 0.25
 """Held transcripts fill no more of the spool, so that they can't crowd out the random sample."""
 _EVERYTHING = 2**63 - 1
-_COUNT = (
-    "INSERT INTO counters VALUES (?, ?)"
-    " ON CONFLICT (name) DO UPDATE SET value = value + excluded.value"
-)
 
 _SCHEMA = f"""
 PRAGMA auto_vacuum = INCREMENTAL;
@@ -58,6 +55,8 @@ PRAGMA user_version = {FORMAT_VERSION};
 """
 
 
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
 Row = tuple[str, str, bytes]
 
 
@@ -86,6 +85,24 @@ class Spooled:
     payload: bytes
 
 
+def _repairing(
+    method: Callable[Concatenate["Spool", Arguments], Result],
+) -> Callable[Concatenate["Spool", Arguments], Result]:
+    """Where the method meets damage, repair the file and run it once more."""
+
+    def run(spool: "Spool", /, *given: Arguments.args, **named: Arguments.kwargs) -> Result:
+        with spool._lock:
+            try:
+                return method(spool, *given, **named)
+            except sqlite3.DatabaseError as error:
+                if spool._db.in_transaction or not is_damage(error):
+                    raise
+            spool.repair()
+            return method(spool, *given, **named)
+
+    return update_wrapper(run, method)
+
+
 class Spool:
     """Safe across threads and processes. An append can wait on other writers for seconds.
 
@@ -99,17 +116,25 @@ class Spool:
         self._kafka_mark = folder / "bound-for-kafka"
         self._shipper: Shipper | None = None
         self._appended_through = 0
+        self.was_repaired = False
         self._sent_parts = SentParts(hears_of_erasures=not self.kafka.brokers)
         self._lock = threading.RLock()
         try:
             folder.mkdir(mode=0o770, parents=True, exist_ok=True)
             # SQLite doesn't wait for a lock while it switches to WAL.
             with FileLock(folder / "setup.lock"):
-                self._db = self._connect()
-        except OSError as error:
+                self._db = opened(self._connect, self.repair)
+        except DamagedFileError as error:
+            raise InputError(str(error)) from None
+        except (OSError, sqlite3.DatabaseError) as error:
             raise unusable_folder(folder, error) from None
-        except sqlite3.DatabaseError as error:
-            raise InputError(f"the spool can't be opened: {error}", self.path) from None
+
+    def repair(self) -> None:
+        """Read the whole file, and rebuild it if it is damaged. Raises DamagedFileError."""
+        if repair_spool(self.path, _SCHEMA):
+            self.was_repaired = True
+            with self._lock:
+                self._sent_parts.clear()
 
     def _connect(self) -> sqlite3.Connection:
         db = sqlite3.connect(
@@ -124,10 +149,11 @@ class Spool:
             "PRAGMA synchronous = NORMAL; PRAGMA secure_delete = ON;"
             "PRAGMA journal_size_limit = 8388608; PRAGMA temp_store = MEMORY;"
             # In pages. The log is a file too, and must start over well within any limit.
-            f"PRAGMA wal_autocheckpoint = {max(1, min(1000, _file_size_limit() // 4096 // 8))};"
+            f"PRAGMA wal_autocheckpoint = {max(1, min(1000, file_size_limit() // 4096 // 8))};"
         )
         return db
 
+    @_repairing
     def append(self, items: Sequence[Event[Any] | Content]) -> None:
         """Store all the events or none. Content is dropped for room, oldest first, and counted."""
         if not items:
@@ -155,7 +181,7 @@ class Spool:
         pairs = zip(items, rows, strict=True)
         left = [row for item, row in pairs if not (isinstance(item, Content) and item.held)]
         if len(left) < len(rows):
-            self._db.execute(_COUNT, ["dropped_held_spool_busy", len(rows) - len(left)])
+            self._db.execute(ADD_TO_TOTAL, ["dropped_held_spool_busy", len(rows) - len(left)])
             self._sent_parts.take_back(i for i in items if isinstance(i, Content) and i.held)
         return left
 
@@ -177,14 +203,17 @@ class Spool:
             else:
                 fitting.append(row)
         if excess > 0:
+            if room_on_disk(self.path) <= self.limit_bytes():
+                raise SpoolFullError(f"the disk is full under {self.path.parent}")
             raise SpoolFullError(
                 f"the spool is full, at {self.used_bytes():,} bytes. See `sidecar doctor`."
             )
         self._db.executemany("DELETE FROM records WHERE position = ?", evicted)
         dropped = len(evicted) + len(rows) - len(fitting)
-        self._db.execute(_COUNT, ["dropped_content_spool_full", dropped])
+        self._db.execute(ADD_TO_TOTAL, ["dropped_content_spool_full", dropped])
         return fitting
 
+    @_repairing
     def read(
         self, *, max_records: int = 20_000, max_bytes: int = 32 << 20, after: int = 0
     ) -> list[Spooled]:
@@ -204,6 +233,7 @@ class Spool:
             cursor.close()
         return batch
 
+    @_repairing
     def trim(self, through_position: int, keeping: Collection[int] = ()) -> None:
         with self._transaction() as db:
             db.execute(
@@ -214,11 +244,13 @@ class Spool:
         with self._lock, suppress(sqlite3.OperationalError):  # It only gives room back.
             self._db.executescript("PRAGMA incremental_vacuum")
 
+    @_repairing
     def announce_erasure(self, subject: str) -> None:
         """Tell producers that they can't count on the parts of transcripts that they have sent."""
         with self._transaction() as db:
             note_erasure(db, subject)
 
+    @_repairing
     def erase(self, subject: str) -> int:
         """Remove the content that names a subject's hash, from the file and its log; say how much.
 
@@ -282,13 +314,13 @@ class Spool:
         return int((pages - free) * self._select("PRAGMA page_size")[0][0])
 
     def limit_bytes(self) -> int:
-        """The cap, or less: even deleting needs room, so a spool that fills its disk is stuck."""
-        on_disk = self.path.stat().st_size + shutil.disk_usage(self.path).free - _DISK_RESERVE
-        return max(0, min(self._max_bytes, on_disk, _file_size_limit() // 2))
+        """The cap, or less where the system allows less."""
+        return min(self._max_bytes, room_on_disk(self.path), file_size_limit() // 2)
 
     def accepted(self) -> int:
         """How many records were ever appended."""
-        return int(self._select("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")[0][0])
+        [(last,)] = self._select("SELECT coalesce(max(seq), 0) FROM sqlite_sequence")
+        return int(last) % (1 << POSITION_BITS)
 
     def last_position(self) -> int:
         """Zero when the spool is empty."""
@@ -298,12 +330,13 @@ class Spool:
         query = "SELECT count(*) FROM records WHERE position > ? AND position <= ?"
         return int(self._select(query, after, through)[0][0])
 
+    @_repairing
     def count(self, increments: Mapping[str, int]) -> None:
         """Add to the counters that `status` shows."""
         with self._transaction() as db:
-            db.executemany(_COUNT, recent_counts.totals(increments).items())
-            recent_counts.add(db, increments, time.time())
+            recent_counts.count(db, increments, time.time())
 
+    @_repairing
     def recent_counts(self) -> list[RecentCount]:
         with self._lock:
             return recent_counts.read(self._db, time.time())
@@ -317,6 +350,7 @@ class Spool:
         with self._lock:
             self._db.close()
 
+    @_repairing
     def _select(self, sql: str, *parameters: object) -> list[Any]:
         with self._lock:
             return self._db.execute(sql, parameters).fetchall()
@@ -333,15 +367,6 @@ class Spool:
                 with suppress(sqlite3.Error):
                     self._select("PRAGMA wal_checkpoint(TRUNCATE)")
             raise
-
-
-def _file_size_limit() -> int:
-    if sys.platform == "win32":
-        return _EVERYTHING
-    import resource
-
-    limit = resource.getrlimit(resource.RLIMIT_FSIZE)[0]
-    return _EVERYTHING if limit == resource.RLIM_INFINITY else limit
 
 
 def _size(rows: Sequence[Row]) -> int:

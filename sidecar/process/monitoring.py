@@ -1,6 +1,9 @@
 """`/healthz`, `/readyz` and `/metrics`, which every port of ours answers without a token."""
 
 import asyncio
+import logging
+import sqlite3
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
@@ -16,6 +19,8 @@ if TYPE_CHECKING:
     from prometheus_client import Metric
 
 PATHS = ("/healthz", "/readyz", "/metrics")
+
+_CHECK_SECONDS = 300
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +76,31 @@ class Monitor:
 
         headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
         return web.Response(body=await asyncio.to_thread(render), headers=headers)
+
+
+class SpoolCheck:
+    """Whether the spool is sound, after a repair if need be.
+
+    A check reads the whole file, so its answer stands for a hundred times as long as it took.
+    """
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool = spool
+        self._is_sound, self._next_at = True, 0.0
+
+    def __call__(self) -> bool:
+        if (began := time.monotonic()) >= self._next_at:
+            self._next_at = float("inf")  # One at a time.
+            try:
+                self._spool.repair()
+                self._is_sound = True
+            except sqlite3.Error as error:
+                if self._is_sound:
+                    logging.getLogger(__name__).error("%s", error)
+                self._is_sound = False
+            finally:
+                self._next_at = began + min(100 * (time.monotonic() - began), _CHECK_SECONDS)
+        return self._is_sound
 
 
 def spool_readings(spool: Spool, unsaved: Mapping[str, int] | None = None) -> list[MetricValue]:

@@ -1,5 +1,5 @@
 """ClickHouse, embedded or over HTTP, behind one small interface."""
 
-from governance.core.store.connection import Store, StoreError
+from governance.core.store.connection import DamagedStoreError, Store, StoreError
 
-__all__ = ["Store", "StoreError"]
+__all__ = ["DamagedStoreError", "Store", "StoreError"]

@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 
 from pydantic_core import to_json
 
+from sidecar.errors import disk_remedy, disk_words
+
 if TYPE_CHECKING:
     from clickhouse_connect.driver import Client
 
@@ -22,6 +24,9 @@ CLIENT_SETTINGS = {
 # Old logs can span any number of months.
 _INSERT_SETTINGS = {"max_partitions_per_insert_block": 0, "date_time_input_format": "best_effort"}
 _SLICE = 2000
+# A short read, a bad checksum, size or codec, or a missing file.
+_DAMAGE_CODES = {32, 33, 39, 40, 107, 117, 128, 226, 230, 231, 246, 271, 432, 626}
+_PART = re.compile(r"\bpart (\S+)")
 
 
 class StoreError(Exception):
@@ -34,10 +39,15 @@ class StoreError(Exception):
         return int(found[1]) if found else None
 
 
+class DamagedStoreError(StoreError):
+    """A statement met a part whose bytes are damaged."""
+
+
 class Store:
     """Values always travel as `{name:Type}` parameters, never inside the SQL."""
 
-    def __init__(self, connect: Callable[[], "Client"]) -> None:
+    def __init__(self, connect: Callable[[], "Client"], *, is_embedded: bool = False) -> None:
+        self.is_embedded = is_embedded
         self._connect = connect
         self._clients: dict[int, Client] = {}
 
@@ -92,7 +102,16 @@ class Store:
                 self._clients[thread] = self._connect()
             yield self._clients[thread]
         except (ClickHouseError, HTTPError, OSError) as error:
-            raise StoreError(_describe(error)) from error
+            raise self._failure(error) from error
+
+    def _failure(self, error: BaseException) -> StoreError:
+        failure = StoreError(_describe(error))
+        if failure.code in _DAMAGE_CODES and (part := _PART.search(str(error))):
+            fix = "Run `sidecar rebuild`." if self.is_embedded else "See its CHECK TABLE."
+            return DamagedStoreError(f"the store's part {part[1]} is damaged. {fix}")
+        if self.is_embedded and (remedy := disk_remedy(str(error))):
+            return StoreError(f"the store can't be written: {disk_words(str(error))}. {remedy}")
+        return failure
 
 
 def _describe(error: BaseException) -> str:

@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 
 from filelock import FileLock
 
-from governance.core.store.connection import CLIENT_SETTINGS, Store, StoreError
+from governance.core.store.connection import CLIENT_SETTINGS, DamagedStoreError, Store, StoreError
+from governance.core.store.damage import set_aside, unreadable_parts
 from governance.core.store.migrate import migrate
+from sidecar.errors import disk_remedy, disk_words
 from sidecar.keys import private_folder
 from sidecar.settings import Settings
 
@@ -47,11 +49,28 @@ def open_embedded(settings: Settings) -> Iterator[Store]:
     try:
         first = chdb.connect(path)
     except Exception as error:
-        raise StoreError(f"{path} can't be opened: {error}") from error
-    with _private_temporary_files(settings), closing(first), closing(Store(connect)) as store:
-        first.query(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
-        migrate(store)
+        raise _unopened(path, error) from error
+    store = Store(connect, is_embedded=True)
+    with closing(first), _private_temporary_files(settings), closing(store):
+        try:
+            first.query(f"CREATE DATABASE IF NOT EXISTS {DATABASE}")
+        except Exception as error:
+            raise _unopened(path, error) from error
+        try:
+            migrate(store)
+        except DamagedStoreError:  # Or not even `rebuild` could open it. Each can run twice.
+            for part in list(unreadable_parts(store, "migrations")):
+                set_aside(store, part)
+            migrate(store)
         yield store
+
+
+def _unopened(path: str, error: Exception) -> StoreError:
+    fix = disk_remedy(str(error)) or (
+        "If its files are damaged, copy the folder from a backup, or move it away and"
+        " `sidecar restore` an export."
+    )
+    return StoreError(f"{path} can't be opened: {disk_words(str(error)).rstrip('.')}. {fix}")
 
 
 @contextmanager

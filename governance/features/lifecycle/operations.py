@@ -15,7 +15,8 @@ from governance.core.errors import BadCursorError
 from governance.core.operation import Access, Answer, Caller, Page, PagedRequest, Request, operation
 from governance.core.service import Service
 from governance.features.experiments.erasure import forget_subject as clean_experiments
-from governance.features.lifecycle.rebuild import rebuild
+from governance.features.lifecycle.damage import list_damage as list_damage
+from governance.features.lifecycle.damage import repair
 from governance.ingestion.ingest import Delivery, ingest
 from governance.ingestion.reports import ReportMatcher
 from governance.ingestion.spool import drain
@@ -89,14 +90,19 @@ def _kafka_notice(service: Service) -> str | None:
     return f"Kafka may hold a copy in {topic} for {lifetime.total_seconds() / 3600:g} hours more."
 
 
+class RebuildRequest(Request):
+    accept_loss: bool = Field(False, description="Delete the damaged parts that nothing restores.")
+
+
 class Rebuilt(Answer):
     rows: dict[str, int]
 
 
 @operation("POST", "/rebuild", Access.ADMIN)
-def rebuild_tables(service: Service, caller: Caller, request: Request) -> Rebuilt:
+def rebuild_tables(service: Service, caller: Caller, request: RebuildRequest) -> Rebuilt:
     """Recreate every derived table from the events."""
-    return Rebuilt(rows=rebuild(service.store))
+    # A program written for 0.1.0 passes a plain `Request`.
+    return Rebuilt(rows=repair(service.store, accepts_loss=getattr(request, "accept_loss", False)))
 
 
 class ExportRequest(PagedRequest):

@@ -1,6 +1,7 @@
 """Recreates the derived tables by running each materialized view over everything stored."""
 
 import re
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -31,12 +32,20 @@ def feeds(store: Store) -> list[Feed]:
     ]
 
 
-def rebuild(store: Store) -> dict[str, int]:
-    """Return each table's rows. Readers and consumers can keep working meanwhile."""
+def rebuild(store: Store, keeps_rows_of: Collection[str] = ()) -> dict[str, int]:
+    """Return each table's rows. Readers and consumers can keep working meanwhile.
+
+    Tables that derive from those in `keeps_rows_of` only gain rows.
+    """
     every_feed = feeds(store)
     counts = {}
     for table in sorted({feed.table for feed in every_feed}):
-        _rebuild_table(store, table, [feed for feed in every_feed if feed.table == table])
+        its_feeds = [feed for feed in every_feed if feed.table == table]
+        if any(feed.source in keeps_rows_of for feed in its_feeds):
+            for feed in its_feeds:
+                _fill(store, table, feed.select)
+        else:
+            _rebuild_table(store, table, its_feeds)
         counts[table] = store.value(f"SELECT count() FROM {table} FINAL")
     return counts
 

@@ -24,9 +24,10 @@ def local_caller() -> Caller:
 
 def announced_url(settings: Settings) -> str | None:
     try:
-        return (settings.private_dir / "api.url").read_text() or None
+        url = (settings.private_dir / "api.url").read_text(errors="replace")
     except FileNotFoundError:
         return None
+    return url if url.startswith("http://") and url.isprintable() else None
 
 
 def withdraw(settings: Settings) -> None:

@@ -1,7 +1,10 @@
 """Runs one operation, for the HTTP server and the in-process client alike."""
 
+from contextlib import suppress
+
 from governance.core.operation import AnswerT, Caller, Operation, RequestT
 from governance.core.service import Service
+from governance.core.store import DamagedStoreError
 from governance.ingestion.reports import ReportMatcher
 
 
@@ -10,5 +13,6 @@ def perform(
 ) -> AnswerT:
     if operation.writes:
         service.writer.confirm()
-    service.part(ReportMatcher).drain()
+    with suppress(DamagedStoreError):  # Records wait in the spool, and `rebuild` must still run.
+        service.part(ReportMatcher).drain()
     return operation.run(service, caller, request)

@@ -5,12 +5,15 @@ from functools import partial
 from governance.core.service import Service
 from governance.core.store import StoreError
 from governance.features.alerts.metrics import incident_readings
-from sidecar.process.monitoring import MetricValue, Monitor, spool_readings
+from sidecar.process.monitoring import MetricValue, Monitor, SpoolCheck, spool_readings
 
 
 def service_monitor(service: Service) -> Monitor:
     return Monitor(
-        checks={"store": lambda: _dead_letters(service) is not None},
+        checks={
+            "store": lambda: _dead_letters(service) is not None,
+            "spool": SpoolCheck(service.spool),
+        },
         sources=[
             partial(spool_readings, service.spool),
             partial(_store_readings, service),

@@ -3,6 +3,7 @@
 import asyncio
 import hmac
 import json
+import sqlite3
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import cache, partial
@@ -21,7 +22,7 @@ from governance.features.tokens.state import Tokens
 from governance.interfaces.api.address import local_caller, local_token
 from governance.interfaces.api.dispatch import perform
 from governance.interfaces.api.openapi import openapi_document
-from sidecar.errors import InputError, describe_invalid
+from sidecar.errors import InputError, describe_disk_fault, describe_invalid
 from sidecar.parsing import MAX_CALL_VALUES, MAX_VALUES, TooLargeError, parse_json
 from sidecar.process.monitoring import Monitor
 from sidecar.process.serving import bearer_token
@@ -61,8 +62,8 @@ def api_app(service: Service, threads: Executor, monitor: Monitor | None = None)
             body = await in_thread(lambda: _run(service, caller, operation, read()))
         except InputError as error:
             return _error(getattr(error, "status", 400), str(error))
-        except StoreError as error:
-            return _error(503, str(error))
+        except (StoreError, sqlite3.Error, OSError) as error:
+            return _error(503, describe_disk_fault(error, service.settings.data_dir))
         return web.Response(text=body, content_type="application/json")
 
     async def describe(request: web.Request) -> web.Response:

@@ -140,13 +140,17 @@ def run(arguments: list[str]) -> None:
         from pydantic import ValidationError
 
         from governance.core.store import StoreError
-        from sidecar.errors import InputError, describe_invalid
+        from sidecar.errors import InputError, describe_disk_fault, describe_invalid
+        from sidecar.settings import Settings
         from sidecar.text import printable
 
-        if not isinstance(
-            error, InputError | StoreError | ValidationError | sqlite3.OperationalError
-        ):
+        if isinstance(error, OSError | sqlite3.DatabaseError):
+            message = describe_disk_fault(error, Settings.load().data_dir)
+        elif isinstance(error, ValidationError):
+            message = describe_invalid(error)
+        elif isinstance(error, InputError | StoreError):
+            message = str(error)
+        else:
             raise
-        message = describe_invalid(error) if isinstance(error, ValidationError) else str(error)
         print(f"error: {printable(message)}", file=sys.stderr)
-        sys.exit(1 if isinstance(error, StoreError | sqlite3.OperationalError) else 2)
+        sys.exit(2 if isinstance(error, InputError | ValidationError) else 1)

@@ -1,29 +1,32 @@
 """Checks each connection in turn, and says what to fix."""
 
+import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 
 from governance.core.api_settings import ApiSettings
 from governance.core.decisions.writer import WRONG_KEY_MESSAGE, first_fork, is_signed_with
-from governance.core.errors import ForbiddenError
+from governance.core.errors import ForbiddenError, NotFoundError
 from governance.core.operation import Request
 from governance.core.service import Service
 from governance.core.store import Store, StoreError
 from governance.core.store.lease import lease_holder
 from governance.core.store.remote import database_name, remote_store
 from governance.core.store.settings import ClickHouseSettings
+from governance.features.lifecycle.damage import Damage, DamageRequest, find_damage, list_damage
 from governance.features.tasks.operations import Status, show_status
 from governance.features.tasks.warnings import find_warnings
 from governance.features.tokens.operations import who_am_i
 from governance.ingestion.group import consumer_settings
 from governance.interfaces.client import connect
 from governance.interfaces.doctor.checks import Check, failed, passed, remedy, warned
+from governance.interfaces.doctor.disk import check_folder, check_spool
 from governance.interfaces.doctor.upstreams import check_upstreams
 from governance.interfaces.rendering.warnings import dated_summary
 from governance.interfaces.settings import SECTIONS
 from sidecar.capture.warnings import CaptureWarning
 from sidecar.delivery.spool import Spool
-from sidecar.errors import InputError
+from sidecar.errors import InputError, describe_disk_fault
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
 from sidecar.signals import ReaderSettings
@@ -45,9 +48,10 @@ def run_checks() -> Iterator[Check]:
     """A part whose settings are bad fails by itself, and the others are still checked."""
     settings = Settings.load()
     parts: dict[str, Callable[[Settings], Iterator[Check]]] = {
+        "folder": check_folder,
         "settings": _settings,
         "reader": _reader,
-        "spool": _spool,
+        "spool": check_spool,
         "kafka": _kafka,
         "store": _store,
         "upstream": check_upstreams,
@@ -64,10 +68,10 @@ def run_checks() -> Iterator[Check]:
     for name, check in parts.items():
         try:
             yield from check(settings)
-        except InputError as error:
-            if str(error) not in reported:
-                yield failed(name, str(error))
-            reported.add(str(error))
+        except (InputError, OSError, sqlite3.Error) as error:
+            if (said := describe_disk_fault(error, settings.data_dir)) not in reported:
+                yield failed(name, said)
+            reported.add(said)
 
 
 def _settings(settings: Settings) -> Iterator[Check]:
@@ -88,23 +92,6 @@ def _reader(settings: Settings) -> Iterator[Check]:
     else:
         detail = "the encoder isn't downloaded, so the less accurate built-in reader reads replies"
         yield warned("reader", detail, f"`up`, `analyze` and `import` download it. {REMEDY}")
-
-
-def _spool(settings: Settings) -> Iterator[Check]:
-    with closing(Spool(settings.spool_dir)) as spool:
-        backlog, share = spool.backlog(), spool.used_bytes() / max(1, spool.limit_bytes())
-        state = f"{backlog:,} records wait in {settings.spool_dir}, which is {share:.0%} full"
-        if share > 0.8:
-            fix = "Fix the store or Kafka, free disk space, or raise SIDECAR_SPOOL_MAX_BYTES."
-            yield failed("spool", state, fix)
-        elif backlog and spool.is_bound_for_kafka and not spool.kafka.brokers:
-            fix = "They wait for Kafka: set SIDECAR_KAFKA_BROKERS, or run `sidecar up` without."
-            yield warned("spool", state, fix)
-        else:
-            yield passed("spool", state)
-        dropped = {n: count for n, count in spool.counters().items() if n.startswith("dropped_")}
-    if lost := sum(dropped.values()):
-        yield warned("drops", f"{lost:,} records were dropped", "`sidecar status` gives reasons.")
 
 
 def _kafka(settings: Settings) -> Iterator[Check]:
@@ -149,6 +136,7 @@ def _server(
     if key and not is_signed_with(store, key.encode()):
         yield failed("audit", WRONG_KEY_MESSAGE)
     if not api.url:
+        yield from _damage(find_damage(store))
         yield _dead_letters(store.value("SELECT count() FROM dead_letters FINAL"))
         with closing(Spool(settings.spool_dir)) as spool:
             yield from _capture(find_warnings(Service(settings, store, spool)))
@@ -157,7 +145,13 @@ def _server(
 def _through_the_client(settings: Settings, api: ApiSettings) -> Iterator[Check]:
     name = "api" if api.url else "store"
     try:
-        with connect(settings) as client:
+        with connect(settings, names_damage=False) as client:
+            damage: list[Damage] = []
+            with suppress(NotFoundError):  # A server of 0.1.0.
+                damage = client.call(list_damage, DamageRequest(thorough=True)).rows
+            if damage:  # Whatever else is asked may fail, or mislead.
+                yield from _damage(damage)
+                return
             caller, status = client.call(who_am_i, Request()), client.call(show_status, Request())
     except ForbiddenError as error:
         yield failed(name, str(error), "An admin makes a token with `sidecar tokens create`.")
@@ -169,6 +163,10 @@ def _through_the_client(settings: Settings, api: ApiSettings) -> Iterator[Check]
         yield passed(name, remote if api.url else _embedded(status))
         yield _dead_letters(status.dead_letters)
         yield from _capture(status.warnings)
+
+
+def _damage(found: list[Damage]) -> Iterator[Check]:
+    return (failed("store", each.detail, each.fix) for each in found)
 
 
 def _embedded(status: Status) -> str:

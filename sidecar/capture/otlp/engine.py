@@ -14,10 +14,11 @@ from sidecar.capture.otlp.pieces import read_pieces
 from sidecar.capture.otlp.redaction import PieceRedactor, RedactedPiece
 from sidecar.capture.otlp.responses import OtlpResponse, too_large, unavailable
 from sidecar.capture.otlp.settings import OtlpSettings
-from sidecar.capture.otlp.staging import Staging
+from sidecar.capture.otlp.staging import Staging, repair_staging
 from sidecar.capture.otlp.wire import OtlpSignal, Record, decode_protobuf
 from sidecar.capture.otlp.wire_json import decode_request
 from sidecar.delivery.publisher import Publisher
+from sidecar.delivery.sqlite_repair import is_damage
 from sidecar.parsing import parse_json
 from sidecar.process.worker import log_fault
 from sidecar.recording import Item
@@ -59,6 +60,8 @@ class Engine:
         self._text_seconds = settings.abandon_after_seconds + otlp.late_seconds
         self._postponed: dict[str, float] = {}
         self._needs_scrub = True
+        self._repair_failure = ""
+        self.counters["staging_repairs"] += self._staging.was_repaired
         self._started_at: float | None = None
 
     def stage(self, exports: list[Export], now: float, ahead: float = 0) -> list[OtlpResponse]:
@@ -83,10 +86,21 @@ class Engine:
                 new = self._staging.add(redacted, now + FINALIZE_SECONDS, until)
         except sqlite3.Error as error:
             log.warning("Spans can't be staged in %s: %s", self._staging.path, error)
+            self.repair_after(error)
             self.counters["otlp_requests_shed"] += len(exports)
             return [unavailable("the sidecar can't write to its disk")] * len(exports)
         self.counters.update(otlp_records=new, otlp_duplicates=len(redacted) - new)
         return answers
+
+    def repair_after(self, error: Exception) -> None:
+        """Where the error was damage, so that the next attempt can succeed."""
+        try:
+            if is_damage(error):
+                self.counters["staging_repairs"] += repair_staging(self._staging.path)
+        except sqlite3.Error as failure:
+            if str(failure) != self._repair_failure:
+                log.error("%s", failure)
+            self._repair_failure = str(failure)
 
     def _read(self, export: Export) -> tuple[OtlpResponse, list[RedactedPiece]]:
         try:

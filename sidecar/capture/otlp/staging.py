@@ -4,7 +4,9 @@ Traces whose calls may continue one another form a group, which is assembled as 
 format calls a group a `family`, and open links `loose_ends`.
 """
 
+import logging
 import sqlite3
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -20,8 +22,10 @@ from sidecar.capture.otlp.links import OpenLink
 from sidecar.capture.otlp.pieces import Piece
 from sidecar.capture.otlp.redaction import RedactedPiece
 from sidecar.capture.otlp.settings import STAGING_FILE
+from sidecar.delivery.sqlite_repair import DamagedFileError, opened, repair
 from sidecar.errors import InputError
 from sidecar.events import TaskRecord
+from sidecar.keys import unusable_folder
 
 FORMAT_VERSION = 1
 
@@ -59,6 +63,8 @@ _LATER_SEEKER = _COUNTERPART.format(0, ">=", "ASC")
 _PIECE = TypeAdapter(Piece)
 _TEXT = TypeAdapter(Text)
 
+log = logging.getLogger("sidecar.otlp")
+
 
 @dataclass(slots=True)
 class Recorded:
@@ -75,9 +81,27 @@ class _Staged(NamedTuple):
     size: int
 
 
+def repair_staging(path: Path) -> bool:
+    """False where it is sound. Raises DamagedFileError."""
+
+    def finish(db: sqlite3.Connection) -> None:
+        # Pieces whose trace's row was lost would never be due.
+        sql = "INSERT OR IGNORE INTO traces SELECT DISTINCT trace, trace, ? FROM pieces"
+        db.execute(sql, [time.time()])
+
+    if is_repaired := repair(path, _SCHEMA, finish):
+        log.warning(
+            "%s was damaged, and has been repaired. Any spans that waited on the damaged pages"
+            " are lost. Check the disk.",
+            path,
+        )
+    return is_repaired
+
+
 class Staging:
     def __init__(self, folder: Path) -> None:
         self.path = folder / STAGING_FILE
+        self.was_repaired = False
         self._originals: FIFOCache[tuple[str, str], Text] = FIFOCache(
             _ORIGINALS_BYTES, lambda text: len(_TEXT.dump_json(text))
         )
@@ -87,9 +111,14 @@ class Staging:
         """What was just written, most of which is read back within a second."""
         try:
             with FileLock(folder / "setup.lock"):
-                self._db = self._connect()
+                self._db = opened(self._connect, self._repair)
+        except DamagedFileError as error:
+            raise InputError(str(error)) from None
         except (OSError, sqlite3.DatabaseError) as error:
-            raise InputError(f"spans can't be staged here: {error}", self.path) from None
+            raise unusable_folder(folder, error) from None
+
+    def _repair(self) -> None:
+        self.was_repaired = repair_staging(self.path)
 
     def _connect(self) -> sqlite3.Connection:
         # An agent may be given the spool's folder, but mustn't read other agents' spans.

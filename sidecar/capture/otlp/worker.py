@@ -55,6 +55,7 @@ class OtlpWorker:
         except (sqlite3.Error, OSError) as error:
             if not is_recovering:
                 log.warning("Tasks can't be recorded: %s", error)
+            self._engine.repair_after(error)
             return False
         return True
 
