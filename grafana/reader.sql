@@ -18,5 +18,6 @@ GRANT SELECT ON sidecar.cases TO grafana;
 GRANT SELECT ON sidecar.case_rows TO grafana;
 GRANT SELECT ON sidecar.task_labels TO grafana;
 GRANT SELECT ON sidecar.decision_rows TO grafana;
+GRANT SELECT(expires_at) ON sidecar.writer_leases TO grafana;
 -- Not the payloads, which can hold content.
 GRANT SELECT(id, topic, ingested_at) ON sidecar.dead_letters TO grafana;

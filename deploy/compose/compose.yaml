@@ -3,8 +3,7 @@ name: agent-sidecar
 
 x-sidecar: &sidecar
   image: agent-sidecar
-  pull_policy: build
-  build: {context: ../.., dockerfile: deploy/Dockerfile}
+  pull_policy: never
   restart: unless-stopped
   read_only: true
   tmpfs: [/tmp]
@@ -23,10 +22,14 @@ x-store: &store
 x-after-the-store: &after-the-store
   clickhouse: {condition: service_healthy}
   kafka: {condition: service_started}
+  proxy: {condition: service_started}  # For its image.
 
 services:
   proxy:
     <<: *sidecar
+    # Only here: builds of one tag in parallel race. The other roles use this one's image.
+    build: {context: ../.., dockerfile: deploy/Dockerfile}
+    pull_policy: build
     command: [proxy, --host, 0.0.0.0]
     environment:
       <<: *kafka

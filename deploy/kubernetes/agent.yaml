@@ -12,6 +12,8 @@ spec:
     spec:
       # Time for the agent to finish, and for the sidecar to ship what is left.
       terminationGracePeriodSeconds: 120
+      # A volume claim belongs to root without this, and the sidecar couldn't start.
+      securityContext: {fsGroup: 10001, fsGroupChangePolicy: OnRootMismatch}
       containers:
         - name: agent
           image: your-agent

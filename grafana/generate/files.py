@@ -25,7 +25,7 @@ _RULES = {
 
 def generated_files(edges: Sequence[int]) -> dict[str, str]:
     group = {"name": "incidents", "folder": "Agent Sidecar", "interval": "1m"}
-    rules = [_rule(name, *parts) for name, parts in _RULES.items()]
+    rules = [*(_incident_rule(name, *parts) for name, parts in _RULES.items()), _stalled_rule()]
     alerting = {"apiVersion": 1, "groups": [group | {"rules": rules}]}
     return {
         f"dashboards/{board['uid']}.json": json.dumps(board, indent=2) + "\n"
@@ -36,12 +36,31 @@ def generated_files(edges: Sequence[int]) -> dict[str, str]:
     }
 
 
-def _rule(name: str, title: str, condition: str, board: str) -> dict[str, Any]:
+def _incident_rule(name: str, title: str, condition: str, board: str) -> dict[str, Any]:
     """One alert for each incident. Its text columns are its labels, so they must stay the same."""
     sql = (
         "SELECT incident_id, kind, agent, model, owner, severity, 1 AS firing FROM incidents"
         f" WHERE state IN ('open', 'acknowledged') AND severity = 'page' AND {condition}"
     )
+    annotations = {
+        "summary": title + ": {{ $labels.kind }} {{ $labels.agent }} {{ $labels.model }}",
+        "command": "sidecar alerts show {{ $labels.incident_id }}",
+        "dashboard": "{{ externalURL }}d/sidecar-"
+        + board
+        + "?var-agent={{ urlquery $labels.agent }}",
+    }
+    return _rule(name, title, sql, annotations)
+
+
+def _stalled_rule() -> dict[str, Any]:
+    """Without it, the others would stay silent for as long as `serve` is down."""
+    sql = "SELECT 1 AS firing FROM writer_leases HAVING max(expires_at) < now() - INTERVAL 5 MINUTE"
+    summary = "No `sidecar serve` is looking for drift, so no incident can open."
+    annotations = {"summary": summary, "command": "sidecar doctor"}
+    return _rule("detector-stalled", "Drift detection has stalled", sql, annotations)
+
+
+def _rule(name: str, title: str, sql: str, annotations: dict[str, str]) -> dict[str, Any]:
     last = {"type": "reduce", "expression": "A", "reducer": "last", "settings": {"mode": "dropNN"}}
     above_zero = {"evaluator": {"type": "gt", "params": [0]}}
     fires = {"type": "threshold", "expression": "B", "conditions": [above_zero]}
@@ -53,13 +72,7 @@ def _rule(name: str, title: str, condition: str, board: str) -> dict[str, Any]:
         "for": "0s",
         "noDataState": "OK",
         "execErrState": "Error",
-        "annotations": {
-            "summary": title + ": {{ $labels.kind }} {{ $labels.agent }} {{ $labels.model }}",
-            "command": "sidecar alerts show {{ $labels.incident_id }}",
-            "dashboard": "{{ externalURL }}d/sidecar-"
-            + board
-            + "?var-agent={{ urlquery $labels.agent }}",
-        },
+        "annotations": annotations,
         "data": [
             {
                 "refId": "A",

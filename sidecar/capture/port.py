@@ -115,14 +115,20 @@ async def _saving(
             with suppress(sqlite3.Error):
                 warning_log.write(counter_warnings(spool.recent_counts()))
 
+    is_failing = False
+
     async def save() -> None:
+        nonlocal is_failing
         await gaps.save()
         if growth := counters - saved:
             try:
                 await asyncio.to_thread(store, growth)
                 saved.update(growth)
+                is_failing = False
             except sqlite3.Error as error:
-                log.warning("Counters can't be saved: %s", error)
+                if not is_failing:
+                    log.warning("Counters can't be saved: %s", error)
+                is_failing = True
 
     async def keep_saving() -> None:
         while not is_leaving.is_set():

@@ -14,6 +14,7 @@ from sidecar.signals.checks.results import Result, result_of
 from sidecar.signals.checks.tools import Effect, command_of, effect_of
 from sidecar.signals.text.loading import built_in_reader
 from sidecar.task import task_starts
+from sidecar.text import single_spaced
 from sidecar.transcript import Role, Step, ToolCall, Transcript, derived, exchanges
 from sidecar.vocabulary import Refusal, StopReason
 
@@ -68,7 +69,7 @@ def _result_text(result: Step) -> ResultText:
 
 
 def _in_lower_case(message: Step) -> str:
-    return " ".join(message.text.lower().split())
+    return single_spaced(message.text.lower())
 
 
 @dataclass(slots=True)

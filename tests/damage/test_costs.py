@@ -1,7 +1,11 @@
 """Small inputs that would cost much to read. `./run bench sizes` measures the full sizes."""
 
+import asyncio
 import gzip
 import json
+import threading
+from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -18,10 +22,16 @@ from sidecar.capture.files.reading import read_conversations
 from sidecar.capture.otlp import wire_cost
 from sidecar.capture.otlp.wire import OtlpSignal, decode_protobuf
 from sidecar.capture.proxy.capture import Capture
+from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
+from sidecar.capture.proxy.guard_threads import GuardThreads
 from sidecar.capture.proxy.reading import read_call
+from sidecar.capture.proxy.reply_guard import ReplyGuard
 from sidecar.capture.sdk.observations import Labels, UngroupedCall, parse_observation
 from sidecar.errors import InputError
 from sidecar.parsing import MAX_VALUES, TooLargeError, check_cost, parse_json
+from sidecar.policy import GuardSettings
+from sidecar.policy.approval_client import ApprovalClient
+from sidecar.providers import provider_for
 from sidecar.providers.bedrock.event_stream import EVENTS
 from sidecar.providers.framing import SSE
 from tests.support.store import NOON
@@ -136,6 +146,34 @@ def test_a_costly_record_is_a_dead_letter_and_a_long_transcript_is_not():
     refused, outcomes = insert_valid(Store(), deliveries, keep_content=True)
     assert [each.origin for each in refused] == ["0", "1", "2"] and outcomes["stored"] == 1
     assert all("JSON values" in reason for reason in refused.values())
+
+
+async def test_one_agents_large_calls_take_one_thread_even_after_it_hangs_up():
+    release, started = threading.Event(), []
+    with closing(GuardThreads()) as threads:
+        slow = [threads.run("a", lambda: started.append(1) or release.wait(9)) for _ in range(6)]
+        first, *others = map(asyncio.ensure_future, slow)
+        await asyncio.sleep(0)
+        first.cancel()
+        assert [await threads.run(agent, lambda: "done") for agent in ("b", None)] == ["done"] * 2
+        assert len(started) <= 1
+        release.set()
+        assert await asyncio.gather(*others) == [True] * 5
+
+
+async def test_the_guard_withholds_what_is_too_costly_to_check():
+    async def notice(request, reply):
+        async def chunks():
+            yield reply
+
+        guarded = GuardedRequest(provider_for(inputs.CHAT), capture(request), request)
+        return (await ReplyGuard(enforcer, guarded, None).body(chunks())).decode()
+
+    approvals = ApprovalClient(GuardSettings(policy="careful-shell"))
+    with closing(Enforcer(approvals, 64 << 20, Counter())) as enforcer:
+        one, many = (inputs.reply(inputs.tool_calls(count)) for count in (1, 1001))
+        assert "2,000,000 JSON values" in await notice(inputs.request(extra=LISTS), one)
+        assert "1,000 tool calls" in await notice(inputs.HELLO, many)
 
 
 def test_a_long_observation_reads_as_a_short_one_does():

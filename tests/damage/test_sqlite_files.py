@@ -10,14 +10,14 @@ from contextlib import closing
 import pytest
 
 from governance.interfaces.doctor.disk import check_spool
+from sidecar.capture.otlp.engine import Engine
+from sidecar.capture.otlp.settings import OtlpSettings
 from sidecar.delivery import sqlite_repair
 from sidecar.delivery.spool import Spool
 from sidecar.errors import InputError
 from sidecar.events import Content
 from sidecar.process.monitoring import SpoolCheck
 from sidecar.settings import Settings
-from sidecar.capture.otlp.engine import Engine
-from sidecar.capture.otlp.settings import OtlpSettings
 from tests.otlp.rig import BLOCKED, Rig, reading
 from tests.otlp.spans import Run, blocked_messages
 from tests.support.store import NOON, stop_event

@@ -79,6 +79,15 @@ def test_compose_is_valid_and_has_no_default_password(tmp_path):
     assert "SIDECAR_CLICKHOUSE_PASSWORD" not in services["proxy"]["environment"]
 
 
+def test_one_service_builds_the_image_and_any_volume_is_writable():
+    services = yaml.safe_load((COMPOSE / "compose.yaml").read_text())["services"]
+    assert [name for name, service in services.items() if "build" in service] == ["proxy"]
+    assert all("proxy" in services[name]["depends_on"] for name in ("consume", "serve"))
+    for name in ("agent", "consume", "serve"):
+        deployment = next(yaml.safe_load_all((KUBERNETES / f"{name}.yaml").read_text()))
+        assert deployment["spec"]["template"]["spec"]["securityContext"]["fsGroup"] == 10001
+
+
 def test_what_compose_mounts_exists():
     for source in re.findall(r"- (\.[^:\s]+):/", (COMPOSE / "compose.yaml").read_text()):
         assert (COMPOSE / source).exists()

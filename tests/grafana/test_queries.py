@@ -7,6 +7,7 @@ from urllib.parse import parse_qs, urlsplit
 import pytest
 from prometheus_client import generate_latest
 
+from governance.core.store.lease import Lease
 from governance.features.alerts.incidents import Incidents
 from governance.features.alerts.operations import AlertActionRequest, act_on_alert
 from governance.features.alerts.schemas import describe
@@ -199,6 +200,8 @@ def test_the_rules_fire_for_an_incident_until_it_is_silenced(client, incident):
             uid: r for uid, sql in queries.items() if (r := rows(in_the_backend(sql, SINCE, NOW)))
         }
 
+    assert firing()["sidecar-detector-stalled"] == [{"firing": 1}]
+    Lease(client.service.store, "a serve", "here").claim()
     (row,) = firing().pop("sidecar-stop-drift")
     assert (kinds(row), row["incident_id"], len(firing())) == ("ssssssn", incident.incident_id, 1)
     silence = {"action": "silence", "reason": "known", "until": UNTIL}

@@ -6,6 +6,7 @@ from contextlib import closing
 
 import pytest
 
+from sidecar.delivery.kafka.admin.base import Metadata, TopicRefusedError
 from sidecar.delivery.kafka.admin.kafka_python import client_arguments
 from sidecar.delivery.kafka.cluster import Cluster, KafkaUnavailableError
 from sidecar.delivery.kafka.settings import KafkaSettings
@@ -59,3 +60,23 @@ def test_a_failure_gives_its_cause_and_leaves_no_thread_password_or_warning(monk
     assert set(threading.enumerate()) <= before
     assert "sesame" not in caplog.text
     assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+
+
+@pytest.mark.parametrize(("allowed", "asked"), [(8 << 20, "8388608"), (1 << 20, None)])
+def test_topics_fit_a_service_that_limits_a_records_size(allowed, asked):
+    class Service:
+        def metadata(self, topics):
+            return Metadata(3, True, {name: [0] for name in made})
+
+        def create_topic(self, name, partitions, replicas, config):
+            if int(config.get("max.message.bytes", 0)) > allowed:
+                raise TopicRefusedError("exceeded max limit")
+            made[name] = config
+            return True
+
+    made, cluster = {}, Cluster(KafkaSettings(brokers=f"127.0.0.1:{free_port()}"))
+    cluster.close()
+    cluster._admin = Service()
+    cluster.ensure_topics()
+    assert [config.get("max.message.bytes") for config in made.values()] == [asked] * 2
+    assert all("retention.ms" in config for config in made.values())

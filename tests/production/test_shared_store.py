@@ -25,6 +25,7 @@ from governance.features.dead_letters.operations import (
     list_dead_letters,
     retry_dead_letters,
 )
+from governance.features.lifecycle.rebuild import rebuild
 from governance.features.tokens.operations import NewTokenRequest, create_token
 from governance.ingestion.abandonment import Sweeper
 from governance.ingestion.ingest import Delivery, ingest, insert_events
@@ -234,3 +235,31 @@ def test_sweeps_follow_calls_that_arrive_out_of_order(client):
     assert abandoned(call("elsewhere", long_ago + timedelta(seconds=1), continues="b")) == {"c"}
     sweeper, now = Sweeper(store, HALF_AN_HOUR), now + timedelta(days=9)
     assert abandoned() == {"c", "fresh"}
+
+
+def test_lists_longer_than_a_server_takes_in_one_parameter(client):
+    store, ids = client.service.store, [f"{n:064}" for n in range(3000)] + ["é'\\" * 9]
+    assert len(store.rows_among("SELECT arrayJoin({among:Array(String)})", ids)) == len(ids)
+    found = "SELECT count() FROM (SELECT arrayJoin({ids:Array(String)}) AS id)"
+    assert store.value(found + " WHERE id IN {ids:Array(String)}", ids=ids) == len(ids)
+
+
+@pytest.mark.parametrize("engine", ["ReplacingMergeTree", "SharedReplacingMergeTree"])
+def test_inserts_are_at_once_and_shared_tables_are_read_in_order(
+    database, configure, monkeypatch, engine
+):
+    configure(database)
+    monkeypatch.setattr("governance.core.store.remote.table_engine", lambda store: engine)
+    with closing(remote_store(ClickHouseSettings.load())) as store:
+        assert not store.value("SELECT getSetting('async_insert')")
+        in_order = store.value("SELECT getSetting('select_sequential_consistency')")
+    assert in_order == engine.startswith("Shared")
+
+
+def test_rebuild_changes_nothing_where_another_replica_got_the_draft(client, monkeypatch):
+    store = client.service.store
+    insert_events(store, [call("a", NOON)])
+    monkeypatch.setattr("governance.features.lifecycle.rebuild._fill", lambda *_: None)
+    with pytest.raises(StoreError, match=r"call_rows wasn't rebuilt.*one replica"):
+        rebuild(store)
+    assert store.value("SELECT count() FROM calls") == 1

@@ -1,6 +1,7 @@
 """ClickHouse's HTTP interface over the embedded engine, for tests only.
 
-It knows databases, parameters, settings, passwords and TLS, but no compression or sessions.
+It knows databases, parameters and their limit, settings, passwords and TLS, but no compression
+or sessions.
 Set SIDECAR_TEST_CLICKHOUSE_URL to test against a real server instead.
 """
 
@@ -15,6 +16,7 @@ import sys
 import tempfile
 from collections import defaultdict
 from contextlib import contextmanager, suppress
+from email import message_from_bytes
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from urllib.parse import parse_qsl, urlsplit
@@ -23,6 +25,7 @@ from tests.support.kafka import PASSWORD, free_port
 from tests.support.processes import wait_for
 
 _INSERT = re.compile(rb"\s*(INSERT INTO [^\n]+?) FORMAT (\w+)\n")
+_MAX_FIELD_BYTES = 131_072
 _OF_THE_PROTOCOL = {
     "query",
     "query_id",
@@ -33,6 +36,15 @@ _OF_THE_PROTOCOL = {
     "send_progress_in_http_headers",
     "http_headers_progress_interval_ms",
 }
+
+
+def _form_fields(content_type, body):
+    """The client sends long parameters as a form."""
+    form = message_from_bytes(f"Content-Type: {content_type}\r\n\r\n".encode() + body)
+    return {
+        part.get_param("name", header="Content-Disposition"): part.get_payload(decode=True).decode()
+        for part in form.get_payload()
+    }
 
 
 class Engine:
@@ -120,6 +132,10 @@ class Handler(BaseHTTPRequestHandler):
             return 403, b"Code: 516. DB::Exception: Authentication failed. (AUTHENTICATION_FAILED)"
         try:
             arguments = dict(parse_qsl(url.query, keep_blank_values=True))
+            if (kind := self.headers.get("Content-Type", "")).startswith("multipart/form-data"):
+                arguments, body = arguments | _form_fields(kind, body), b""
+            if any(len(value.encode()) > _MAX_FIELD_BYTES for value in arguments.values()):
+                return 500, b"Code: 1000. HTML Form Exception: Field value too long"
             return 200, self.server.engine.run(arguments, body)
         except Exception as error:
             return 500, str(error).encode()

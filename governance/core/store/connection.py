@@ -23,7 +23,8 @@ CLIENT_SETTINGS = {
 """Set once on each client. Sent with a query, they cost the embedded engine seven extra queries."""
 # Old logs can span any number of months.
 _INSERT_SETTINGS = {"max_partitions_per_insert_block": 0, "date_time_input_format": "best_effort"}
-_SLICE = 2000
+_PARAMETER_BYTES = 100_000
+"""A server takes 131,072 in one parameter (`http_max_field_value_size`)."""
 # A short read, a bad checksum, size or codec, or a missing file.
 _DAMAGE_CODES = {32, 33, 39, 40, 107, 117, 128, 226, 230, 231, 246, 271, 432, 626}
 _PART = re.compile(r"\bpart (\S+)")
@@ -54,14 +55,12 @@ class Store:
     def rows(self, sql: str, /, **parameters: Any) -> list[dict[str, Any]]:
         """The result as JSON values. Times are ISO 8601 text."""
         with self._client() as client:
-            lines = client.raw_query(sql, _bound(parameters), fmt="JSONEachRow")
+            lines = client.raw_query(*_bound(sql, parameters), fmt="JSONEachRow")
         return [json.loads(line) for line in lines.splitlines()]
 
     def rows_among(self, sql: str, among: Iterable[str], /, **others: Any) -> list[dict[str, Any]]:
         """Run a query on `{among:Array(String)}` in slices that fit the server's limits."""
-        values = list(among)
-        slices = (values[start : start + _SLICE] for start in range(0, len(values), _SLICE))
-        return [row for part in slices for row in self.rows(sql, among=part, **others)]
+        return [row for part in _slices(among) for row in self.rows(sql, among=part, **others)]
 
     def value(self, sql: str, /, **parameters: Any) -> Any:
         """The first column of the first row, or None."""
@@ -70,7 +69,7 @@ class Store:
 
     def command(self, sql: str, /, **parameters: Any) -> None:
         with self._client() as client:
-            client.command(sql, _bound(parameters))
+            client.command(*_bound(sql, parameters))
 
     def insert_raw(self, table: str, documents: Sequence[bytes]) -> None:
         """Insert one-line JSON documents, as they are, into a table's `raw` column."""
@@ -124,11 +123,32 @@ def _describe(error: BaseException) -> str:
     return str(error)
 
 
-def _bound(parameters: dict[str, Any]) -> dict[str, Any]:
-    """Times go as UTC text: the client would drop their fraction of a second."""
-    return {
-        name: value.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
-        if isinstance(value, datetime)
-        else value
-        for name, value in parameters.items()
-    }
+def _bound(sql: str, parameters: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+    """Times go as UTC text, or the client would drop their fraction. A long list goes in pieces."""
+    bound: dict[str, Any] = {}
+    for name, value in parameters.items():
+        placeholder = f"{{{name}:Array(String)}}"
+        if isinstance(value, datetime):
+            bound[name] = value.astimezone(UTC).strftime("%Y-%m-%d %H:%M:%S.%f")
+        elif placeholder in sql and len(slices := list(_slices(value))) > 1:
+            pieces = {f"{name}__{number}": each for number, each in enumerate(slices)}
+            joined = ", ".join(f"{{{piece}:Array(String)}}" for piece in pieces)
+            sql, bound = sql.replace(placeholder, f"arrayConcat({joined})"), bound | pieces
+        else:
+            bound[name] = value
+    return sql, bound
+
+
+def _slices(values: Iterable[str]) -> Iterator[list[str]]:
+    piece: list[str] = []
+    size = 0
+    for value in values:
+        # With its quotes and comma, and as if each character were escaped where any may be.
+        length = 4 + len(value.encode(errors="replace")) * (1 if value.isalnum() else 2)
+        if piece and size + length > _PARAMETER_BYTES:
+            yield piece
+            piece, size = [], 0
+        piece.append(value)
+        size += length
+    if piece:
+        yield piece

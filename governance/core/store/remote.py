@@ -2,6 +2,7 @@
 
 import logging
 import threading
+from collections.abc import Mapping
 from contextlib import closing
 from typing import TYPE_CHECKING
 from urllib.parse import unquote, urlsplit
@@ -15,21 +16,27 @@ if TYPE_CHECKING:
 
 _CONNECT_SECONDS = 5
 _ANSWER_SECONDS = 300
+# On by default since 26.2. Ours are batched already, and a buffered one can't say which row is bad.
+_SERVER_SETTINGS = CLIENT_SETTINGS | {"async_insert": 0}
+# ClickHouse Cloud sends each request to any replica, and a stale read could fork the audit chain.
+_SHARED_SETTINGS = _SERVER_SETTINGS | {"select_sequential_consistency": 1}
+_ENGINE = "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = 'events'"
 
 
 def remote_store(clickhouse: ClickHouseSettings) -> Store:
     """Connects and migrates on first use, so that a role can start while the server is down."""
-    migrating, is_migrated = threading.Lock(), threading.Event()
+    migrating = threading.Lock()
+    settings: dict[str, object] = {}
     # They log each failure that they also raise.
     for library in ("clickhouse_connect", "urllib3.connectionpool"):
         logging.getLogger(library).setLevel(logging.ERROR)
 
     def connect() -> "Client":
         with migrating:
-            if not is_migrated.is_set():
-                _prepare(clickhouse)
-                is_migrated.set()
-        return _client(clickhouse, database_name(clickhouse))
+            if not settings:
+                is_shared = _prepare(clickhouse).startswith("Shared")
+                settings.update(_SHARED_SETTINGS if is_shared else _SERVER_SETTINGS)
+        return _client(clickhouse, database_name(clickhouse), settings)
 
     return Store(connect)
 
@@ -49,7 +56,12 @@ def create_database(clickhouse: ClickHouseSettings) -> str:
     return statement
 
 
-def _prepare(clickhouse: ClickHouseSettings) -> None:
+def table_engine(store: Store) -> str:
+    return str(store.value(_ENGINE))
+
+
+def _prepare(clickhouse: ClickHouseSettings) -> str:
+    """Create and migrate the database, and return its tables' engine."""
     name = database_name(clickhouse)
     with closing(Store(lambda: _client(clickhouse, None))) as server:
         # Asked first, since a user who owns one database may not create any.
@@ -57,9 +69,14 @@ def _prepare(clickhouse: ClickHouseSettings) -> None:
             server.command(create_database(clickhouse))
     with closing(Store(lambda: _client(clickhouse, name))) as store:
         migrate(store, replicated=clickhouse.replicated)
+        return table_engine(store)
 
 
-def _client(clickhouse: ClickHouseSettings, database: str | None) -> "Client":
+def _client(
+    clickhouse: ClickHouseSettings,
+    database: str | None,
+    settings: Mapping[str, object] = _SERVER_SETTINGS,
+) -> "Client":
     import clickhouse_connect
 
     assert clickhouse.url
@@ -82,7 +99,7 @@ def _client(clickhouse: ClickHouseSettings, database: str | None) -> "Client":
         # A session would tie each query to one replica, and allow one query at a time.
         autogenerate_session_id=False,
         client_name="agent-sidecar",
-        settings=dict(CLIENT_SETTINGS),
+        settings=dict(settings),
         tls_mode="strict" if password and clickhouse.cert_file else None,
         **{name: str(path) for name, path in files.items() if path},  # type: ignore[arg-type]
     )

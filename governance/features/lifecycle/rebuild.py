@@ -5,9 +5,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import datetime
 
-from governance.core.store import Store
+from governance.core.store import Store, StoreError
 
-_UNLIMITED = "SETTINGS max_partitions_per_insert_block = 0, max_execution_time = 0"
+# A replicated table would skip a block that it has seen before, even if that was since replaced.
+_UNLIMITED = (
+    "SETTINGS max_partitions_per_insert_block = 0, max_execution_time = 0, insert_deduplicate = 0"
+)
 
 
 @dataclass(frozen=True)
@@ -56,9 +59,15 @@ def _rebuild_table(store: Store, table: str, its_feeds: list[Feed]) -> None:
     draft = f"{table}_rebuilding"
     store.command(f"DROP TABLE IF EXISTS {draft} SYNC")
     store.command(f"CREATE TABLE {draft} AS {table} ENGINE = {_local_engine(store, table)}")
+    is_empty = not any(store.rows(f"SELECT 1 FROM ({feed.select}) LIMIT 1") for feed in its_feeds)
     for feed in its_feeds:
         _fill(store, draft, feed.select)
     fresh = _partitions(store, draft)
+    if not fresh and not is_empty:
+        raise StoreError(
+            f"{table} wasn't rebuilt, and is unchanged: its draft is empty on the replica that"
+            " answered. Point SIDECAR_CLICKHOUSE_URL at one replica, not at a balancer."
+        )
     for partition in _partitions(store, table) | fresh:
         change = "REPLACE PARTITION ID '{}' FROM " + draft
         change = change if partition in fresh else "DROP PARTITION ID '{}'"
@@ -66,6 +75,8 @@ def _rebuild_table(store: Store, table: str, its_feeds: list[Feed]) -> None:
     store.command(f"DROP TABLE {draft} SYNC")
     # What arrived meanwhile went into the partitions that were just replaced.
     arrivals = f"WHERE ingested_at >= toDateTime({int(started.timestamp())})"
+    if _engine(store, table).startswith("Replicated"):
+        arrivals = ""  # A balancer may have sent a swap to a replica with only part of the draft.
     for feed in its_feeds:
         recent = rf" FROM (SELECT * FROM \1 {arrivals})"
         _fill(store, table, re.sub(rf" FROM (\S+\.{feed.source})\b", recent, feed.select))
@@ -77,12 +88,16 @@ def _fill(store: Store, table: str, select: str) -> None:
 
 
 def _local_engine(store: Store, table: str) -> str:
-    engine = store.value(
+    return re.sub(r"^Replicated(\w+)\('[^']*', '[^']*'(?:, )?", r"\1(", _engine(store, table))
+
+
+def _engine(store: Store, table: str) -> str:
+    engine: str = store.value(
         "SELECT engine_full FROM system.tables"
         " WHERE database = currentDatabase() AND name = {table:String}",
         table=table,
     )
-    return re.sub(r"^Replicated(\w+)\('[^']*', '[^']*'(?:, )?", r"\1(", engine)
+    return engine
 
 
 def _partitions(store: Store, table: str) -> set[str]:

@@ -11,7 +11,7 @@ from governance.core.operation import Request
 from governance.core.service import Service
 from governance.core.store import Store, StoreError
 from governance.core.store.lease import lease_holder
-from governance.core.store.remote import database_name, remote_store
+from governance.core.store.remote import database_name, remote_store, table_engine
 from governance.core.store.settings import ClickHouseSettings
 from governance.features.lifecycle.damage import Damage, DamageRequest, find_damage, list_damage
 from governance.features.tasks.operations import Status, show_status
@@ -118,9 +118,7 @@ def _server(
 ) -> Iterator[Check]:
     version, database = store.value("SELECT version()"), database_name(clickhouse)
     yield passed("clickhouse", f"{clickhouse.address} runs {version}, with the database {database}")
-    engine = store.value(
-        "SELECT engine FROM system.tables WHERE database = currentDatabase() AND name = 'events'"
-    )
+    engine = table_engine(store)
     if clickhouse.replicated and not engine.startswith(("Replicated", "Shared")):
         fix = (
             "They were created before replication was set. Export, and import into a new database."

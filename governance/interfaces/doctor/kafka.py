@@ -49,8 +49,12 @@ def _topic(cluster: Cluster, topic: str, partitions: int) -> Check:
         )
     limit, wanted = int(config["max.message.bytes"]), cluster.kafka.max_record_bytes
     if topic == cluster.kafka.content_topic and limit < wanted:
-        detail = f"{topic} refuses transcripts above {limit:,} bytes, which then stay in the spool"
-        return warned("topic", detail, f"Set its max.message.bytes to {wanted}.")
+        detail = f"{topic} refuses records above {limit:,} bytes, which then stay in the spool"
+        fix = (
+            f"Set its max.message.bytes to {wanted}, if the service allows it. Long transcripts"
+            " travel in parts, so only a single message that large is held up."
+        )
+        return warned("topic", detail, fix)
     held = lifetime(config)
     duration = f"up to {held.total_seconds() / 3600:g} hours" if held else "with no limit in time"
     return passed("topic", f"{state}, and holds records {duration}")

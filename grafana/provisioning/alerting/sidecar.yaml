@@ -147,3 +147,48 @@ groups:
             type: gt
             params:
             - 0
+  - uid: sidecar-detector-stalled
+    title: Drift detection has stalled
+    condition: C
+    for: 0s
+    noDataState: OK
+    execErrState: Error
+    annotations:
+      summary: No `sidecar serve` is looking for drift, so no incident can open.
+      command: sidecar doctor
+    data:
+    - refId: A
+      datasourceUid: sidecar-clickhouse
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        datasource:
+          type: grafana-clickhouse-datasource
+          uid: sidecar-clickhouse
+        editorType: sql
+        pluginVersion: 4.20.0
+        queryType: table
+        format: 1
+        rawSql: SELECT 1 AS firing FROM writer_leases HAVING max(expires_at) < now() - INTERVAL 5 MINUTE
+    - refId: B
+      datasourceUid: __expr__
+      model:
+        refId: B
+        type: reduce
+        expression: A
+        reducer: last
+        settings:
+          mode: dropNN
+    - refId: C
+      datasourceUid: __expr__
+      model:
+        refId: C
+        type: threshold
+        expression: B
+        conditions:
+        - evaluator:
+            type: gt
+            params:
+            - 0

@@ -6,7 +6,6 @@ import threading
 import weakref
 from collections import Counter
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -17,6 +16,7 @@ from cachetools import LRUCache
 
 from sidecar.capture.compression import decompress
 from sidecar.capture.proxy.capture import Capture
+from sidecar.capture.proxy.guard_threads import GuardThreads
 from sidecar.grouping import Call
 from sidecar.grouping.stored_history import Resolved, StoredHistories
 from sidecar.parsing import MAX_CALL_VALUES, as_dict, check_cost, parse_json, well_formed
@@ -92,21 +92,26 @@ class Enforcer:
         self._missing_results: LRUCache[str, list[Json]] = LRUCache(_REMEMBERED_REPLIES)
         """The result for each withheld call, by the stored reply or conversation that has it."""
         self._lock = threading.Lock()
-        # Large histories queue among themselves, so that they delay no small one.
-        self._threads = [ThreadPoolExecutor(count, "guard") for count in (4, 1)]
+        self._threads = GuardThreads()
+        self._reading_ahead: set[asyncio.Task[None]] = set()
 
     def close(self) -> None:
-        for threads in self._threads:
-            threads.shutdown(wait=False, cancel_futures=True)
+        self._threads.close()
 
-    async def in_thread(self, size: int, work: Callable[[], Result]) -> Result:
-        threads = self._threads[size > _LARGE_BYTES]
-        return await asyncio.get_running_loop().run_in_executor(threads, work)
+    async def in_thread(
+        self, guarded: GuardedRequest, work: Callable[[], Result], reply_bytes: int | None = None
+    ) -> Result:
+        """`reply_bytes` is given for work on the reply alone. A compressed body may be any size."""
+        if reply_bytes is None:
+            is_large = len(guarded.body) > _LARGE_BYTES or bool(guarded.capture.request_encoding)
+        else:
+            is_large = reply_bytes > _LARGE_BYTES
+        return await self._threads.run(guarded.agent if is_large else None, work)
 
     async def choose_format(self, guarded: GuardedRequest) -> None:
         """Raises ValueError where the request is in none of its path's formats."""
         if guarded.provider.format_of:
-            await self.in_thread(len(guarded.body), lambda: self._request(guarded))
+            await self.in_thread(guarded, lambda: self._request(guarded))
 
     def read_ahead(self, guarded: GuardedRequest) -> None:
         """Read a large request while the model works on it."""
@@ -116,8 +121,13 @@ class Enforcer:
 
     def _read_if_running(self, reference: Callable[[], GuardedRequest | None]) -> None:
         if (guarded := reference()) and not guarded.capture.ended_at:
-            # A fault shows when the request is read again, for the decision.
-            self._threads[1].submit(self._request, guarded)
+            reading = asyncio.create_task(self._read_quietly(guarded))
+            self._reading_ahead.add(reading)
+            reading.add_done_callback(self._reading_ahead.discard)
+
+    async def _read_quietly(self, guarded: GuardedRequest) -> None:
+        with suppress(Exception):  # It shows when the request is read again, for the decision.
+            await self.in_thread(guarded, lambda: self._request(guarded))
 
     async def repaired_body(self, guarded: GuardedRequest) -> bytes | None:
         """Uncompressed, where a provider would refuse the request because of a withheld call."""
@@ -128,9 +138,7 @@ class Enforcer:
         )
         if not (may_lack_results or may_hold_notice):
             return None
-        return await self.in_thread(
-            len(guarded.body), lambda: self._repaired(guarded, bool(may_hold_notice))
-        )
+        return await self.in_thread(guarded, lambda: self._repaired(guarded, bool(may_hold_notice)))
 
     async def decide(
         self, guarded: GuardedRequest, calls: list[Proposed], reply: Step
@@ -139,9 +147,7 @@ class Enforcer:
             await asyncio.sleep(POLL_SECONDS)
         if halt := await asyncio.to_thread(self.approvals.halt_of, guarded.agent):
             return [halt] * len(calls)
-        verdicts = await self.in_thread(
-            len(guarded.body), lambda: self._check(guarded, calls, reply)
-        )
+        verdicts = await self.in_thread(guarded, lambda: self._check(guarded, calls, reply))
         waits = (
             self._wait(v, call, guarded.agent) for v, call in zip(verdicts, calls, strict=True)
         )

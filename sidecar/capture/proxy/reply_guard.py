@@ -111,7 +111,7 @@ class ReplyGuard:
         if self._guarded.provider.add_tool_results:
             results = [self._rewriter.result_for(*each) for each in self._withheld]
             await self._enforcer.in_thread(
-                len(self._guarded.body),
+                self._guarded,
                 lambda: self._enforcer.remember(self._guarded, reply(), results),
             )
 
@@ -137,6 +137,7 @@ class ReplyGuard:
         data = b"".join([chunk async for chunk in self._bounded(chunks)])
         if not self._encoding:
             return data
+        self._size = self._enforcer.max_bytes  # Until it is known.
         whole: bytes = await self._in_thread(
             lambda: decompress(data, self._encoding, self._enforcer.max_bytes)
         )
@@ -157,7 +158,7 @@ class ReplyGuard:
             yield chunk
 
     async def _in_thread(self, work: Callable[[], Any]) -> Any:
-        return await self._enforcer.in_thread(self._size, work)
+        return await self._enforcer.in_thread(self._guarded, work, self._size)
 
     def _notice_of(self, error: Exception) -> str:
         cause = "the request or the reply isn't in the API's format"

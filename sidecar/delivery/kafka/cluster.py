@@ -29,6 +29,8 @@ __all__ = [
 
 _SECONDS = 5
 _SEGMENT = timedelta(hours=6)
+_MANAGED_LIMITS = (20 << 20, 8 << 20)
+"""Tried in turn where a service refuses a topic for records as large as ours may be."""
 
 log = logging.getLogger(__name__)
 
@@ -112,19 +114,24 @@ class Cluster:
             "retention.ms": retention // timedelta(milliseconds=1),
             # Only a closed segment is deleted, so its age adds to the retention.
             "segment.ms": min(retention, _SEGMENT) // timedelta(milliseconds=1),
-            "max.message.bytes": kafka.max_record_bytes,
             "min.insync.replicas": max(1, replicas - 1),
             "cleanup.policy": "delete",
             "message.timestamp.type": "LogAppendTime",
         }
         texts = {key: str(value) for key, value in config.items()}
-        try:
-            if self._admin.create_topic(name, kafka.partitions, replicas, texts):
-                log.info("Created the topic %s", name)
-        except TopicRefusedError as error:
-            log.warning("The topic %s can't be created: %s", name, error)
-            return False
-        return True
+        wanted = kafka.max_record_bytes
+        sizes = [wanted, *(size for size in _MANAGED_LIMITS if size < wanted)]
+        # Last, with the broker's own limit.
+        for limit in [*({"max.message.bytes": str(size)} for size in sizes), {}]:
+            try:
+                if self._admin.create_topic(name, kafka.partitions, replicas, texts | limit):
+                    log.info("Created the topic %s", name)
+            except TopicRefusedError as error:
+                refusal = error
+            else:
+                return True
+        log.warning("The topic %s can't be created: %s", name, refusal)
+        return False
 
     def _auto_create(self, name: str) -> None:
         """Many brokers create a topic that a producer asks about."""

@@ -40,6 +40,7 @@ _REFUSALS = (
     errors.TopicAuthorizationFailedError,
     errors.ClusterAuthorizationFailedError,
     errors.PolicyViolationError,
+    errors.InvalidConfigurationError,
     errors.IncompatibleBrokerVersion,
 )
 # All that we need is in this version. With later ones, kafka-python can't read the handshake of
