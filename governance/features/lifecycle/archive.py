@@ -12,6 +12,7 @@ from sidecar.errors import InputError
 SUFFIXES = (".jsonl", ".jsonl.gz", ".parquet")
 
 _ROW_GROUP = 2000
+_MAX_LINE = 128 << 20
 
 
 def write_records(path: Path, records: Iterable[str]) -> int:
@@ -41,7 +42,9 @@ def _write_lines(path: Path, records: Iterable[str]) -> int:
 
 def _read_lines(path: Path) -> Iterator[tuple[int, str]]:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8-sig") as file:
-        for number, line in enumerate(file, 1):
+        for number, line in enumerate(iter(lambda: file.readline(_MAX_LINE), ""), 1):
+            if len(line) == _MAX_LINE:
+                raise InputError(f"the record is larger than {_MAX_LINE >> 20} MB", path, number)
             if record := str(line).strip():
                 yield number, record
 
