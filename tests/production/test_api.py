@@ -127,6 +127,8 @@ def test_only_a_restore_may_exceed_the_request_limit(servers):
     assert admin.call(export_records, ExportRequest(stream="content")).rows == records
     with pytest.raises(InputError, match="over 16 MiB"):
         admin.call(forget_subject, ForgetRequest(subject=text))
+    with pytest.raises(InputError, match="2,000,000 JSON values"):
+        admin.call(forget_subject, ForgetRequest(subject="[]," * 2_000_000))
 
 
 def test_the_openapi_document_describes_every_operation_and_its_answer(servers):

@@ -42,7 +42,7 @@ def test_doctor_names_each_bad_table_and_checks_the_rest():
     failures = [check.detail for check in checks if check.status == "failed"]
     assert len(failures) == len(FAULTS)
     assert all(f"[{table}]" in "".join(failures) for table in FAULTS)
-    assert [check.check for check in checks if check.status == "ok"][:3] == [
+    assert [check.check for check in checks if check.status == "ok"][1:4] == [
         "reader",
         "spool",
         "store",
