@@ -370,7 +370,7 @@ class Grouper:
 
 
 def _count_replies(steps: list[Step]) -> int:
-    return sum(step.role is Role.ASSISTANT for step in steps)
+    return [step.role for step in steps].count(Role.ASSISTANT)
 
 
 def _size(agents: dict[int, AgentSetup]) -> int:

@@ -1,7 +1,7 @@
 """A step or a list of tools, redacted once however many transcripts it is part of."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Generic, TypeVar
 
 import re2
@@ -19,12 +19,18 @@ Named = dict[str, str]
 """Values known only from the words beside them, with their placeholders."""
 
 
+@lru_cache(maxsize=256)
+def _interned(pairs: frozenset[tuple[str, str]]) -> frozenset[tuple[str, str]]:
+    """So that each step of a long history can tell by identity that nothing has changed."""
+    return pairs
+
+
 class NamedValues:
     """Those of a whole transcript. A password that is named once may stand bare anywhere else."""
 
     def __init__(self, named: Named) -> None:
         self._named = named
-        self.pairs = frozenset(named.items()) if named else _NONE
+        self.pairs = _interned(frozenset(named.items())) if named else _NONE
         self._changes = {self.pairs: list[str]()}
 
     def changed_since(self, pairs: frozenset[tuple[str, str]]) -> list[str]:
@@ -75,8 +81,9 @@ class RedactedPiece(Generic[T]):
         """The named values that `_latest` is without."""
 
     def without(self, values: NamedValues) -> T:
-        if self._pairs is values.pairs or not (changed := values.changed_since(self._pairs)):
+        if self._pairs is values.pairs:
             return self._latest
+        changed = values.changed_since(self._pairs)
         if len(changed) > _FEW or any(value in text for value in changed for text in self._texts):
             self._latest = self._alone
             if values.occur_in(self._texts):

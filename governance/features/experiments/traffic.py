@@ -1,5 +1,6 @@
 """Draws a sample of stored tasks for a replay."""
 
+import logging
 from typing import Any
 
 from pydantic import Field
@@ -25,6 +26,8 @@ _SAMPLED = (
 _NAMED = """task_id IN {among:Array(String)} AND task_id IN (
     SELECT owner_id FROM all_content
     WHERE kind = 'transcript' AND owner_id IN {among:Array(String)})"""
+
+log = logging.getLogger(__name__)
 
 
 class SampleRequest(TaskFilter):
@@ -96,7 +99,10 @@ def _within_size(rows: list[dict[str, Any]]) -> list[str]:
 
 
 def _with_transcripts(service: Service, weights: dict[str, float]) -> list[SampledTask]:
-    latest = read_transcripts(service.store, weights).whole
+    stored = read_transcripts(service.store, weights)
+    if lacking := [task_id for task_id in stored.incomplete if weights[task_id]]:
+        log.warning("Left out, since part of the transcript is missing: %s", ", ".join(lacking))
+    latest = stored.whole
     records = service.store.rows_among(
         "SELECT * FROM tasks WHERE task_id IN {among:Array(String)} ORDER BY stopped_at", latest
     )
