@@ -2,11 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from sidecar.events import stable_id
-from sidecar.redaction import Redactor
 from sidecar.transcript import response_digest
+
+if TYPE_CHECKING:
+    from sidecar.redaction import Redactor
 
 MAX_ID_LENGTH = 1024
 MIN_SHORT_ID = 6
@@ -16,12 +18,12 @@ _HEX = re.compile(r"[0-9a-f]{1,64}")
 _TRACEPARENT = re.compile(r"[0-9a-f]{2}-([0-9a-f]{32})-[0-9a-f]{16}-[0-9a-f]{2}")
 
 
-def conversation_key(redactor: Redactor, name: str) -> str:
+def conversation_key(redactor: "Redactor", name: str) -> str:
     """The `conversation_id` of a conversation that the agent named."""
     return stable_id("conversation", redactor.subject(name))
 
 
-def response_key(redactor: Redactor, digest: str | None) -> str | None:
+def response_key(redactor: "Redactor", digest: str | None) -> str | None:
     return digest and redactor.subject(f"response {digest}")
 
 
@@ -35,7 +37,7 @@ class TaskKeys:
     conversation_key: str
 
     @classmethod
-    def of(cls, given: str, redactor: Redactor) -> Self:
+    def of(cls, given: str, redactor: "Redactor") -> Self:
         given = given.strip()
         plain = trace[1] if (trace := _TRACEPARENT.fullmatch(given)) else given.lower()
         return cls(

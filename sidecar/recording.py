@@ -2,13 +2,11 @@
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
-from functools import cache
 from typing import Any, Self
 
-from pydantic import TypeAdapter
-
 from sidecar import workers
-from sidecar.causes import Cause, TitleBudget, cause_of, text_title
+from sidecar.causes import Cause, TitleBudget, text_title
+from sidecar.causes.attribution import cause_of
 from sidecar.events import (
     Assessment,
     CaptureGap,
@@ -41,6 +39,7 @@ from sidecar.signals.assessment import examine
 from sidecar.task import CapturedTask, task_starts
 from sidecar.times import to_milliseconds
 from sidecar.transcript import Role, Transcript, exchanges
+from sidecar.transcript_json import dump_transcript
 from sidecar.transcript_parts import LongTranscript, is_worth_cutting
 from sidecar.vocabulary import Ending, Outcome, TaskKind, Via
 
@@ -358,17 +357,3 @@ def gap_event(
     """Says that calls were lost, so that their tasks aren't taken for abandoned."""
     body = CaptureGap(via=via, agent=agent, reason=reason, since=to_milliseconds(since))
     return new_event(body, to_milliseconds(until), via, agent, reason, since.timestamp())
-
-
-def dump_transcript(transcript: Transcript) -> dict[str, Any]:
-    body: dict[str, Any] = _adapter().dump_python(transcript, mode="json", exclude_defaults=True)
-    return body
-
-
-def load_transcript(body: dict[str, Any]) -> Transcript:
-    return _adapter().validate_python(body)
-
-
-@cache
-def _adapter() -> TypeAdapter[Transcript]:
-    return TypeAdapter(Transcript)

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 from governance.core.store import Store
 from sidecar.errors import InputError
 from sidecar.ids import MIN_SHORT_ID, TaskKeys, conversation_key
 from sidecar.keys import hash_key
-from sidecar.redaction import Redactor
 from sidecar.settings import Settings
+
+if TYPE_CHECKING:
+    from sidecar.redaction import Redactor
 
 IdKind = Literal["task", "response", "conversation", "trace"]
 
@@ -53,8 +55,10 @@ class _Candidate(NamedTuple):
     is_main: bool
 
 
-def redactor_of(settings: Settings) -> Redactor | None:
+def redactor_of(settings: Settings) -> "Redactor | None":
     """None for a command that reaches a shared store without its hash key."""
+    from sidecar.redaction import Redactor  # Slow to import, and a listing needs none.
+
     with suppress(InputError):
         return Redactor(hash_key(settings))
     return None

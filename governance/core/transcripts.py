@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 
 from governance.core.store import Store
 from sidecar.parsing import parse_json
-from sidecar.recording import load_transcript
 from sidecar.transcript import Transcript
+from sidecar.transcript_json import load_transcript
 from sidecar.transcript_parts import IN_PARTS, Json, join_parts, parts_named
 
 INCOMPLETE = "Part of the transcript is missing: it is still on its way, or was lost."

@@ -13,7 +13,7 @@ from governance.ingestion.spool import drain
 from sidecar.delivery.spool import Topic
 from sidecar.events import Content, Event, TaskReport, new_event
 from sidecar.ids import MIN_SHORT_ID, TaskKeys
-from sidecar.recording import dump_transcript
+from sidecar.transcript_json import dump_transcript
 
 WAIT_DAYS = 30
 """How long a report waits for its task."""

@@ -11,8 +11,9 @@ from sidecar.delivery.otel import OtelExport
 from sidecar.delivery.spool import Spool
 from sidecar.events import Content, TaskRecord
 from sidecar.judge import Judge, JudgeSettings
-from sidecar.recording import Item, load_transcript
+from sidecar.recording import Item
 from sidecar.settings import Settings
+from sidecar.transcript_json import load_transcript
 
 _JUDGE_GRACE_SECONDS = 5
 

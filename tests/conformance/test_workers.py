@@ -7,11 +7,12 @@ import pytest
 
 from sidecar.capture.files import read_tasks
 from sidecar.rates import RATES
-from sidecar.recording import Recorder, dump_transcript, load_transcript
+from sidecar.recording import Recorder
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings
 from sidecar.task import FINISHING_TOOLS
 from sidecar.transcript import AgentSetup
+from sidecar.transcript_json import dump_transcript, load_transcript
 from tests.conformance import scenarios
 from tests.conformance.scenarios import BLOCKED, CLOSING, DENIED, SCENARIOS, Scenario, system, user
 from tests.conformance.ways_in import otlp_spans, request_body, response_body

@@ -15,11 +15,12 @@ from sidecar.events import Content
 from sidecar.policy import History, load_policy
 from sidecar.providers import message_cache, provider_for
 from sidecar.providers.message_cache import MessageCache, read_whole
-from sidecar.recording import Recorder, load_transcript
+from sidecar.recording import Recorder
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings
 from sidecar.task import FINISHING_TOOLS, normalised
 from sidecar.transcript import ToolCall
+from sidecar.transcript_json import load_transcript
 from sidecar.transcript_parts import LongTranscript, join_parts
 from tests.providers.wire import captured, result, user
 from tests.support.apis import BODIES

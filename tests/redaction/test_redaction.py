@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from sidecar.recording import dump_transcript
 from sidecar.redaction import Redactor
 from sidecar.transcript import Role, Step, ToolCall, ToolSpec, Transcript
+from sidecar.transcript_json import dump_transcript
 
 redactor = Redactor(b"test key")
 

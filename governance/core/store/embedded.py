@@ -1,10 +1,12 @@
 """The embedded engine. It allows one process to a directory, so one process owns it at a time."""
 
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from typing import TYPE_CHECKING
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
 
 from filelock import FileLock
 
@@ -34,7 +36,7 @@ def server_lock(settings: Settings) -> FileLock:
 @contextmanager
 def open_embedded(settings: Settings) -> Iterator[Store]:
     """Open and migrate the store. The caller holds the ownership lock."""
-    import chdb
+    chdb = _import_engine()
     import clickhouse_connect
 
     # Otherwise the engine installs crash handlers and swallows Ctrl-Z.
@@ -71,6 +73,17 @@ def _unopened(path: str, error: Exception) -> StoreError:
         " `sidecar restore` an export."
     )
     return StoreError(f"{path} can't be opened: {disk_words(str(error)).rstrip('.')}. {fix}")
+
+
+def _import_engine() -> Any:
+    """Without PyArrow and NumPy, which it would load for formats that we never ask it for."""
+    if "pyarrow" in sys.modules:
+        return import_module("chdb")
+    sys.modules["pyarrow"] = None  # type: ignore[assignment]
+    try:
+        return import_module("chdb")
+    finally:
+        del sys.modules["pyarrow"]
 
 
 @contextmanager

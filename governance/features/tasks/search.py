@@ -3,12 +3,14 @@
 import json
 import re
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sidecar.errors import InputError
 from sidecar.ids import TaskKeys
-from sidecar.redaction import Redactor
 from sidecar.transcript import Role, Transcript
+
+if TYPE_CHECKING:
+    from sidecar.redaction import Redactor
 
 MAX_SEARCH_LENGTH = 400
 FIELDS = ("tool", "model", "agent", "id")
@@ -108,7 +110,7 @@ class Search:
         return None
 
     def where(
-        self, scope: str, redactor: Redactor | None, *, with_text: bool
+        self, scope: str, redactor: "Redactor | None", *, with_text: bool
     ) -> tuple[str, dict[str, Any]]:
         """A condition on the `tasks` view. Only the text of tasks that meet `scope` is read.
 

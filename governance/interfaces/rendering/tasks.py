@@ -13,7 +13,6 @@ from governance.features.tasks.operations import TaskDetail
 from governance.features.tasks.usage import TaskRow
 from governance.interfaces.rendering.output import moment, new_table, plain, verdict
 from sidecar.events import TaskRecord
-from sidecar.signals import explain
 from sidecar.text import one_line
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Evidence, TaskKind
@@ -173,6 +172,8 @@ def _facts(detail: TaskDetail) -> Table:
 
 
 def _reasons(detail: TaskDetail) -> Table:
+    from sidecar.signals import explain
+
     grid = _grid(2)
     for reason in explain(detail.record, detail.transcript):
         text = plain(reason.sentence)

@@ -17,9 +17,8 @@ from governance.interfaces.rendering.output import AsJson, print_json_lines, ter
 from governance.interfaces.rendering.tasks import print_task, rows_on_a_screen, task_table
 from governance.interfaces.rendering.verdicts import verdict_lines
 from sidecar.errors import InputError
-from sidecar.recording import dump_transcript
 from sidecar.settings import Settings
-from sidecar.signals import explain
+from sidecar.transcript_json import dump_transcript
 from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason
 
 app = typer.Typer()
@@ -121,6 +120,8 @@ def tasks(
 
 
 def _show_one(task_id: str, full: bool, as_json: bool) -> None:
+    from sidecar.signals import explain
+
     with connect(Settings.load()) as client:
         detail = client.call(show_task, TaskRequest(task_id=task_id))
         request = TaskVerdictsRequest(task_id=detail.record.task_id)
