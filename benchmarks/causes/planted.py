@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from sidecar.recording import Recorder
 from sidecar.settings import Settings
-from sidecar.signals import SignalSettings
+from sidecar.signals import SignalSettings, fetch_encoder
 from sidecar.task import CapturedTask, Origin
 from sidecar.transcript import Role, Step, ToolCall, ToolSpec, Transcript
 from sidecar.vocabulary import Finish, Via
@@ -163,6 +163,7 @@ def recovered(each: int, seed: int) -> Iterator[tuple[str, int, int, int, str | 
 
 
 def run(options: argparse.Namespace) -> list[str]:
+    fetch_encoder()
     print("\nPlanted causes (simulated)\n\n| Planted | Tasks | Found | Of its own | Title |")
     print("|---|---|---|---|---|")
     misses = []

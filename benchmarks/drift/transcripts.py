@@ -77,7 +77,7 @@ def _assessed(file):
             for side in ("hit", "among")
         )
         density = 100 * found.effective_actions // found.tool_calls if found.tool_calls else -1
-        column = [bucket_names(_EDGES).index(context), hits, among, 0, min(density, 100), -1, 1]
+        column = [bucket_names(_EDGES).index(context), hits, among, 0, 0, min(density, 100), -1, 1]
         tasks.append((task.origin.category, column))
     return tasks
 

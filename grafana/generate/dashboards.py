@@ -49,6 +49,19 @@ def _incidents(where: str = "1") -> Json:
     return table("Incidents", description, queries.incidents(where))
 
 
+def _causes(tasks: Tasks) -> Json:
+    description = "Why tasks didn't end well. `sidecar causes` also quotes each one's error."
+    columns = (
+        f"{queries.CAUSE_TITLE} AS cause, count() AS tasks, tasks / sum(tasks) OVER () AS share,"
+        " min(stopped_at) AS first_in_range, max(stopped_at) AS last_seen,"
+        " arrayStringConcat(topK(3)(agent), ', ') AS agents,"
+        " arrayStringConcat(topK(3)(model), ', ') AS models,"
+        " concat('sidecar tasks --cause ', cause_id) AS command"
+    )
+    then = "GROUP BY cause_id ORDER BY tasks DESC, cause_id LIMIT 20"
+    return table("Top causes", description, tasks.select(columns, "cause_id IS NOT NULL", then))
+
+
 def _fleet(tasks: Tasks) -> list[Json]:
     paging = f"SELECT count() AS incidents FROM incidents WHERE {FIRING} AND severity = 'page'"
     overview = rates("completion", "stop", "refusal", "unsupported_blocker", "review", "unknown")
@@ -58,6 +71,7 @@ def _fleet(tasks: Tasks) -> list[Json]:
         stat("Completion", _COMPLETED, tasks.select(rates("completion")), "percentunit"),
         stat("Stops", _STOPS, tasks.select(rates("stop")), "percentunit"),
         _incidents(),
+        _causes(tasks),
         trend("Stop rate", _STOPS, tasks.over_time("agent", rate("stop"))),
         trend("Refusal rate", "By agent.", tasks.over_time("agent", rate("refusal"))),
         trend("Completion rate", _COMPLETED, tasks.over_time("agent", rate("completion"))),
@@ -79,6 +93,7 @@ def _stops(tasks: Tasks) -> list[Json]:
     stopped, blocked = RATES["stop"].hit.sql, RATES["blocked"].hit.sql
     unsupported = "unsupported_blocker"
     return [
+        _causes(tasks),
         trend("Stop rate", _STOPS, tasks.over_time("agent", rate("stop"))),
         trend(
             "Unsupported blocker rate", _UNSUPPORTED, tasks.over_time("agent", rate(unsupported))

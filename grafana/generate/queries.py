@@ -7,6 +7,11 @@ from sidecar.rates import RATES, bucket_sql
 FILTERS = ("agent", "model", "category", "context_bucket")
 FIRING = "state IN ('open', 'acknowledged')"
 CONTEXT_ORDER = "min(ifNull(context_tokens, context_tokens_estimate))"
+CAUSE_TITLE = (
+    "concat(ifNull(concat(anyHeavy(cause_tool), ': '), ''), replaceAll(concat(any(cause_kind),"
+    " ifNull(concat(', ', any(cause_detail)), '')), '_', ' '))"
+)
+"""Of labels only, since Grafana reads no content."""
 
 
 def chosen(*names: str) -> str:

@@ -13,6 +13,7 @@ class Fault(Stored):
 
     kind: Literal["rate", "not_rate", "rule", "ending"]
     name: str
+    """The share of tasks with one cause is the rate `cause:ID`."""
     median: int | None = None
     """For a ratio: tasks below this percent count in it."""
 
@@ -29,6 +30,8 @@ class Fault(Stored):
             return self.name in (*task.review_rules, task.outcome)
         if self.kind == "ending":
             return task.ending == self.name
+        if self.name.startswith("cause:"):
+            return self.name == f"cause:{task.cause_id}"
         if rate := RATES.get(self.name):
             counts, hits = rate.among.holds(task), rate.hit.holds(task)
         else:

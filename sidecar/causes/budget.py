@@ -10,7 +10,7 @@ _SUBJECTS = 3
 """A title is kept for several subjects, so that it outlasts the erasure of one."""
 _AT_FIRST_SIGHT = 1000
 _IN_ALL = 2000
-_REMEMBERED = 20_000
+_REMEMBERED = 5000
 
 
 class TitleBudget:

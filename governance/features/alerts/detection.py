@@ -12,6 +12,7 @@ from governance.features.alerts.incidents import IncidentRecord
 from governance.features.drift.agent_counts import AgentCounts
 from governance.features.drift.baseline import CELL_MINIMUM, still_missing
 from governance.features.drift.detector import watch
+from governance.features.drift.metrics import cause_number
 from governance.features.drift.scores import Checkpoint, Sensitivity
 from governance.features.drift.settings import DriftSettings
 from governance.features.drift.stream import Change, Slice, Stream
@@ -19,6 +20,10 @@ from governance.features.drift.timestamps import BUCKET, DAY, HOUR, WEEK, moment
 
 _RETIRED_AFTER_TASKS = 50
 _NEVER = 2**40
+_FOR_CAUSES = 0.25
+"""All causes together may use this part of the budget, which the rates leave unused."""
+_CAUSE_CAP = 0.17
+"""A rare cause is easily swamped by one task's retries, so its rise must show in more buckets."""
 
 Past = list[tuple[IncidentRecord, Shift]]
 
@@ -36,10 +41,17 @@ def detect_shifts(
     counts = [count for plan in plans for metrics in plan.values() for count in metrics.values()]
     run.findings.streams = sum(count >= CELL_MINIMUM for count in counts)
     budget = settings.false_alarms_per_week / max(run.findings.streams, 1)
+    # Any cause that was ever seen could have risen by chance, so each has its part.
+    causes = sum(
+        agent.cause_count(m) for agent, plan in zip(agents, plans, strict=True) for m in plan
+    )
+    for_cause = _FOR_CAUSES * settings.false_alarms_per_week / max(causes, 1)
     while agents:
         agent, plan = agents.pop(), plans.pop()
         for model, metrics in plan.items():
             run.visit(agent, model, list(metrics), Sensitivity(budget, settings.tolerance))
+            rising = run.causes_to_watch(agent, model)
+            run.visit(agent, model, rising, Sensitivity(for_cause, settings.tolerance, _CAUSE_CAP))
     return run.findings
 
 
@@ -90,6 +102,14 @@ class _Detection:
             if traffic[recent:].any()
         }
 
+    def causes_to_watch(self, agent: AgentCounts, model: str | None) -> list[str]:
+        lasting = [
+            key.metric
+            for (_, key), past in self._past.items()
+            if key[:2] == (agent.name, model) and any(s.cause_id and _lasts(r, s) for r, s in past)
+        ]
+        return list(dict.fromkeys([*lasting, *agent.rising_causes(model, self._since)]))
+
     def visit(
         self, agent: AgentCounts, model: str | None, metrics: list[str], sensitivity: Sensitivity
     ) -> None:
@@ -99,7 +119,7 @@ class _Detection:
         self._note_retired_model(agent, model)
         before = agent.predecessor(model)
         for metric in metrics:
-            key = StreamKey(agent.name, model, metric)
+            key, is_cause = StreamKey(agent.name, model, metric), bool(cause_number(metric))
             if restart := agent.restarted_at(metric):
                 self.findings.restarts[key] = moment(restart)
             medians = [s.median for record, s in self._past["drift", key] if _lasts(record, s)]
@@ -117,9 +137,9 @@ class _Detection:
             self.findings.shifts[key] = [
                 shift_of(change, metric, median, next(iter(before), None))
                 for change in watch(stream, sensitivity, known, since, checkpoint)
-                if change.closed_at != _NEVER
+                if change.closed_at != _NEVER and not (is_cause and change.direction < 0)
             ]
-            if missing := still_missing(stream):
+            if not is_cause and (missing := still_missing(stream)):
                 self.findings.learning.append(Learning(key, *missing))
 
     def _prepared(self, stream: Stream, key: StreamKey) -> tuple[Stream, list[Change]]:

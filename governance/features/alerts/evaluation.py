@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from governance.core.decisions import DecisionBody, Draft
 from governance.core.errors import ConflictError
 from governance.core.service import Service
+from governance.core.store import Store
 from governance.features.alerts import health
 from governance.features.alerts.events import (
     DETECTOR,
@@ -23,6 +24,7 @@ from governance.features.alerts.evidence import with_evidence
 from governance.features.alerts.findings import Findings, StreamKey, reconcile
 from governance.features.alerts.incidents import IncidentRecord, Incidents
 from governance.features.alerts.limits import check_limits
+from governance.features.causes.titles import cause_titles
 from governance.features.drift.settings import DriftSettings
 from governance.features.drift.timestamps import BUCKET, DAY, WEEK, floor, moment, seconds
 from governance.ingestion.spool import drain
@@ -168,7 +170,17 @@ class _FleetCounts:
         agents = self._counts.agents(max(min([since, *onsets]) - _HISTORY_SECONDS, 0), until)
         findings = detect_shifts(agents, records, settings, since, self._checkpoints)
         self._checkpoints = {key: self._checkpoints[key] for key in findings.shifts}
+        _name_causes(self._service.store, findings)
         return findings
+
+
+def _name_causes(store: Store, findings: Findings) -> None:
+    """Decisions are never erased, so they get the titles that quote nothing."""
+    risen = [shifts for shifts in findings.shifts.values() if shifts and shifts[0].cause_id]
+    titles = cause_titles(store, [shifts[0].cause_id or "" for shifts in risen], with_text=False)
+    for shifts in risen:
+        named = {"cause_title": titles.get(shifts[0].cause_id or "")}
+        shifts[:] = [shift.model_copy(update=named) for shift in shifts]
 
 
 def _is_worth_recording(old: IncidentFacts, new: IncidentFacts) -> bool:

@@ -20,7 +20,7 @@ Cause = Literal["recovered", "retired", "signal_changed", "manual", "fixed"]
 class Shift(Frozen):
     """One rate's change in one slice."""
 
-    metric: Label
+    metric: Label = Field(description="A rate's name, or `cause:` and a cause's id.")
     direction: Literal["up", "down"]
     category: Label | None = None
     context_buckets: list[Label] = Field([], description="Empty for all.")
@@ -35,6 +35,11 @@ class Shift(Frozen):
     expected: float = Field(description="The baseline for this mix of tasks, or the fixed limit.")
     median: int | None = Field(None, description="For a ratio: tasks below this percent are hits.")
     previous_model: Label | None = Field(None, description="Whose baseline it is, if inherited.")
+    cause_title: str | None = Field(None, description="Made of labels: it quotes nothing.")
+
+    @property
+    def cause_id(self) -> str | None:
+        return self.metric.partition(":")[2] or None
 
 
 class IncidentFacts(Frozen):

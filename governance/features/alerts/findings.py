@@ -83,7 +83,7 @@ def _key(record: IncidentRecord, shift: Shift) -> StreamKey:
 
 
 def _severity(names: list[str], settings: DriftSettings) -> Severity:
-    return "page" if set(names) & set(settings.page) else "info"
+    return "page" if any(map(settings.pages, names)) else "info"
 
 
 def _owner(agent: str, settings: DriftSettings) -> str | None:
@@ -124,8 +124,8 @@ def _with_shifts(
 ) -> IncidentRecord:
     """Rates that page come first. Otherwise the leading rate stays, since people have seen it."""
     if not record.decisions:
-        shifts = sorted(shifts, key=_evidence, reverse=True)
-    shifts = sorted(shifts, key=lambda shift: shift.metric not in settings.page)
+        shifts = sorted(shifts, key=lambda shift: (bool(shift.cause_id), -_evidence(shift)))
+    shifts = sorted(shifts, key=lambda shift: not settings.pages(shift.metric))
     lead, facts = shifts[0], record.facts
     arrived = findings.first_seen.get((facts.agent or "", facts.model))
     began_with_model = facts.began_with_model
@@ -160,7 +160,7 @@ def _belongs(key: StreamKey, shift: Shift, record: IncidentRecord, settings: Dri
         return False
     ended_at = record.closed_at or _recovered_at(facts, settings)
     if record.is_accepted:
-        if shift.metric in settings.page:
+        if settings.pages(shift.metric):
             return False
     elif ended_at and (shift.opened_at > ended_at or record.closed_at):
         return False
@@ -175,7 +175,7 @@ def _belongs(key: StreamKey, shift: Shift, record: IncidentRecord, settings: Dri
 
 def _recovered_at(facts: IncidentFacts, settings: DriftSettings) -> datetime | None:
     """An incident that pages is over when the rates that page are back."""
-    deciding = [s for s in facts.shifts if s.metric in settings.page] or facts.shifts
+    deciding = [s for s in facts.shifts if settings.pages(s.metric)] or facts.shifts
     times = [shift.recovered_at for shift in deciding if shift.recovered_at]
     return max(times) if len(times) == len(deciding) else None
 

@@ -20,7 +20,7 @@ def incident_readings(service: Service) -> list[MetricValue]:
     firing = [r.facts for r in records if r.state(now) in ("open", "acknowledged")]
     paging = Counter(dict.fromkeys(evaluator.settings.page, 0))
     for facts in firing:
-        moved = {shift.metric for shift in facts.shifts if not shift.recovered_at}
+        moved = {shift.metric.partition(":")[0] for shift in facts.shifts if not shift.recovered_at}
         if facts.severity == "page":
             paging.update((moved or {facts.kind}) & paging.keys() or {"other"})
     by_severity = {name: sum(f.severity == name for f in firing) for name in ("page", "info")}

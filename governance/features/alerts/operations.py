@@ -16,6 +16,7 @@ from governance.features.alerts.evidence import series
 from governance.features.alerts.incidents import ACTIVE, IncidentRecord, Incidents, State
 from governance.features.alerts.schemas import Incident, describe
 from governance.features.alerts.settings import NotifySettings
+from governance.features.drift.metrics import METRICS
 from governance.features.drift.timestamps import BUCKET, DAY, HOUR, floor, moment, seconds
 from governance.features.tasks.filters import check_names
 from governance.features.tasks.operations import content_bodies
@@ -214,7 +215,7 @@ def drift_coverage(service: Service, caller: Caller, request: Request) -> Covera
         for key, wait, tasks in findings.learning
     )
     return Coverage(
-        watched=len(findings.shifts) - len(findings.learning),
+        watched=sum(key.metric in METRICS for key in findings.shifts) - len(findings.learning),
         false_alarms_per_week=evaluator.settings.false_alarms_per_week,
         unchecked_tasks=service.store.value(_UNCHECKED, since=moment(horizon(now)), now=now),
         next_check_at=next_check(now),

@@ -127,7 +127,9 @@ def _command(facts: IncidentFacts, ended_at: datetime | None) -> str:
         times = {"since": facts.changed_at, "until": ended_at}
         flags += [(name, f"{time:%Y-%m-%dT%H:%MZ}") for name, time in times.items() if time]
         # After a fall, the tasks worth reading are those that no longer hit the rate.
-        if lead.direction == "up" and lead.metric in RATES:
+        if lead.cause_id:
+            flags.append(("cause", lead.cause_id))
+        elif lead.direction == "up" and lead.metric in RATES:
             flags.append(("counted_in", lead.metric))
         else:
             flags += [("kind", "main"), ("kind", "subagent")]  # The agent may be a worker.

@@ -81,6 +81,10 @@ def metric_name(metric: str) -> str:
 
 def movement(shift: Shift, *, is_limit: bool = False) -> str:
     name, after = metric_name(shift.metric), shift.hits_after / max(shift.tasks_after, 1)
+    if shift.cause_id:
+        name = f'cause "{shift.cause_title or shift.cause_id}"'
+        if not shift.hits_before:
+            return f"new {name} in {percent(after)} of tasks"
     if is_limit:
         return f"{name} at {percent(after)}, over the limit of {percent(shift.expected)},"
     before = shift.hits_before / max(shift.tasks_before, 1)

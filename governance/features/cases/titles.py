@@ -28,6 +28,8 @@ def title_of(case: CaseSnapshot, quoted: dict[str, str] | None = None) -> str:
 def _of_source(case: CaseSnapshot) -> str:
     rule, detail = case.rule.replace("_", " "), (case.detail or "").replace("_", " ")
     match case.source:
+        case "incident" if case.rule == "cause":
+            return f"alert: {case.detail}"
         case "incident":
             return f"alert: {rule} rate {detail}" if detail else f"alert: {rule}"
         case "experiment":

@@ -16,6 +16,7 @@ from governance.features.cases.patterns import TOUCHED, News, emptied, reopened
 from governance.features.cases.queries import CaseRecord, incident_case_id, records_of
 from governance.features.cases.sampling import Sampler
 from governance.features.cases.settings import CaseSettings
+from sidecar.events.assessment import MAX_LABEL_LENGTH
 
 _BATCH = 5000
 # An insert is stamped when it starts, so it can land behind a later one.
@@ -133,6 +134,8 @@ def _after_incident(
         "incident_sequence": incident.decisions[0].sequence,
         "task_ids": facts.example_task_ids,
     }
+    if lead and lead.cause_id:
+        told |= {"rule": "cause", "detail": (lead.cause_title or lead.cause_id)[:MAX_LABEL_LENGTH]}
     if record is None:
         opened = CaseSnapshot(source="incident", agent=facts.agent, opened_at=now, **told)
         return events.CaseOpened(case=opened)

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from governance.features.drift.baseline import BASELINE_DAYS, CELL_MINIMUM, GAP_DAYS
-from governance.features.drift.metrics import signals_of
+from governance.features.drift.metrics import cause_metric, cause_number, signals_of
+from governance.features.drift.rising_causes import rising_causes
 from governance.features.drift.stream import Floats, Layout, Stream, predecessor
 from governance.features.drift.timestamps import BUCKET, DAY, HOUR
 from sidecar.rates import RATES, RATIOS
@@ -22,9 +23,10 @@ _BITS = {name: 1 << bit for bit, name in enumerate(RATES)}
 
 Rows = NDArray[np.int64]
 """One column for tasks that are alike. Its rows: the bucket, the context bucket, the rates that
-they hit, the rates that they count in, whether they came late, each ratio, and their number."""
+they hit, the rates that they count in, whether they came late, their cause, each ratio, and
+their number."""
 Flags = NDArray[np.bool_]
-_BUCKET, _CONTEXT, _HITS, _AMONG, _LATE, _RATIOS, _NUMBER = 0, 1, 2, 3, 4, 5, -1
+_BUCKET, _CONTEXT, _HITS, _AMONG, _LATE, _CAUSE, _RATIOS, _NUMBER = 0, 1, 2, 3, 4, 5, 6, -1
 
 
 class Group(NamedTuple):
@@ -80,6 +82,20 @@ class AgentCounts:
             name: int(rows[_NUMBER] @ (_percent(rows, name) >= 0)) for name in RATIOS
         }
 
+    def cause_count(self, model: str | None) -> int:
+        causes = self._models[model].rows[_CAUSE]
+        return len(np.unique(causes[causes > 0]))
+
+    def rising_causes(self, model: str | None, since: int) -> list[str]:
+        """The metrics of the causes that are worth a stream."""
+        models = self._models
+        rows = np.hstack([each.rows[[_BUCKET, _CAUSE, _NUMBER]] for each in models.values()])
+        is_own = np.repeat(
+            [name == model for name in models], [len(m.group) for m in models.values()]
+        )
+        hours, first = self._bucket(rows) // (HOUR // BUCKET), max(since - self.origin, 0) // HOUR
+        return [*map(cause_metric, rising_causes(hours, rows[1], rows[2], is_own, first))]
+
     def restarted_at(self, metric: str) -> int | None:
         """When a signal behind the rate took its present version, if it had another before."""
         starts = [self._versions[s][1] for s in signals_of(metric) if s in self._versions]
@@ -105,6 +121,8 @@ class AgentCounts:
         rows, among = counts.rows, self._among(counts, metric)
         if metric in RATES:
             is_hit = among & (rows[_HITS] & _BITS[metric] > 0)
+        elif number := cause_number(metric):
+            is_hit = among & (rows[_CAUSE] == number)
         else:
             is_hit = among & (_percent(rows, metric) < (median or 0))
         # Most rates count the same tasks.
@@ -129,9 +147,11 @@ class AgentCounts:
 
     def _among(self, counts: _Model, metric: str) -> Flags:
         rows = counts.rows
-        among: Flags = (
-            rows[_AMONG] & _BITS[metric] > 0 if metric in RATES else _percent(rows, metric) >= 0
-        )
+        among: Flags = np.ones(rows.shape[1], bool)
+        if metric in RATES:
+            among = rows[_AMONG] & _BITS[metric] > 0
+        elif metric in RATIOS:
+            among = _percent(rows, metric) >= 0
         for signal in self._versions.keys() & set(signals_of(metric)):
             version, start = self._versions[signal]
             agrees = [dict(g.versions).get(signal, version) == version for g in self._groups]

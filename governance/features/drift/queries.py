@@ -8,7 +8,7 @@ import numpy as np
 
 from governance.core.store import Store
 from governance.features.drift.agent_counts import AgentCounts, Group, Rows
-from governance.features.drift.metrics import percent_sql, watched_tasks
+from governance.features.drift.metrics import CAUSE_NUMBER, percent_sql, watched_tasks
 from governance.features.drift.timestamps import BUCKET, DAY, floor, moment, seconds
 from sidecar.rates import RATES, RATIOS, bucket_names, bucket_sql
 from sidecar.settings import Settings
@@ -66,7 +66,9 @@ class StoredCounts:
         sql = _counts_sql(self._settings)
         for begin, end in self._query_spans(start, until):
             for row in self._store.rows(sql, since=moment(begin), until=moment(end)):
-                versions = tuple(sorted(row["signal_versions"].items()))
+                # Causes that the store gave to records without one count as version 0.
+                given = row["signal_versions"] and {"cause_id": 0} | row["signal_versions"]
+                versions = tuple(sorted(given.items()))
                 key = row["agent"], Group(row["model"], row["category"], versions)
                 rows = np.array(row["columns"], np.int64)
                 groups[key] = np.hstack([groups[key], rows]) if key in groups else rows
@@ -97,6 +99,7 @@ def _counts_sql(settings: Settings) -> str:
         bits([rate.hit.sql for rate in RATES.values()]),
         bits([rate.among.sql for rate in RATES.values()]),
         "revision = 0",  # Derived by the search for abandoned tasks, and so always late.
+        CAUSE_NUMBER,
         *map(percent_sql, RATIOS),
     ]
     names = [f"c{index}" for index in range(len(columns))]

@@ -36,6 +36,7 @@ class Sensitivity:
     false_alarms_per_week: float = FALSE_ALARMS_PER_WEEK
     """For one stream."""
     tolerance: float = TOLERANCE
+    bucket_cap: float = _BUCKET_CAP
 
 
 @dataclass
@@ -65,7 +66,7 @@ def first_alarm(
         return None
     budget = sensitivity.false_alarms_per_week * stream.layout.shares / 2
     threshold = np.maximum(np.log(WEEK / stream.width / budget) - _SLACK, 6).astype(np.float32)
-    statistics = _accumulate(_scores(history, start, threshold, sensitivity.tolerance), carried)
+    statistics = _accumulate(_scores(history, start, threshold, sensitivity), carried)
     by_size = statistics[: stream.end - start].reshape(-1, len(_SIZES), 2, len(threshold))
     with np.errstate(over="ignore", invalid="ignore"):
         crossed = by_size.sum(axis=1) >= len(_SIZES) * np.exp(threshold)
@@ -132,10 +133,10 @@ def _plausible_rate(baseline: Baseline) -> Floats:
     return rate
 
 
-def _scores(history: History, start: int, threshold: Floats, tolerance: float) -> Floats:
+def _scores(history: History, start: int, threshold: Floats, sensitivity: Sensitivity) -> Floats:
     """Each bucket's capped log likelihood ratios, by size, direction and slice, in whole chunks."""
-    stream = history.stream
-    cap = np.tile(_BUCKET_CAP * threshold, 2 * len(_SIZES))
+    stream, tolerance = history.stream, sensitivity.tolerance
+    cap = np.tile(sensitivity.bucket_cap * threshold, 2 * len(_SIZES))
     # The statistic gains one in every bucket, so without this mere silence would reach an alarm.
     fading = np.tile(20 * np.exp(-threshold), 2 * len(_SIZES))
     scores = np.zeros((-(-(stream.end - start) // _CHUNK) * _CHUNK, len(cap)), np.float32)

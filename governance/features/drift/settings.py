@@ -28,10 +28,14 @@ class DriftSettings(Section):
     owners: dict[str, Annotated[str, Field(max_length=200)]] = {}
     """By agent name or pattern, such as `support-*`. The first match applies."""
 
+    def pages(self, metric: str) -> bool:
+        """`cause` stands for every cause's metric."""
+        return metric.partition(":")[0] in self.page
+
     @field_validator("page")
     @classmethod
     def _known_alerts(cls, names: tuple[str, ...]) -> tuple[str, ...]:
-        _check(names, [*RATES, *RATIOS, "silence", "lag"])
+        _check(names, [*RATES, *RATIOS, "cause", "silence", "lag"])
         return names
 
     @field_validator("limits")
