@@ -27,7 +27,8 @@ LIMIT_MEGABYTES = 256
 _TASKS = """
 INSERT INTO task_rows (stopped_at, ingested_at, task_id, agent, model, release, kind, via, revision,
     dated, ending, content_kept, recorded_cause_id, recorded_cause_kind, cause_tool)
-WITH (salt, size) -> cityHash64(number, salt) % size AS draw, draw(1, 100) < {failing:UInt8} AS fails,
+WITH (salt, size) -> cityHash64(number, salt) % size AS draw,
+    draw(1, 100) < {failing:UInt8} AS fails,
     if({all_differ:Bool}, number, intDiv(2000, 1 + draw(2, 2000))) AS cause
 SELECT now64(3) - toIntervalSecond(draw(3, 7 * 86400)), now64(3), lower(hex(MD5(toString(number)))),
     concat('agent-', toString(draw(4, 20))), concat('model-', toString(draw(5, 4))),

@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 from http import HTTPStatus
+from itertools import islice
 
 from sidecar.causes.templates import masked, without_quotes
 from sidecar.signals.patterns import Pattern, gap
@@ -33,6 +34,7 @@ _BY_WORDS = {
     "rate_limited": Pattern(
         r"rate.?limit|too many (?:\w+ )?(?:requests|calls)|throttl|slow down|resource.?exhausted",
         r"\b(?:api|request|usage|call)s? (?:limit|quota)|\Aquota|requests per|(?:your|daily) quota",
+        r"insufficient quota|credits exhausted",
         r"demasiadas (?:solicitudes|peticiones)|zu viele anfragen|trop de (?:requêtes|demandes)",
         r"muitas (?:solicitações|requisições)|troppe richieste|слишком много запросов",
         r"请求过多|过于频繁|限流|速率限制|リクエストが多すぎ|レート制限|요청이 너무 많",
@@ -105,6 +107,8 @@ _STATUS = Pattern(
 )
 _STATUS_DIGITS = re.compile(r"[45]\d\d")
 _FIELD = re.compile(r"""["'](\w{3,20})["']: ?(?:"((?:[^"\\]|\\.){2,400})"|'([^']{2,400})')""")
+_FALSE_FLAG = re.compile(r"""["'](\w{2,30})["']: ?[Ff]alse""")
+_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _MESSAGE_KEYS = (
     *("message", "errormessage", "errordescription", "detail", "msg", "error", "errors"),
     *("reason", "stderr", "text", "output", "result", "title", "code", "status"),
@@ -149,7 +153,7 @@ def read_error(text: str, echoes: list[str], *, is_command: bool = False) -> Too
         message = f"{status} {HTTPStatus(int(status)).phrase}"
     if status and status not in _VAGUE_STATUSES:
         return ToolError(_BY_STATUS.get(status, status), message)
-    words = f"{line}\n{codes}".lower().replace("n't", " not").replace("_", " ")
+    words = _HUMP.sub(" ", f"{line}\n{codes}").lower().replace("n't", " not").replace("_", " ")
     name = next((name for name, wordings in _BY_WORDS.items() if wordings.found(words)), "")
     return ToolError(name, message)
 
@@ -171,8 +175,9 @@ def _message(text: str, is_command: bool) -> tuple[str, str]:
         found = reversed(_FIELD.findall(text))
         fields = {key.lower().replace("_", ""): one or other for key, one, other in found}
         if not (key := next((key for key in _MESSAGE_KEYS if key in fields), None)):
-            # Its other fields are data, and none of them is the error.
-            text = text[:start]
+            # Its values are data. The name of a flag says what didn't happen.
+            flags = (flag for flag in _FALSE_FLAG.findall(text) if flag not in ("ok", "success"))
+            text = text[:start] + "".join(f"{flag} is false" for flag in islice(flags, 1))
             break
         codes += " ".join(fields.get(each, "") for each in _CODE_KEYS)
         text = fields[key].replace("\\n", "\n").replace('\\"', '"')

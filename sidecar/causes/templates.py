@@ -16,7 +16,7 @@ _SHORTEST_ECHO = 3
 _QUOTED = re.compile(r"""(?<!\w)(?:'[^']*'|"[^"]*"|`[^`]*`|“[^”]*”|‘[^’]*’)|«[^»]*»|「[^」]*」""")
 # The words before a value show that it is one, though it is made of plain letters.
 _ANNOUNCED = re.compile(
-    r"(?i)(=|\b(?:secret|token|id|ref|user|name): |\bpassword:? (?!is|has|must|reset|expired))"
+    r"(?i)(=|\b(?:secret|token|id|ref|user|name): |\bpassword:? (?!is|has|must|reset|exp|auth))"
     r"[^\s,;)]+"
     r"|\b((?:user|account|customer|job|request|session|bucket|tenant|project|host|pod|for) )"
     r"[a-z]+(?:[_-][a-z]+)+"

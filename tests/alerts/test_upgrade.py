@@ -18,6 +18,7 @@ from governance.features.alerts.operations import (
 )
 from governance.features.tasks.operations import TaskRequest, show_task
 from governance.interfaces.client import LocalClient
+from sidecar.causes import cause_id
 from tests.alerts.history import LONG, ago, restarted, write_upgrade
 
 
@@ -40,7 +41,11 @@ def test_one_incident_names_the_rate_the_slice_the_model_and_the_release(inciden
     assert abs(incident.changed_at - ago(hours=6)) <= timedelta(minutes=30)
     assert incident.before.rate == pytest.approx(0.05, abs=0.015)
     assert incident.after.rate == pytest.approx(0.5, abs=0.12)
-    assert {shift.metric for shift in incident.shifts} == {"refusal", "completion"}
+    assert {shift.metric for shift in incident.shifts} == {
+        "refusal",
+        "completion",
+        f"cause:{cause_id('refused')}",
+    }
     assert incident.sentence.startswith("support agent: refusals ")
     assert incident.sentence.endswith(
         "only above 100k tokens, began with model m2, coincides with release r2"

@@ -14,6 +14,8 @@ from governance.features.alerts.schemas import describe
 from governance.features.cases import actions
 from governance.features.cases.operations import act_on_cases
 from governance.features.cases.triage import Triage
+from governance.features.causes.operations import list_causes
+from governance.features.causes.schemas import CausesRequest
 from governance.features.tasks.operations import list_rates
 from governance.features.tasks.rates import RatesRequest
 from governance.ingestion.ingest import insert_events
@@ -120,6 +122,15 @@ def test_panels_agree_with_the_rates_command(client, run):
     assert run(sql_of("fleet: Tasks (stat)")) == [{"tasks": fleet.count}]
     (stops,) = run(sql_of("fleet: Stops (stat)"))
     assert stops["stop_rate"] == pytest.approx(fleet.rates["stop"].rate, abs=1e-5)
+
+
+def test_top_causes_agree_with_the_causes_command(client, run):
+    expected = client.call(list_causes, CausesRequest(since=SINCE, limit=20)).rows
+    rows = run(sql_of("fleet: Top causes (table)"))
+    assert [(row["command"].split()[-1], row["tasks"]) for row in rows] == [
+        (each.cause_id, each.tasks) for each in expected
+    ]
+    assert rows[0]["share"] == pytest.approx(expected[0].share, abs=1e-5)
 
 
 def test_the_outcomes_dashboard_shows_what_reviewers_decided(run):

@@ -20,7 +20,7 @@ def rising_causes(
 ) -> list[int]:
     """Those that one model met more often, in some window, than its agent had before it.
 
-    Each place stands for `numbers` alike tasks of the agent. A cause of 0 is a task that ended well.
+    Each place stands for `numbers` alike tasks of the agent. Cause 0 means that they ended well.
     """
     recent = is_own & (hours >= since) & (causes > 0)
     names, place = np.unique(causes[recent], return_inverse=True)

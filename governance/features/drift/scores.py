@@ -27,6 +27,8 @@ _UNSEEN_HITS = 3
 """The hits that a baseline can miss by chance (the rule of three)."""
 _RECOVERY_EVIDENCE = 12.0
 _RECOVERY_SIZE = math.log(1.43)
+_NEAR_ENOUGH = 0.04
+"""A rate is back when it is down to this part of what it rose to."""
 _CHUNK = 48
 _SINGLE_THREADED_PRODUCT = 250_000
 
@@ -117,6 +119,9 @@ def recovery(
     if len(tasks) <= seen or not cells.any():
         return None
     count = tasks.sum(axis=1, dtype=float).cumsum()
+    if sign > 0:
+        # A baseline next to zero would take far more tasks to confirm than the rise took to find.
+        rate = np.maximum(rate, _NEAR_ENOUGH * hits[:seen].sum() / max(count[seen - 1], 1))
     size = _log_odds(hits.cumsum(), count) - _log_odds((tasks @ rate).cumsum(), count)
     half = sign * np.maximum(sign * size[seen - 1 : -1] / 2, _RECOVERY_SIZE)
     cost = (tasks[seen:] * _cumulant(rate, half[:, None])).sum(axis=1)
