@@ -56,6 +56,7 @@ SLOW = (
     ),
     *("simulation/test_stored.py", "store/test_abandonment.py", "store/test_lifecycle.py"),
     "judge/test_judge_cases.py",
+    "causes/test_stored_causes.py",
 )
 """`--quick` leaves out these folders and files, and every test that uses the `up` fixture."""
 

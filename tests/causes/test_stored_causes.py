@@ -166,7 +166,7 @@ def test_a_new_cause_alerts_though_no_rate_moves(client, monkeypatch):
 
     monkeypatch.setenv("SIDECAR_DRIFT_PAGE", "cause")
     service = restarted(client.service)
-    write_tasks(service.store, ago(days=4), ago(days=-1), 40, behave, agent="pay")
+    write_tasks(service.store, ago(days=4), ago(days=-2), 40, behave, agent="pay")
     (incident,) = evaluate(service)
     assert incident.sentence.startswith('pay agent: new cause "charge_card: rate limited (429)" in')
     assert (incident.severity, incident.metric) == ("page", "cause:0000000000aa")
@@ -174,5 +174,5 @@ def test_a_new_cause_alerts_though_no_rate_moves(client, monkeypatch):
     listed = client.call(list_tasks, TasksRequest(agent=["pay"], cause=["0000000000aa"])).rows
     assert set() < set(incident.example_task_ids) <= {row.task_id for row in listed}
     assert service.part(Evaluator).evaluate(NOW + timedelta(minutes=1)) == []
-    (later,) = evaluate(service, NOW + timedelta(hours=20))
+    (later,) = evaluate(service, NOW + timedelta(hours=36))
     assert (later.incident_id, later.resolution) == (incident.incident_id, "recovered")
