@@ -65,7 +65,10 @@ class Redactor:
 
     def _transcript(self, transcript: Transcript) -> Transcript:
         agents = {n: self._piece(setup, map_agent) for n, setup in transcript.agents.items()}
-        steps = [(step.memo or {}).get(self) or self._step(step) for step in transcript.steps]
+        steps = [
+            (step.memo or {}).get(self) or self._step(step, is_history=at < transcript.start)
+            for at, step in enumerate(transcript.steps)
+        ]
         tools = self._repeated(transcript.tools, map_tools) if transcript.tools else None
         reported = self._piece(transcript.reported, map_reported) if transcript.reported else None
         named: Named = {}
@@ -81,16 +84,16 @@ class Redactor:
             reported=reported.without(values) if reported else None,
         )
 
-    def _step(self, step: Step) -> RedactedPiece[Step]:
+    def _step(self, step: Step, *, is_history: bool) -> RedactedPiece[Step]:
         if step.memo is not None:
             piece = step.memo[self] = self._piece(step, _map_shared_step)
             return piece
-        if step.role is Role.SYSTEM:
+        if is_history or step.role is Role.SYSTEM:
             return self._repeated(step, _map_shared_step)
         return self._piece(step, map_step)
 
     def _repeated(self, piece: T, map_piece: Mapper[T]) -> RedactedPiece[T]:
-        """An agent sends the same prompt and tools with every call."""
+        """An agent sends the same prompt, tools and earlier turns with every call."""
         key = repr(piece)
         if (known := self._prompts_and_tools.get(key)) is None:
             known = self._piece(piece, map_piece), len(key)
