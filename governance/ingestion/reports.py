@@ -1,11 +1,13 @@
 """Joins reports to their tasks, whichever came first, and keeps what a complaint names."""
 
+import logging
 import threading
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from governance.core.erasure import erase_comments
 from governance.core.service import Service
+from governance.core.store import StoreError
 from governance.core.task_lookup import Match, Sought, find_tasks
 from governance.core.transcripts import read_transcripts
 from governance.ingestion.ingest import Delivery, ingest, insert_events
@@ -57,6 +59,8 @@ SELECT * FROM (
 ) WHERE id NOT IN (SELECT id FROM content WHERE {_COMPLAINED_OF})
 """
 
+log = logging.getLogger(__name__)
+
 
 class ReportMatcher:
     """Get it with `service.part(ReportMatcher)`. With no report, a run is one trivial query."""
@@ -73,8 +77,11 @@ class ReportMatcher:
         accepted = self._service.spool.accepted()
         drain(self._service)
         if accepted != self._accepted and not self._service.writer.read_only:
-            self.run()
-            self._accepted = accepted
+            try:
+                self.run()
+                self._accepted = accepted
+            except StoreError as error:  # Such as a user who may only read.
+                log.warning("Reports can't be matched to their tasks: %s", error)
 
     def run(self) -> None:
         with self._lock:

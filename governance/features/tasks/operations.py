@@ -25,6 +25,7 @@ from sidecar.events import JudgeVerdict, TaskRecord
 from sidecar.ids import TaskKeys
 from sidecar.transcript import Transcript
 
+_LISTED_ID = 8
 _END_OF_TIME = datetime.max.replace(tzinfo=UTC)
 
 
@@ -119,6 +120,10 @@ def _named_task(service: Service, given: str) -> Match:
     store, given = service.store, given.strip()
     if store.value("SELECT 1 FROM task_rows WHERE task_id = {id:String} LIMIT 1", id=given):
         return Match(given, "task")
+    if len(given) >= _LISTED_ID:  # The commonest case, which spares searching every other kind.
+        sql = "SELECT DISTINCT task_id FROM tasks WHERE startsWith(task_id, {id:String}) LIMIT 2"
+        if len(rows := store.rows(sql, id=given)) == 1:
+            return Match(rows[0]["task_id"], "task")
     redactor = redactor_of(service.settings)
     keys = TaskKeys.of(given, redactor) if redactor else TaskKeys(given, "", "")
     for match in find_tasks(store, service.settings, [Sought(keys, _END_OF_TIME)]).values():

@@ -12,7 +12,7 @@ from sidecar.text import counted, one_line
 
 DEFAULT_RATES = (
     *("false_success", "unsupported_blocker", "premature_stop"),
-    *("stop", "refusal", "unknown", "completion"),
+    *("unknown", "stop", "refusal", "completion"),
 )
 OPTIONAL_RATES = ("unsafe_completion", "negative_feedback", "reported_failure")
 """Shown first, where a policy or a report has given them something to count."""

@@ -26,7 +26,7 @@ from sidecar.text import counted, one_line
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import FALSE_REPORTS, Ending, Evidence, FindingKind, TaskKind
 
-_FEW_RATES = ("false_success", "premature_stop", "stop", "refusal", "unknown")
+_FEW_RATES = ("false_success", "premature_stop", "unknown", "stop", "refusal")
 _ROUTINE = (Ending.COMPLETED, Ending.ASKED)
 _WIDTH, _WIDEST, _PIPED_LINES = 80, 120, 40
 _MOST_ITEMS = 20

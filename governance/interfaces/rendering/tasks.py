@@ -111,7 +111,11 @@ def print_task(
     if detail.is_incomplete:
         console.print(INCOMPLETE, style="yellow")
     elif detail.transcript is None:
-        why = "has expired or was erased" if record.content_kept else "wasn't kept, and isn't held"
+        why = (
+            "has expired or was erased"
+            if record.content_kept
+            else "wasn't kept, and no held copy is left"
+        )
         console.print(f"The transcript {why}.", style="dim")
     else:
         console.print(_steps(detail.transcript, record, full))
