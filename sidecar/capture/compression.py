@@ -2,6 +2,7 @@
 
 import sys
 import zlib
+from importlib import import_module
 from typing import Any
 
 from sidecar.parsing import TooLargeError
@@ -66,12 +67,12 @@ def _decode(data: bytes, encoding: str, most: int) -> bytes:
     raise TooLargeError(f"over {MAX_MEMBERS:,} compressed members in a row")
 
 
+def zstd_module() -> Any:
+    return import_module("compression.zstd" if sys.version_info >= (3, 14) else "backports.zstd")
+
+
 def _decoder(first_byte: int, encoding: str) -> Any:
     if encoding == "zstd":
-        if sys.version_info >= (3, 14):
-            from compression import zstd
-        else:
-            from backports import zstd
-        return zstd.ZstdDecompressor()
+        return zstd_module().ZstdDecompressor()
     is_bare_deflate = encoding == "deflate" and first_byte & 0x0F != 8
     return zlib.decompressobj(-zlib.MAX_WBITS if is_bare_deflate else zlib.MAX_WBITS | 32)

@@ -12,7 +12,9 @@ from governance.features.tasks.warnings import find_warnings
 from governance.ingestion.abandonment import Sweeper
 from governance.ingestion.spool import drain
 from sidecar.capture.proxy.gaps import GapLog
+from sidecar.capture.proxy.reading import read_call
 from sidecar.capture.proxy.settings import ProxySettings
+from sidecar.capture.proxy.shedding import packed
 from sidecar.capture.proxy.supervisor import ProxySupervisor
 from sidecar.delivery.recent_counts import totals
 from sidecar.delivery.spool import SpoolFullError
@@ -79,6 +81,13 @@ async def test_a_queue_that_is_too_small_leaves_one_task_for_each_conversation(c
     assert found.total() == 3 * CONVERSATIONS
     reasons = {each.reason for each in find_warnings(client.service) if each.agent == "overflows"}
     assert reasons == {"lost_endings", "unassessed_queue_full", "unassessed_repeated"}
+
+
+def test_a_long_stop_reads_the_same_from_a_fraction_of_the_room():
+    body = {"messages": [user("Read every page. " * 10_000)]}
+    capture = captured("chat", body, BODIES["chat"](say("Done.")))
+    assert sum(map(len, packed(capture).frame())) < 10_000
+    assert read_call(packed(capture), 1 << 20) == read_call(capture, 1 << 20)
 
 
 def waiting_task(client):

@@ -6,9 +6,10 @@ a call that nothing will repeat, such as a stop, go those that a later one is li
 
 from collections import OrderedDict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
+from sidecar.capture.compression import zstd_module
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.reading import read_reply
 from sidecar.grouping import rules
@@ -23,6 +24,18 @@ _SEARCHED_BYTES = 128 << 10
 """A reply is repeated about where its own request ended, less the tools that may follow."""
 _CHAINED = b'"previous_'
 """How a request names the stored reply that it follows. Nothing repeats such a request."""
+
+
+_PACKED_BYTES = range(64 << 10, 8 << 20)
+"""The requests that are worth compressing, and take the relay's thread under 30 ms."""
+
+
+def packed(capture: Capture) -> Capture:
+    """With a long request in about a quarter of the room."""
+    if capture.request_encoding or sum(map(len, capture.request)) not in _PACKED_BYTES:
+        return capture
+    request = zstd_module().compress(b"".join(capture.request), 1)
+    return replace(capture, request=[request], request_encoding="zstd")
 
 
 @dataclass(slots=True, eq=False)

@@ -5,7 +5,7 @@ from collections import Counter
 from sidecar.capture.proxy.capture import ASSESSED, Capture
 from sidecar.capture.proxy.gaps import GapLog
 from sidecar.capture.proxy.settings import ProxySettings
-from sidecar.capture.proxy.shedding import QueuedCall, Shedder
+from sidecar.capture.proxy.shedding import QueuedCall, Shedder, packed
 from sidecar.delivery.recent_counts import count_for
 from sidecar.process.supervisor import Supervisor, settings_for_worker
 from sidecar.settings import Settings
@@ -38,20 +38,24 @@ class ProxySupervisor(Supervisor[QueuedCall]):
         """Never waits: what doesn't fit is counted and dropped."""
         frame = capture.frame()
         call = QueuedCall(capture.agent, sum(map(len, frame)), capture.ended_at, capture.ended_at)
-        if self.queued_bytes + call.size <= self._limit * _PRESSURE or self._admit(call, capture):
-            self.queued_bytes += call.size
-            self.send(frame, call)
-        else:
-            self._lose("unassessed_queue_full", call)
+        if self.queued_bytes + call.size > self._limit * _PRESSURE:
+            is_mid_task = self._shedder.is_mid_task(call, capture)
+            earlier = self._shedder.repeated_by(call, capture)
+            if not is_mid_task and self.queued_bytes + call.size > self._limit / 2:
+                frame = packed(capture).frame()
+                call.size = sum(map(len, frame))
+            if not self._admit(call, earlier, is_mid_task=is_mid_task):
+                self._lose("unassessed_queue_full", call)
+                return
+        self.queued_bytes += call.size
+        self.send(frame, call)
 
     def lose(self, reason: str, agent: str, time: float) -> None:
         self._lose(reason, QueuedCall(agent, 0, time, time))
 
-    def _admit(self, call: QueuedCall, capture: Capture) -> bool:
-        """Make room, where other calls matter less than this one."""
+    def _admit(self, call: QueuedCall, earlier: QueuedCall | None, *, is_mid_task: bool) -> bool:
+        """Make room, where other calls matter less than this one, which repeats `earlier`."""
         shedder = self._shedder
-        is_mid_task = shedder.is_mid_task(call, capture)
-        earlier = shedder.repeated_by(call, capture)
         while self._excess(call) > -self._limit * _KEPT_FREE and shedder.repeated:
             self._skip(next(iter(shedder.repeated)))
         spare = (earlier.size if earlier else 0) if is_mid_task else shedder.mid_task_bytes
