@@ -12,7 +12,18 @@ from pathlib import Path
 from benchmarks.speed.figures import InvalidRunError
 from tests.support.kafka import NoKafkaError
 
-PARTS = ("proxy", "shipping", "sdk", "otlp", "consumer", "startup", "dashboards", "long", "soak")
+PARTS = (
+    "proxy",
+    "shipping",
+    "sdk",
+    "otlp",
+    "consumer",
+    "commands",
+    "startup",
+    "dashboards",
+    "long",
+    "soak",
+)
 
 
 def main():

@@ -40,7 +40,9 @@ def measure(folder, options):
     broker = ApacheKafka(folder / "kafka")
     try:
         broker.start()
-        with patch.dict(os.environ, SIDECAR_KAFKA_BROKERS=broker.address):
+        # A spool that fills up would drop the held transcripts.
+        variables = {"SIDECAR_KAFKA_BROKERS": broker.address, "SIDECAR_SPOOL_MAX_BYTES": "8GB"}
+        with patch.dict(os.environ, variables):
             shipped = _ship(folder / "host", records)
             del records
             with open_service(settings) as service:

@@ -26,8 +26,8 @@ _PHOENIX_COUNT = json.dumps({"query": "{projects {edges {node {recordCount}}}}"}
 def measure(folder, options):
     for work, spans_of in (("agent traces", _agent_trace), ("a task in each", _lone_call)):
         (own := folder / spans_of.__name__).mkdir()
-        ours = _ours(own, spans_of, 80 * options.scale)
-        theirs = None if options.no_peers else _phoenix(own, spans_of, 10 * options.scale)
+        ours = _ours(own, spans_of, 20 * len(spans_of(Random(0))) * options.scale)
+        theirs = None if options.no_peers else _phoenix(own, spans_of, 5 * options.scale)
         work = f"OTLP, 1 KB spans until queryable, {work}"
         yield Figure(work, "/s", ours, "Phoenix", theirs, at_least=40)
 
