@@ -28,11 +28,12 @@ _LINE = "One of the many lines of a long tool result, about eighty characters in
 
 
 def fill(settings: Settings, count: int) -> None:
-    """One assessed task, repeated under as many patterns, and one of a million tokens."""
+    """One assessed task, repeated under as many agents and causes, and one of a million tokens."""
     with connect(settings) as client:
         service = client.service
         task_id = record(service, excuse(), "AGENT", category="CATEGORY")
-        items = {each.topic: each.payload for each in service.spool.read()}
+        own = (each for each in service.spool.read() if task_id.encode() in each.payload)
+        items = {each.topic: each.payload for each in own if b'"kind":"cause"' not in each.payload}
         service.spool.trim(service.spool.last_position())
         for start in range(0, count, 20_000):
             for table, payload in items.items():
@@ -40,6 +41,7 @@ def fill(settings: Settings, count: int) -> None:
                     payload.replace(task_id.encode(), stable_id(n).encode())
                     .replace(b'"id":"', b'"id":"%d' % n, 1)
                     .replace(b"AGENT", b"agent-%d" % (n % 500))
+                    .replace(b'"cause_id":"', b'"cause_id":"%d' % (n // 500))
                     .replace(b"CATEGORY", b"category-%d" % (n // 500))
                     for n in range(start, min(start + 20_000, count))
                 ]

@@ -8,10 +8,11 @@ from importlib.resources import files
 from governance.core.pages import render_page
 from governance.features.alerts.wording import length, percent
 from governance.features.cases.events import Reproduction
-from governance.features.cases.evidence import ABSENCES, TaskEvidence
+from governance.features.cases.evidence import ABSENCES
 from governance.features.cases.impact import Impact
 from governance.features.cases.report import CaseReport
 from governance.features.cases.schemas import conclusion, status_of, words
+from governance.interfaces.rendering.evidence import reasons_of
 from sidecar.rates import Estimate, share
 from sidecar.text import counted
 
@@ -71,15 +72,8 @@ def case_page(report: CaseReport) -> str:
         length=length,
         percent=percent,
         words=words,
-        reason=_reason,
+        reasons_of=reasons_of,
     )
-
-
-def _reason(task: TaskEvidence) -> str | None:
-    """What the signals saw in this very task."""
-    rules = task.record.review_rules if task.record else []
-    topics = [*("evidence" if r.endswith("_blocker") else r for r in rules), "judge", "review"]
-    return next((e.sentence for t in topics for e in task.explanations if e.topic == t), None)
 
 
 def _comparisons(report: CaseReport) -> Iterator[Comparison]:

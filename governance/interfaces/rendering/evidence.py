@@ -31,7 +31,7 @@ def task_view(
     yield _facts(task, place)
     if match := task.match:
         yield _match(match, width)
-    reasons = _reasons(task)
+    reasons = reasons_of(task)
     if reasons:
         yield _flag(task, reasons[0], width)
     if task.content != "kept":
@@ -81,7 +81,7 @@ def _match(match: Match, width: int) -> Text:
     return text
 
 
-def _reasons(task: TaskEvidence) -> list[Explanation]:
+def reasons_of(task: TaskEvidence) -> list[Explanation]:
     """What the signals saw in this very task, the reason for its review first."""
     rules = task.record.review_rules if task.record else []
     leading = [rule for rule in rules if not rule.endswith("_blocker")]
