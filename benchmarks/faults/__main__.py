@@ -18,6 +18,7 @@ def main():
     parser = argparse.ArgumentParser("./run bench faults", description=__doc__)
     parser.add_argument("--events", type=int, default=200_000, help="at least so many")
     parser.add_argument("--rounds", type=int, default=3, help="each kills every part once")
+    parser.add_argument("--rate", type=int, help="events a second. By default, all in 100 seconds")
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--json", action="store_true")
     arguments = parser.parse_args()
@@ -32,8 +33,9 @@ def main():
         trial = Trial(
             folder, broker, front, arguments.seed, 3, lambda line: print(line, file=sys.stderr)
         )
+        rate = arguments.rate or max(1000, arguments.events // 100)
         results = {"broker": broker.name, "store": front.name, "seed": arguments.seed}
-        results |= trial.run(arguments.events, arguments.rounds)
+        results |= trial.run(arguments.events, arguments.rounds, rate)
     results["seconds"] = round(time.monotonic() - started)
     if arguments.json:
         print(json.dumps(results))

@@ -3,6 +3,7 @@
 import sqlite3
 from collections import Counter
 from contextlib import closing, suppress
+from sys import intern
 
 from sidecar.delivery.spool import Spool
 
@@ -19,6 +20,7 @@ END;
 _STORED = """
 SELECT id, type AS kind, length(raw) AS size FROM events FINAL
 UNION ALL SELECT id, 'content', length(raw) FROM content FINAL
+UNION ALL SELECT id, 'content', length(raw) FROM held_content FINAL
 """
 
 
@@ -29,6 +31,8 @@ class Ledger:
         self.writer_file = writer_file
         self.offered, self.accepted = set(), set()
         self.task_names = set()
+        self.events = 0
+        self._last_offer = set()
         self._spools = {}
         self._read_to = 0
         writer_file.touch()
@@ -45,20 +49,25 @@ class Ledger:
             with suppress(sqlite3.OperationalError), db:
                 taken = db.execute("DELETE FROM witnessed RETURNING *").fetchall()
                 records.update(taken)
-                self.accepted.update(taken)
+                self._accept(taken)
         with self.writer_file.open("rb") as file:
             file.seek(self._read_to)
             text = file.read()
         whole_lines = text[: text.rfind(b"\n") + 1]
         self._read_to += len(whole_lines)
         for line in whole_lines.decode().splitlines():
-            if len(fields := line.split()) == 5:  # A kill can cut a line short.
-                state, id_, kind, size, _ = fields
-                (self.accepted if state == "accepted" else self.offered).add((id_, kind, int(size)))
+            if line == "accepted .":
+                self.offered -= self._last_offer
+                self._accept(self._last_offer)
+            elif line.endswith(" ."):  # A kill can cut a line short.
+                listed = map(str.split, line.removeprefix("offered ").removesuffix(" .").split(","))
+                self._last_offer = {(id_, intern(kind), int(size)) for id_, kind, size in listed}
+                self.offered |= self._last_offer
 
-    @property
-    def events(self):
-        return sum(kind != "content" for _, kind, _ in self.accepted)
+    def _accept(self, records):
+        new = set(records) - self.accepted
+        self.accepted |= new
+        self.events += sum(kind != "content" for _, kind, _ in new)
 
     def close(self):
         for db in self._spools:

@@ -2,6 +2,7 @@
 
 import json
 import random
+import signal
 import sys
 import time
 from collections import Counter
@@ -36,7 +37,6 @@ MUST_BE_ZERO = (
 
 _FILE_SIZE_LIMIT = 1 << 20
 _PATIENCE_SECONDS = 150
-_WRITER_EVENTS_PER_SECOND = 1000
 _NAME = "faults"
 
 
@@ -59,16 +59,19 @@ class Trial:
             "SIDECAR_HASH_KEY": "a-key-for-the-fault-benchmark",
         }
 
-    def run(self, events, rounds):
+    def run(self, events, rounds, rate=1000):
+        """`rate` is the events a second that the host without a proxy appends."""
         with ExitStack() as stack:
             stack.callback(self._ledger.close)
-            self._start(stack)
+            self._start(stack, rate)
             self._wait(lambda: all(map(self._is_consuming, self._consumers)), "both consumers")
             for agent in self._agents:
                 agent.start()
             done = 0
             while done < rounds or self._ledger.events < events:
                 for fault in self._random.sample(FAULTS, len(FAULTS)):
+                    if done >= rounds and self._ledger.events >= events:
+                        break
                     self._idle()
                     self._inflict(fault)
                 done += 1
@@ -76,7 +79,7 @@ class Trial:
             self._recover()
             return self._results(stack)
 
-    def _start(self, stack):
+    def _start(self, stack, rate):
         self._upstream = stack.enter_context(running_upstream())
         self._upstream.answer = agents.answer
 
@@ -98,7 +101,7 @@ class Trial:
         self._writer = part(
             "writer",
             *(sys.executable, "-m", "benchmarks.faults.writer", self._folder / "writer" / "spool"),
-            *(self._ledger.writer_file, _WRITER_EVENTS_PER_SECOND),
+            *(self._ledger.writer_file, rate),
         )
         self._parts = [*self._proxies, *self._consumers, self._writer]
         _, self._cramped_records = (self._ledger.watch(p.folder / "spool") for p in self._proxies)
@@ -140,10 +143,11 @@ class Trial:
 
     def _recover(self):
         self._wait(self._all_ready, "the fleet to return")
+        self._writer.process.send_signal(signal.SIGUSR1)
         for agent in self._agents:
             agent.stop.set()
             agent.join()
-        self._wait(lambda: not any(s.backlog() for s in self._spools[:2]), "the shippers")
+        self._wait(lambda: not any(s.backlog() for s in self._spools), "the shippers")
         for each in (*self._proxies, self._writer):
             each.process.terminate()
         for each in (*self._proxies, self._writer):

@@ -1,12 +1,14 @@
 """A host with no proxy: it appends simulated tasks to its spool, and ships them itself.
 
-Each record goes into the ledger as offered before the append, and as accepted after it.
+Each batch goes into the ledger as offered before the append, and as accepted after it. After
+SIGUSR1 it only ships.
 """
 
 import secrets
 import signal
 import sys
 import threading
+import time
 from contextlib import closing
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,21 +33,26 @@ def task():
 
 
 def main(spool_dir, ledger_file, events_per_second):
-    stop = threading.Event()
+    stop, pause = threading.Event(), threading.Event()
+    signal.signal(signal.SIGUSR1, lambda *_: pause.set())
     signal.signal(signal.SIGTERM, lambda *_: stop.set())
     tasks = max(1, round(float(events_per_second) * _TICK_SECONDS / (_CALLS + 1)))
     with closing(Spool(Path(spool_dir))) as spool, Path(ledger_file).open("ab", 0) as ledger:
         spool.start_shipping()
         print("Ready", file=sys.stderr, flush=True)
-        while not stop.wait(_TICK_SECONDS):
+        began = time.monotonic()
+        while not stop.wait(began + _TICK_SECONDS - time.monotonic()):
+            began = time.monotonic()
+            if pause.is_set():
+                continue
             items = [item for _ in range(tasks) for item in task()]
             records = [
-                f"{item.id} {getattr(item, 'type', 'content')} {len(item.model_dump_json())} ."
+                f"{item.id} {getattr(item, 'type', 'content')} {len(item.model_dump_json())}"
                 for item in items
             ]
-            ledger.write("".join(f"\noffered {each}\n" for each in records).encode())
+            ledger.write(f"\noffered {','.join(records)} .\n".encode())
             spool.append(items)
-            ledger.write("".join(f"\naccepted {each}\n" for each in records).encode())
+            ledger.write(b"accepted .\n")
 
 
 if __name__ == "__main__":
