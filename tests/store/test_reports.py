@@ -139,7 +139,8 @@ def test_a_conversations_report_moves_to_the_task_that_it_was_sent_about(client,
 
 def test_a_complaint_keeps_its_held_transcript_outside_the_random_sample(client, traffic, data_dir):
     service, sampled = client.service, Traffic(data_dir, keep_share=1).call("sampled")
-    calls = [traffic.call(name, at=at) for at, name in enumerate(["disliked", "liked"])]
+    long = [{"role": "user", "content": "Tea, please. " * 20_000}, say("Certainly."), *ASKED]
+    calls = [traffic.call("disliked", long), traffic.call("liked", at=1)]
     service.spool.append([item for call in (*calls, sampled) for item in call.items])
     service.spool.append(traffic.report("liked", feedback="positive"))
     service.spool.append(traffic.report("disliked", feedback="negative", comment="Ask a@b.test"))
@@ -149,10 +150,12 @@ def test_a_complaint_keeps_its_held_transcript_outside_the_random_sample(client,
 
     apply_retention(service.store, RetentionSettings(), hold_hours=0)
     service.store.command("OPTIMIZE TABLE held_content FINAL")
+    assert shown(client, "liked").transcript is None
+    assert service.store.value("SELECT count() FROM held_content WHERE kind = 'part'")
+    service.store.command("TRUNCATE TABLE held_content")
     detail = shown(client, "disliked")
     assert detail.transcript.steps[-1].text == "Booked, as disliked."
     assert detail.comments == [traffic.recorder.redactor.text("Ask a@b.test")] != ["Ask a@b.test"]
-    assert shown(client, "liked").transcript is None
 
     def drawn(**request):
         tasks = draw_sample(service, SampleRequest(**request)).tasks

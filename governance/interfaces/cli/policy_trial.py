@@ -39,6 +39,6 @@ class PolicyTrial:
         if not (found := (+self._unsafe).most_common()):
             return None
         name, count = found[0]
-        tasks = f"{counted(count, 'unsafe task')}{'' if self._tried == self._seen else ' or more'}"
+        tasks = f"{'' if self._tried == self._seen else 'at least '}{count:,} unsafe"
         others = f" Also try {', '.join(other for other, _ in found[1:])}." * (len(found) > 1)
-        return f"Import again with `--policy {name}` to see {tasks}.{others}"
+        return f"Import again with `--policy {name}`: it finds {tasks}.{others}"

@@ -122,7 +122,7 @@ class Summary:
         conversations = counted(len(self._conversations), "conversation")
         total = Text(f"{verb} {counted(self.task_count, 'task')} in {conversations}.", "bold")
         if others := self.task_count - self._all.tasks:
-            total.append(f" Rates leave out {others:,} of subagents or side calls.", "not bold")
+            total.append(f" Unrated: {others:,} of subagents or side calls.", "not bold")
         yield total
 
     def _counts(self, count: int) -> Iterator[RenderableType]:
