@@ -193,11 +193,12 @@ class Recorder:
 
     def _title(self, cause: Cause, record: TaskRecord) -> list[Content]:
         """It goes by the subject whose task it quotes, and so is erased with that subject."""
-        if not self._titles.take(cause.id, record.subject):
-            return []
         title = text_title(cause)
+        title_id = stable_id("cause", cause.id, record.subject, title)
+        if not self._titles.take(cause.id, title_id):
+            return []
         content = Content(
-            id=stable_id("cause", cause.id, record.subject, title),
+            id=title_id,
             kind="cause",
             owner_id=cause.id,
             subject=record.subject,

@@ -6,8 +6,8 @@ import time
 from cachetools import LRUCache
 
 _HOUR = 3600
-_SUBJECTS = 3
-"""A title is kept for several subjects, so that it outlasts the erasure of one."""
+_FOR_A_CAUSE = 5
+"""Several subjects' titles outlast the erasure of one, and several wordings give a choice."""
 _AT_FIRST_SIGHT = 1000
 _IN_ALL = 2000
 _REMEMBERED = 5000
@@ -19,10 +19,10 @@ class TitleBudget:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._since = time.monotonic()
-        self._written: dict[str, set[str | None]] = {}
+        self._written: dict[str, set[str]] = {}
         self._seen: LRUCache[str, bool] = LRUCache(_REMEMBERED)
 
-    def take(self, cause_id: str, subject: str | None) -> bool:
+    def take(self, cause_id: str, title_id: str) -> bool:
         with self._lock:
             if (now := time.monotonic()) - self._since > _HOUR:
                 self._since, self._written = now, {}
@@ -32,8 +32,8 @@ class TitleBudget:
                 self._seen[cause_id] = True
                 if len(self._written) >= most:
                     return False
-            subjects = self._written.setdefault(cause_id, set())
-            if subject in subjects or len(subjects) >= _SUBJECTS:
+            titles = self._written.setdefault(cause_id, set())
+            if title_id in titles or len(titles) >= _FOR_A_CAUSE:
                 return False
-            subjects.add(subject)
+            titles.add(title_id)
             return True

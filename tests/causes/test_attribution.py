@@ -158,10 +158,10 @@ def test_titles_are_written_a_few_times_however_many_tasks_fail():
     stops = (
         own.stop(replace(failing, origin=Origin(Via.FILE, subject=f"user {n}"))) for n in range(10)
     )
-    assert sum(getattr(item, "kind", "") == "cause" for stop in stops for item in stop.items) == 3
+    assert sum(getattr(item, "kind", "") == "cause" for stop in stops for item in stop.items) == 5
     budget = TitleBudget()
-    assert sum(budget.take(str(number), None) for number in range(20_000)) == 1000
-    assert [budget.take("repeats", None) for _ in range(3)] == [False, True, False]
+    assert sum(budget.take(str(number), "title") for number in range(20_000)) == 1000
+    assert [budget.take("repeats", "title") for _ in range(3)] == [False, True, False]
 
 
 @pytest.mark.parametrize("kind", [*CauseKind, "of_a_later_version"])

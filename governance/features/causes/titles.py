@@ -10,11 +10,14 @@ SELECT cause_id, cause_kind, cause_detail, cause_tool FROM task_rows
 WHERE cause_id IN {among:Array(String)} GROUP BY ALL
 ORDER BY count() DESC, cause_tool LIMIT 1 BY cause_id
 """
-# The wording that most tasks had, and of those the plainest.
+# A wording with a status code is the best known. Then the commonest, and then the plainest.
 _KEPT = """
 SELECT owner_id, JSONExtractString(raw, 'body', 'title') AS title FROM content
 WHERE owner_id IN {among:Array(String)} AND kind = 'cause' AND version = 1 AND title != ''
-GROUP BY owner_id, title ORDER BY uniqExact(id) DESC, length(title), title LIMIT 1 BY owner_id
+GROUP BY owner_id, title
+ORDER BY match(title, ': [45][0-9][0-9] [A-Z]') DESC, uniqExact(id) DESC,
+    countSubstrings(title, '…'), length(title), title
+LIMIT 1 BY owner_id
 """
 
 

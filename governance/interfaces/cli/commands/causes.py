@@ -20,7 +20,8 @@ from sidecar.vocabulary import Ending
 app = typer.Typer()
 
 _PAGE = 1000
-_OTHER_LINES = 8
+_OTHER_LINES = 9
+_WIDE = 110
 
 
 @app.command(help=__doc__)
@@ -46,7 +47,8 @@ def causes(
     as_json: AsJson = False,
 ) -> None:
     console = terminal()
-    fitting = max((console.height - _OTHER_LINES) // 2, 5) if console.is_terminal else 20
+    lines = 2 if console.width >= _WIDE else 3
+    fitting = max((console.height - _OTHER_LINES) // lines, 5) if console.is_terminal else 20
     request = CausesRequest(
         **filters.given(
             since=since,
@@ -81,7 +83,7 @@ def causes(
             console.print(f"Rarer causes have {counted(rest, 'task')}. --limit shows more.")
         top = found.rows[0]
         console.print(
-            f"List a cause's tasks: sidecar tasks --cause {top.cause_id[:SHORT_ID]}."
-            f" Read one: sidecar tasks {top.example_task_id[:SHORT_ID]}",
+            f"List a cause's tasks: sidecar tasks --cause {top.cause_id[:SHORT_ID]}\n"
+            f"Read one: sidecar tasks {top.example_task_id[:SHORT_ID]}",
             style="dim",
         )
