@@ -6,7 +6,6 @@ from sidecar.events import TaskRecord
 from sidecar.policy import judge
 from sidecar.policy.loading import load_policy, shipped_policies
 from sidecar.signals import SignalSettings
-from sidecar.text import counted
 from sidecar.transcript import Transcript
 
 _FIRST_TASKS = 200
