@@ -47,7 +47,7 @@ def sentence(facts: IncidentFacts, closed_at: datetime | None = None) -> str:
 
 def in_prose(facts: IncidentFacts, closed_at: datetime | None = None) -> str:
     """For readers away from a terminal: whole sentences, and no release that is only a hash."""
-    span = period(facts.changed_at, closed_at)
+    span = period(facts.changed_at, closed_at).replace("from", "between").replace(" to ", " and ")
     if facts.kind == "lag":
         return f"Tasks have reached the store {length(facts.lag_seconds or 0)} late {span}."
     if facts.kind == "silence":
@@ -63,7 +63,7 @@ def in_prose(facts: IncidentFacts, closed_at: datetime | None = None) -> str:
         moved = f"reached {after}, over the limit of {percent(lead.expected)},"
     elif _is_mix_changed(lead):
         moved = f"reached {after}, where {percent(lead.expected)} was expected,"
-    first = f"In the {facts.agent} agent, {metric_name(lead.metric)} {moved} {span}"
+    first = f"In the {facts.agent} agent, {counted_by(lead)} {moved} {span}"
     also = [f"began with model {facts.model or 'unknown'}"] if facts.began_with_model else []
     if facts.model and not also:
         also.append(f"is on model {facts.model}")
@@ -72,6 +72,13 @@ def in_prose(facts: IncidentFacts, closed_at: datetime | None = None) -> str:
         also.append(f"coincides with {name}")
     rest = f" It {' and '.join(also)}." if also else ""
     return f"{', '.join(filter(None, (first, scope(lead))))}.{rest}"
+
+
+def counted_by(shift: Shift) -> str:
+    """What a shift counts, as the subject of a sentence."""
+    if shift.cause_id:
+        return f"tasks with the cause “{shift.cause_title or shift.cause_id}”"
+    return metric_name(shift.metric)
 
 
 def metric_name(metric: str) -> str:

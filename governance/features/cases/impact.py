@@ -9,7 +9,7 @@ from governance.core.operation import Answer
 from governance.core.service import Service
 from governance.features.alerts.evidence import excess_tasks, series
 from governance.features.alerts.incidents import Incidents
-from governance.features.alerts.wording import metric_name
+from governance.features.alerts.wording import counted_by
 from governance.features.cases.members import member_ids_sql
 from governance.features.cases.queries import CaseRecord
 from governance.features.causes.titles import cause_titles
@@ -18,6 +18,7 @@ from sidecar.rates import Estimate, share
 from sidecar.times import parse_duration
 
 _TOP = 5
+_OWN_TASKS = "tasks of this case"
 _SHORTEST_LEAD_IN = timedelta(hours=1)
 _TOTALS = f"""
 SELECT count() AS tasks, countIf(dated) AS dated_tasks, groupUniqArray(agent) AS agents,
@@ -51,7 +52,7 @@ class Impact(Answer):
     models: list[str] = []
     releases: list[str] = []
     causes: list[CauseCount] = []
-    measure: str = Field("tasks of this case", description="What the periods count.")
+    measure: str = Field(description="What the periods count.")
     period_seconds: int = 0
     periods: list[Period] = []
     before_fix: Estimate | None = Field(None, description="From its first task until the fix.")
@@ -63,7 +64,9 @@ def impact_of(service: Service, record: CaseRecord, fixed_at: datetime | None) -
     members, parameters = member_ids_sql(store, record)
     ours, incident_id = f"task_id IN {members}", record.snapshot.incident_id
     facts = service.part(Incidents).find(incident_id).facts if incident_id else None
+    measure = _OWN_TASKS
     if facts and facts.shifts:
+        measure = counted_by(facts.shifts[0])
         excess, more = excess_tasks(service, facts, now)
         ours, parameters = (
             f"({ours} OR task_id IN (SELECT task_id FROM {excess}))",
@@ -71,11 +74,12 @@ def impact_of(service: Service, record: CaseRecord, fixed_at: datetime | None) -
         )
     (totals,) = store.rows(_TOTALS.replace("OURS", ours), **parameters)
     if not totals["tasks"]:
-        return Impact()
+        return Impact(measure=measure)
     causes = store.rows(_CAUSES.replace("OURS", ours), **parameters)
     titles = cause_titles(store, [row["cause_id"] for row in causes])
     impact = Impact(
         **{name: totals[name] for name in ("tasks", "models", "releases")},
+        measure=measure,
         causes=[CauseCount(title=titles[row["cause_id"]], tasks=row["tasks"]) for row in causes],
     )
     parameters |= {name: totals[name] for name in ("agents", "kinds")}
@@ -102,7 +106,6 @@ def impact_of(service: Service, record: CaseRecord, fixed_at: datetime | None) -
     interval = parse_duration(fitting_interval((end - start).total_seconds()))
     impact.period_seconds = width = round(interval.total_seconds())
     if facts and facts.shifts:
-        impact.measure = metric_name(facts.shifts[0].metric)
         rates = series(service, facts, facts.shifts[0], (start, end + interval), width)
     else:
         rates = _shares(service, ours, width, parameters | {"first_at": start})
