@@ -21,6 +21,8 @@ ENCODER_VERSION = 2
 """They tell the two readers apart. After retraining, raise the signals' own versions."""
 
 _CACHED_TEXTS = 2048
+_CACHED_ENCODINGS = 8192
+"""Each takes a kilobyte to keep, and several milliseconds to make."""
 _CAREFUL, _FAMILIAR = 0.1, 0.35
 _ENCODER_SHARE = 0.85
 """The encoder's weight where both models have read a text. They err on different texts."""
@@ -65,7 +67,7 @@ class Reader:
         self._ngrams = NgramModel(shipped_weights("ngrams"))
         self._quick = lru_cache(_CACHED_TEXTS)(self._by_ngrams)
         self._encoder: Encoder | None = None
-        self._encoded: LRUCache[str, Scores] = LRUCache(_CACHED_TEXTS)
+        self._encoded: LRUCache[str, Scores] = LRUCache(_CACHED_ENCODINGS)
         self._lock = threading.Lock()
         if encoder_folder:
             from sidecar.signals.text import encoder
