@@ -9,9 +9,15 @@ from datetime import datetime
 from enum import StrEnum
 from hashlib import blake2b
 from sys import getsizeof
-from typing import Any, TypeVar
+from typing import Annotated, Any, TypeVar
+
+from pydantic import Field
 
 from sidecar.vocabulary import ApproachState, Finish, Risk
+
+_Item = TypeVar("_Item")
+_List = Annotated[list[_Item], Field(fail_fast=True)]
+"""Validation stops at the first bad item, as a million errors would take a gigabyte."""
 
 T = TypeVar("T")
 K = TypeVar("K", bound=Hashable)
@@ -64,7 +70,7 @@ class Step(_WithMemo):
     """A summary that stands in for earlier history. It starts no task."""
 
     # Assistant steps.
-    tool_calls: list[ToolCall] = field(default_factory=list)
+    tool_calls: _List[ToolCall] = field(default_factory=list)
     finish: Finish | None = None
     declined: bool = False
     """The provider marked the text as the model's own refusal."""
@@ -161,7 +167,7 @@ class Reported:
     phase: str | None = None
     acceptance_items: dict[str, bool] = field(default_factory=dict)
     """Whether each item is done."""
-    approaches: list[ReportedApproach] = field(default_factory=list)
+    approaches: _List[ReportedApproach] = field(default_factory=list)
     risk: Risk | None = None
 
 
@@ -170,7 +176,7 @@ class AgentSetup:
     """One of several agents that took turns in a task, as its own calls showed it."""
 
     prompt: str = ""
-    tools: list[ToolSpec] | None = None
+    tools: _List[ToolSpec] | None = None
     model: str | None = None
     context_tokens: int | None = None
 
@@ -179,9 +185,9 @@ class AgentSetup:
 class Transcript:
     """A conversation up to the end of one task. Steps before `start` are that task's history."""
 
-    steps: list[Step]
+    steps: _List[Step]
     start: int = 0
-    tools: list[ToolSpec] | None = None
+    tools: _List[ToolSpec] | None = None
     """None where the source doesn't say which tools were offered."""
     has_content: bool = True
     """False where the source recorded calls without their messages."""

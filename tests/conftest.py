@@ -43,6 +43,8 @@ SLOW = (
     *(
         "release/test_speed_benchmark.py",
         "release/test_stored_data.py",
+        "release/test_later_fixtures.py",
+        "damage/test_store_parts.py",
         "release/test_whole_job.py",
     ),
     "proxy/test_company_proxy.py",

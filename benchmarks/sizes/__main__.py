@@ -150,7 +150,7 @@ def run_command(folder, data, *command):
             ended, process.returncode, usage = os.wait4(process.pid, os.WNOHANG)
         output.seek(0)
         text = output.read().replace(str(path), "")
-    said = re.findall(r"Traceback|error.*", text) or text.splitlines() or [""]
+    said = re.findall(r"Traceback|error: .*", text) or text.splitlines() or [""]
     return {
         "cpu_seconds": usage.ru_utime + usage.ru_stime,
         "peak_bytes": peak,

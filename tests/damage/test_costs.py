@@ -70,7 +70,7 @@ def test_members_in_a_row_are_joined_up_to_a_limit(encoding, monkeypatch):
     monkeypatch.setattr(compression, "_SPARE_BYTES", 1000)
     with pytest.raises(TooLargeError, match="mostly empty"):
         decompress(pack(b"") * 500, encoding, 1 << 20)
-    monkeypatch.undo()
+    monkeypatch.setattr(compression, "_SPARE_BYTES", 100_000)
     monkeypatch.setattr(compression, "MAX_MEMBERS", 3)
     with pytest.raises(TooLargeError, match="over 3 compressed members"):
         decompress(packed, encoding, 1 << 20)
@@ -121,9 +121,12 @@ def test_a_log_goes_on_after_a_costly_record_and_gives_up_on_endless_ones(monkey
     monkeypatch.setattr(reading, "_MAX_FAULTS_IN_A_ROW", 10)
     read, faults = faults_in(CONVERSATION + b"\n{}" * 1000)
     assert (read, len(faults)) == (1, 11) and "rest of the file is left out" in faults[-1][1]
+    assert faults_in(CONVERSATION + b"\n[]" * 100_000) == (1, [])
     monkeypatch.setattr(compression, "_SPARE_BYTES", 20_000)
     read, faults = faults_in(gzip.compress(CONVERSATION) + gzip.compress(b"") * 5000)
-    assert read == 1 and "mostly empty blocks" in faults[0][1]
+    assert read == 1 and "mostly empty blocks" in faults[0][1], faults
+    monkeypatch.setattr(reading, "MAX_LIST_LENGTH", 1)
+    assert "list of over 1 messages" in faults_in(CONVERSATION)[1][0][1]
 
 
 def test_a_costly_record_is_a_dead_letter_and_a_long_transcript_is_not():
@@ -180,6 +183,9 @@ def test_a_long_observation_reads_as_a_short_one_does():
     sent = capture(b"\xff" + b"a" * 100_000, ended_at=NOON.now().timestamp())
     call = UngroupedCall(labels=Labels(agent="a"), capture=sent)
     assert parse_observation(call.model_dump_json().encode()) == call
+    with pytest.raises(ValueError) as raised:
+        parse_observation(b'{"type":"task","transcript":{"steps":%s}}' % inputs.filled(b"{}", 99))
+    assert raised.value.error_count() < 10
 
 
 def test_the_slower_parser_mends_keys_and_values_in_order():

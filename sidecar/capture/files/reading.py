@@ -34,6 +34,8 @@ from sidecar.transcript import Role
 RUNNING_FOR = timedelta(minutes=30)
 """How long after its last step a task in mid-work is taken to be still running."""
 
+MAX_LIST_LENGTH = 250_000
+
 _LINE_SUFFIXES = (".jsonl", ".ndjson")
 _LOG_SUFFIXES = (".json", ".traj", ".eval", *_LINE_SUFFIXES)
 _MAX_LEADING_FAULTS = 1000
@@ -211,9 +213,18 @@ def _with_formats(records: Iterable[Scanned], *, is_unwrapped: bool = False) -> 
         found = _format_of(scanned.value)
         if last and found in (None, *GENERAL_FORMATS) and last.continues(scanned.value):
             found = last
+        if found and _longest_list(scanned.value) > MAX_LIST_LENGTH:
+            fault = f"the record has a list of over {MAX_LIST_LENGTH:,} messages or other items"
+            yield replace(scanned, value=None, fault=fault), None
+            continue
         for matched in [(scanned, found)] if found or is_unwrapped else _unwrapped(scanned):
             last = matched[1] or last
             yield matched
+
+
+def _longest_list(record: object) -> int:
+    lists = (each for each in (record, *as_dict(record).values()) if isinstance(each, list))
+    return max(map(len, lists), default=0)
 
 
 def _format_of(value: object) -> Format | None:

@@ -28,7 +28,10 @@ from sidecar.parsing import (
 _DECODER = json.JSONDecoder(strict=False)
 _LOOKAHEAD = 1 << 18
 # Between records: blanks, commas, comment lines and Markdown's fences.
-_GAP = re.compile(r"(?:[\s,\ufeff\x00\x1a\x1e]+|(?:#|//|```)[^\n]*\n|```)*+")
+_BETWEEN = r"[\s,\ufeff\x00\x1a\x1e]+|(?:#|//|```)[^\n]*\n|```"
+_GAP = re.compile(rf"(?:{_BETWEEN})*+")
+_OUTER_GAP = re.compile(rf"(?:{_BETWEEN}|\[\s*+\])*+")
+"""Outside a list of records, also lists without any."""
 _FIRST_KEY = re.compile(r'(?:\[\s{0,200})?\{\s{0,200}("[^"\\]{0,80}")')
 _MESSAGE_KEYS = ('"role"', '"content"')
 _SAMPLES = re.compile(r'"samples"\s{0,20}:\s{0,20}\[')
@@ -107,7 +110,7 @@ class Scanner:
     def _skip_gap(self) -> bool:
         """Move to the next text that matters, if there is any."""
         while True:
-            gap = _GAP.match(self._text, self._at)
+            gap = (_GAP if self._in_array else _OUTER_GAP).match(self._text, self._at)
             self._move_to(gap.end() if gap else self._at)
             if len(self._text) - self._at >= _LOOKAHEAD or not self._read_more():
                 return self._at < len(self._text)
