@@ -101,9 +101,9 @@ def _worker(folder, model, scale):
             if "tool" in spent:
                 yield row(f"{shape}, a call for a tool", spent, "tool")
             yield row(f"{shape}, a call that ends a task", spent, "stop")
-            # Much of that is the reading of a new reply, whatever came before it.
-            short = uvloop.run(costs("anthropic", conversation(1, shape, 41, size=100)))
-            yield Figure(f"Worker CPU, {shape}, the same in a short history", "ms", short["stop"])
+            # In another API the messages are new again, but the encoder has read their sentences.
+            spent = uvloop.run(costs("chat", messages))
+            yield row(f"{shape}, the same but for the encoder", spent, "stop")
 
 
 def _guard(folder, model, scale):
@@ -131,8 +131,6 @@ def _guard(folder, model, scale):
 
 
 def _import(folder, model, scale):
-    """Each cost is what it takes beyond importing one turn."""
-
     def costs(turns):
         log, data = folder / f"{turns}.jsonl", folder / str(turns)
         log.write_text(json.dumps({"messages": conversation(0, "turns", turns, size=21_000)}))
@@ -149,8 +147,9 @@ def _import(folder, model, scale):
     fewer = max(4, round(40 * scale))
     one, few, many = map(costs, (1, fewer, 4 * fewer))
     for place, (what, unit) in enumerate((("CPU", "s"), ("disk", "MB"))):
-        net = many[place] - one[place], f"{fewer} turns", few[place] - one[place]
-        yield Figure(f"Import of {4 * fewer} turns, {what}", unit, *net, at_most=5)
+        for note, fixed in (("", 0), (", beyond that of one turn", one[place])):
+            both = many[place] - fixed, f"{fewer} turns", few[place] - fixed
+            yield Figure(f"Import of {4 * fewer} turns, {what}{note}", unit, *both, at_most=5)
 
 
 def _command(data, *words):
