@@ -7,6 +7,7 @@ from sidecar.capture.proxy.gaps import GapLog
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.shedding import QueuedCall, Shedder, packed
 from sidecar.delivery.recent_counts import count_for
+from sidecar.process.memory import map_large_blocks
 from sidecar.process.supervisor import Supervisor, settings_for_worker
 from sidecar.settings import Settings
 from sidecar.signals import SignalSettings
@@ -27,6 +28,7 @@ class ProxySupervisor(Supervisor[QueuedCall]):
     ) -> None:
         config = {"settings": settings_for_worker(settings), "max_body_bytes": proxy.max_body_bytes}
         super().__init__(config, counters)
+        map_large_blocks()
         self.queued_bytes = 0
         self._limit = proxy.queue_bytes
         self._shedder = Shedder(SignalSettings.load().finishing_tools)
