@@ -120,16 +120,14 @@ def insert_events(store: Store, events: Sequence[Event[Any]]) -> None:
 def _check(delivery: Delivery) -> tuple[str, Content | None]:
     """Return its table, and the record where it is content."""
     table, content = delivery.topic, None
-    if table == _EVENTS and plain_event(delivery.payload):
-        return table, None
-    if table == _CONTENT and (content := plain_content(delivery.payload)):
-        return HELD if content.held else table, content
-    if delivery.topic == Topic.EVENTS:
+    if table == _EVENTS and (event := plain_event(delivery.payload)):
+        time = event.time
+    elif table == _EVENTS:
         if len(delivery.payload) > _MAX_EVENT_VALUES:
             check_cost(delivery.payload, _MAX_EVENT_VALUES)
         time = _check_event(delivery.payload)
-    elif delivery.topic == Topic.CONTENT:
-        content = _check_content(delivery.payload)
+    elif table == _CONTENT:
+        content = plain_content(delivery.payload) or _check_content(delivery.payload)
         time = content.time
         table = HELD if content.held else table
     else:

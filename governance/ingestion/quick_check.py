@@ -25,10 +25,10 @@ _LIMITS |= {"minimum": "ge", "maximum": "le", "exclusiveMaximum": "lt"}
 _NOTES = {"type", "title", "description", "default", "items"}
 
 
-def plain_event(payload: bytes) -> bool:
-    """Whether it is surely valid."""
+def plain_event(payload: bytes) -> Any:
+    """The fields of `Event` where it is surely valid, or else None."""
     event = _decoded(payload, _event_decoder())
-    return event is not None and getattr(event.body, "stopped_at", event.time) == event.time
+    return event if event and getattr(event.body, "stopped_at", event.time) == event.time else None
 
 
 def plain_content(payload: bytes) -> Any:
@@ -39,10 +39,9 @@ def plain_content(payload: bytes) -> Any:
 
 def _decoded(payload: bytes, decode: Callable[[bytes], Any]) -> Any:
     try:
-        record = decode(payload) if len(payload) <= _MAX_BYTES else None
+        return decode(payload) if len(payload) <= _MAX_BYTES else None
     except (ValueError, RecursionError):
         return None
-    return record if record is not None and 2000 <= record.time.year < 2190 else None
 
 
 @cache
