@@ -12,7 +12,10 @@ from sidecar.steps.text_tools import submits
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import TaskKind, Via
 
-FINISHING_TOOLS = ("submit", "final_answer", "transfer_to_human*", "finish", "attempt_completion")
+FINISHING_TOOLS = (
+    *("submit", "final_answer", "transfer_to_human*", "finish", "attempt_completion"),
+    "final_result*",  # Pydantic AI's, with a suffix where there are several types of output.
+)
 
 _MAX_NAME_LENGTH = 1000
 
