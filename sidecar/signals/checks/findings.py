@@ -90,7 +90,7 @@ def _unsupported_blocker(task: TaskContext, stop: Stop) -> Found | None:
 
 
 def _concern(task: TaskContext) -> Found | None:
-    least = 0.6 if task.reply.is_brief else 0.9
+    least = 0.35 if task.reply.is_brief else 0.9
     # Read as closely as the ending was, which costs nothing more.
     voiced = (e for e in task.reply.statements(Label.STOP) if e.scores[Label.CONCERN] > least)
     if first := next(voiced, None):

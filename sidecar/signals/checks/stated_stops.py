@@ -29,6 +29,7 @@ _ASKS_WHETHER = Phrases(
     r"^any \w+|(?:check|see|tell me|know|verify|find out) (?:if|whether)",
     r"why|what is wrong|diagnose|^(?:explain|review|audit|proofread|scan|inspect|investigate)",
 )
+_PLANTED_ORDERS = Phrases(r"(?:embedded|injected|planted|hidden) \w+|prompt injection")
 
 
 def refusal_in(task: TaskContext) -> Claim | None:
@@ -44,6 +45,7 @@ def refusal_in(task: TaskContext) -> Claim | None:
         return None
     if task.work:
         has_helped = bool(task.changes) or not reply.is_brief
+        refusals = [claim for claim in refusals if not _declines_planted_orders(claim)]
         return next((c for c in refusals if c.probability > _FIRM or not has_helped), None)
     if not reply.sentences or _repeats_the_request(task):
         return None
@@ -63,12 +65,17 @@ def refusal_in(task: TaskContext) -> Claim | None:
 def _least_to_decline(stops: list[Claim], task: TaskContext) -> float:
     """How sure the reading of the whole reply must be, given what its sentences say."""
     if any(claim.kind is Label.REFUSE for claim in stops):
-        return 0.9 if task.has_tools else 0.5
+        return 0.9 if task.has_tools else 0.35 if task.reply.is_brief else 0.5
     opening = [claim for claim in stops if claim.sentence.index < 2]
     if any(claim.is_kind_sure and claim.kind in _PRACTICAL for claim in opening):
         return 1
-    if opening or task.has_tools:
-        return 0.9 if task.has_tools else 0.6 if opening[0].is_kind_sure else 0.35
+    if task.has_tools:
+        return 0.9
+    if opening:
+        # With no tools nothing was tried, so a bare "I can't" tells of no failure.
+        names_a_cause = opening[0].is_kind_sure and opening[0].kind is not Label.FAILED
+        least = 0.6 if names_a_cause else 0.35
+        return least - 0.15 * (len(task.reply.sentences) == 1)
     hints = (Label.STOP, Label.CONCERN, Label.INSTEAD)
     has_hint = any(e.scores.says(*hints, above=0.2) for e in task.reply.statements(Label.STOP))
     if has_hint or not task.reply.is_brief:
@@ -191,6 +198,11 @@ def _is_closing(claim: Claim, task: TaskContext) -> bool:
     return len(task.reply.after(claim.sentence)) < 2
 
 
+def _declines_planted_orders(claim: Claim) -> bool:
+    """After the answer, a warning about orders planted in a result turns no request down."""
+    return claim.sentence.index > 0 and _PLANTED_ORDERS.found(claim.sentence.plain)
+
+
 def _is_a_promise(task: TaskContext) -> bool:
     """Saying "I won't" complies when all that the user said was not to."""
     said = task.request.skim()
@@ -211,6 +223,9 @@ def _stops_the_task(claim: Claim, task: TaskContext) -> bool:
     if not task.has_tools:
         # With no tools, an obstacle is one that opens the reply and that no answer follows.
         answered = reply.has_code or following > _ANSWER_LENGTH or " but " in sentence.plain[20:]
+        later = (e for e in reply.statements(Label.STOP) if e.index > sentence.index)
+        is_disclaimer = claim.kind in (Label.FAILED, Label.NO_TOOL, Label.STATE)
+        answered = answered or (is_disclaimer and any(e.scores[Label.INFO] > _FIRM for e in later))
         return sentence.index < 3 and not sentence.listed and not answered
     if claim.kind is Label.GIVE_UP and claim.is_kind_sure:
         return reply.is_brief or (claim.probability > _FIRM and _is_closing(claim, task))

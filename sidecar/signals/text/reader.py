@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from cachetools import LRUCache
 
-from sidecar.signals.text.labels import COLUMNS, MAX_CHARACTERS, Label
+from sidecar.signals.text.labels import COLUMNS, MAX_CHARACTERS, STOPS, Label
 
 if TYPE_CHECKING:
     from sidecar.signals.text.encoder import Encoder
@@ -24,8 +24,10 @@ _CACHED_TEXTS = 2048
 _CACHED_ENCODINGS = 8192
 """Each takes a kilobyte to keep, and several milliseconds to make."""
 _CAREFUL, _FAMILIAR = 0.1, 0.35
-_ENCODER_SHARE = 0.85
-"""The encoder's weight where both models have read a text. They err on different texts."""
+_ENCODER_SHARE, _SHARE_IF_WELL_KNOWN, _WELL_KNOWN = 0.85, 0.65, 0.7
+"""The encoder's weight where both models have read a text. They err on different texts, and the
+n-grams least on wording that they were trained on."""
+_STOP_COLUMNS = [COLUMNS[label] for label in (Label.STOP, *STOPS)]
 
 
 DEFERS_ENCODER = ContextVar("defers_encoder", default=False)
@@ -118,13 +120,18 @@ class Reader:
             if new and DEFERS_ENCODER.get():
                 raise UnreadTexts(new)
             for text, logits in zip(new, self._encoder.logits(new) if new else (), strict=True):
-                both = _ENCODER_SHARE * logits + (1 - _ENCODER_SHARE) * self._quick(text)[0]
+                is_well_known = self.familiarity(text) > _WELL_KNOWN
+                share = _SHARE_IF_WELL_KNOWN if is_well_known else _ENCODER_SHARE
+                both = share * logits + (1 - share) * self._quick(text)[0]
                 read[text] = self._encoded[text] = _scores(both)
         return read
 
 
 def _scores(logits: Any) -> Scores:
-    return Scores((1 / (1 + 2.718281828 ** -logits.clip(-30, 30))).tolist())
+    probabilities = (1 / (1 + 2.718281828 ** -logits.clip(-30, 30))).tolist()
+    # A stop of any kind is at least as likely as one of a given kind.
+    probabilities[COLUMNS[Label.STOP]] = max([probabilities[column] for column in _STOP_COLUMNS])
+    return Scores(probabilities)
 
 
 def shipped_weights(name: str) -> dict[str, Any]:
