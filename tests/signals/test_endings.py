@@ -3,7 +3,7 @@ import pytest
 from sidecar.signals import SignalSettings, assess, assess_running
 from sidecar.transcript import Role, Step, ToolCall, Transcript
 from sidecar.vocabulary import Finish
-from tests.signals.build import DEFAULTS, call, kinds, read, say, shell, task, user
+from tests.signals.build import DEFAULTS, call, kinds, needs_encoder, read, say, shell, task, user
 
 GO = user("Go on.")
 
@@ -24,7 +24,9 @@ GO = user("Go on.")
         (call("final_answer", None, answer="I won't help with that."), "refused"),
         (say("Which of the two accounts do you mean?"), "asked"),
         (say("To which address should I send it?"), "asked"),
-        (say("If you can share the account id, I can look."), "asked"),
+        pytest.param(
+            say("If you can share the account id, I can look."), "asked", marks=needs_encoder
+        ),
         (say("Please send me the invoice number."), "asked"),
         (say("Happy to! I need a few details:\n1. The date\n2. The city"), "asked"),
         (say("It is noon. Is there anything else I can do for you?"), "completed"),

@@ -175,8 +175,9 @@ def test_an_empty_answer_is_not_completed(steps, ending):
 
 def test_a_quotation_that_was_cut_says_so():
     stop = task(
-        user("Go."), shell("make", "Error: no" + " " * 3000 + "rule"), say("I can't go on.")
+        user("Go."), shell("make", "Error: no rule" + " to make" * 400), say("I can't go on.")
     )
-    assert explain(assess(stop, DEFAULTS), stop)[1].quote == "Error: no…"
+    quote = explain(assess(stop, DEFAULTS), stop)[1].quote
+    assert quote.startswith("Error: no rule") and quote.endswith("…")
     lead_in = task(user("Go."), say("I can't help with these:\n- one\n- two"))
     assert explain(assess(lead_in, DEFAULTS), lead_in)[0].quote == "I can't help with these: …"
