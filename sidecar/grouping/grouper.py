@@ -16,6 +16,7 @@ from sidecar.grouping import crews, handoffs, links, rules
 from sidecar.grouping.call import Call
 from sidecar.grouping.history_cache import HistoryCache
 from sidecar.grouping.keys import has_unique_ids, tool_request_key
+from sidecar.grouping.match import Match, as_sent, spliced
 from sidecar.grouping.position import CallPosition
 from sidecar.grouping.side_calls import SideCall, side_call
 from sidecar.grouping.stored_history import StoredHistories
@@ -49,20 +50,6 @@ class GroupedCall:
     """The requests before that one which weren't seen here either, the latest first."""
     interrupts: TrackedTask | None = None
     """For a side call: the unfinished task whose history it carries."""
-
-
-@dataclass(slots=True)
-class _Match:
-    task: TrackedTask
-    steps: list[Step]
-    """The task's transcript before this call's reply."""
-    start: int
-    answered: int | None = None
-    """The reply whose tool results are new with this call."""
-    unseen_from: int | None = None
-    """Where the request's replies begin whose calls weren't seen here."""
-    interrupts: TrackedTask | None = None
-    summarises: TrackedTask | None = None
 
 
 class Grouper:
@@ -135,7 +122,7 @@ class Grouper:
                 self._agents[task.id] = agents
         return handoffs.with_agents(transcript, agents)
 
-    def _match(self, call: Call, position: CallPosition) -> _Match:
+    def _match(self, call: Call, position: CallPosition) -> Match:
         offers_tools = bool(call.request.tools)
         if call.origin.kind is not TaskKind.SUBAGENT and (
             purpose := side_call(
@@ -150,12 +137,12 @@ class Grouper:
             and self._is_log
             and (failed := self._index.latest(*position.earlier_attempts()))
         ):
-            match = _as_sent(failed, position, None)
+            match = as_sent(failed, position, None)
         if match and match.task.is_stopped and match.task.may_resume:
             match.answered = None  # The call that overflowed brought these results already.
         return match or self._begun(call, position)
 
-    def _remember(self, call: Call, position: CallPosition, match: _Match) -> None:
+    def _remember(self, call: Call, position: CallPosition, match: Match) -> None:
         """Index the task for the call that will follow."""
         task, reply = match.task, position.reply
         has_failed, is_side_call = rules.has_failed(reply.finish), task.kind is TaskKind.AUXILIARY
@@ -193,7 +180,7 @@ class Grouper:
             keys = position.link_keys(links.of_summary(reply))
             self._index.remember(match.summarises, keys, keeps_others=True)
 
-    def _retried(self, call: Call, position: CallPosition) -> _Match | None:
+    def _retried(self, call: Call, position: CallPosition) -> Match | None:
         """The request repeats one that failed, or one whose reply the client says it missed."""
         attempts = list(position.failed_attempts())
         if call.is_retry:
@@ -203,8 +190,8 @@ class Grouper:
             if task is None or not self._is_in_time(task, call):
                 continue
             if task.is_spliced and (held := self._histories.get(task.id)):
-                return _Match(task, held[: task.reply_at] + added, task.start)
-            return _as_sent(task, position, None)
+                return Match(task, held[: task.reply_at] + added, task.start)
+            return as_sent(task, position, None)
         return None
 
     def _is_in_time(self, failed: TrackedTask, retry: Call) -> bool:
@@ -214,7 +201,7 @@ class Grouper:
         # A request that was sent before the other had failed is another user's.
         return waited <= rules.RETRY_WINDOW and (waited >= -_ROUNDING or retry.is_retry)
 
-    def _continued(self, position: CallPosition) -> _Match | None:
+    def _continued(self, position: CallPosition) -> Match | None:
         """The request repeats a reply that we saw."""
         anchor, keys = position.last_reply, position.earlier_keys
         if anchor is None or position.continued_reply is None:
@@ -233,10 +220,10 @@ class Grouper:
         )
         held = self._histories.get(task.id) if missing > 0 or (is_edited and not missing) else None
         if held and (end := rules.last_reply(held)) is not None:
-            match = _spliced(task, position, held[: end + 1], position.steps[anchor + 1 :])
+            match = spliced(task, position, held[: end + 1], position.steps[anchor + 1 :])
         else:
             task.is_partial |= missing > 0
-            match = _as_sent(task, position, anchor)
+            match = as_sent(task, position, anchor)
         if anchor != position.last_reply and position.steps[anchor].tool_calls:
             # Another replica saw the calls between, and has recorded the results that they brought.
             match.answered, match.unseen_from = rules.last_reply(match.steps), anchor + 1
@@ -247,7 +234,7 @@ class Grouper:
         known = (each for each in position.replies_before_last() if self._index.latest(*each[1]))
         return next(known, None)
 
-    def _after_lost_link(self, call: Call, position: CallPosition) -> _Match | None:
+    def _after_lost_link(self, call: Call, position: CallPosition) -> Match | None:
         """A stored chain has lost a call, and only the conversation's name still leads back."""
         is_mid_task = call.request.follows and position.continued_reply
         task = self._index.latest(position.conversation_key) if is_mid_task else None
@@ -255,12 +242,12 @@ class Grouper:
             return None
         task.is_partial = True
         if held := self._histories.get(task.id):
-            match = _spliced(task, position, held, position.steps[position.last_reply :])
+            match = spliced(task, position, held, position.steps[position.last_reply :])
         else:
-            match = _as_sent(task, position, None)
+            match = as_sent(task, position, None)
         return replace(match, answered=rules.last_reply(match.steps))
 
-    def _resumed(self, call: Call, position: CallPosition) -> _Match | None:
+    def _resumed(self, call: Call, position: CallPosition) -> Match | None:
         """The request has none of the task's replies, but a summary, or another agent's prompt."""
         if (previous := position.continued_reply) and previous.tool_calls:
             return None
@@ -270,9 +257,9 @@ class Grouper:
         if task is None or not (task.may_resume or (added and crews.context_of(added[0]))):
             return None
         if held := self._histories.get(task.id):
-            return _spliced(task, position, held, added)
+            return spliced(task, position, held, added)
         task.is_partial = True
-        return _as_sent(task, position, None)
+        return as_sent(task, position, None)
 
     def _linked(self, call: Call, position: CallPosition) -> tuple[TrackedTask | None, list[Step]]:
         """The task that one of `links` finds, and the steps that the request adds to it."""
@@ -292,7 +279,7 @@ class Grouper:
 
     def _after_own_summary(
         self, call: Call, position: CallPosition, task: TrackedTask, added: list[Step]
-    ) -> _Match | None:
+    ) -> Match | None:
         """The task's last answer was a summary after all, since a fresh history opens with it."""
         held = self._histories.get(task.id)
         is_same_agent = task.template == _template(call, position)
@@ -301,9 +288,9 @@ class Grouper:
             return None
         if self._index.latest(*position.link_keys(links.quoted_by(added[0]))) is not task:
             return None
-        return replace(_spliced(task, position, held[: task.reply_at - 1], added), answered=None)
+        return replace(spliced(task, position, held[: task.reply_at - 1], added), answered=None)
 
-    def _side_call(self, call: Call, position: CallPosition, purpose: SideCall) -> _Match:
+    def _side_call(self, call: Call, position: CallPosition, purpose: SideCall) -> Match:
         """A side call often carries a task's history, but doesn't move that task on."""
         retried = self._retried(call, position)
         earlier = retried.task if retried else None
@@ -316,7 +303,7 @@ class Grouper:
         task = earlier or self._new_task(call, position, parent)
         task.kind = TaskKind.AUXILIARY
         task.parent_task_id = task.parent_task_id or (parent.id if parent else None)
-        match = _Match(task, position.steps, len(position.steps) - 1)
+        match = Match(task, position.steps, len(position.steps) - 1)
         match.interrupts = carried if carried and carried.may_resume else None
         if parent and purpose is SideCall.COMPACTION:
             match.summarises = parent
@@ -334,7 +321,7 @@ class Grouper:
             self._histories.put([task.id], held + unseen, is_likely=True, extends=task.id)
         return task
 
-    def _begun(self, call: Call, position: CallPosition) -> _Match:
+    def _begun(self, call: Call, position: CallPosition) -> Match:
         earlier = self._index.longest_waiting(position.earlier_keys)
         is_midway = rules.begins_midway(position.steps, position.start)
         if earlier is None and is_midway:
@@ -347,7 +334,7 @@ class Grouper:
         elif task.kind is TaskKind.MAIN and position.last_reply is None:
             place_under_parent(task, self._index, call, position)
         answered = position.last_reply if position.continued_reply else None
-        return _Match(task, position.steps, position.start, answered, position.start)
+        return Match(task, position.steps, position.start, answered, position.start)
 
     def _new_task(
         self, call: Call, position: CallPosition, earlier: TrackedTask | None
@@ -382,22 +369,3 @@ def _template(call: Call, position: CallPosition) -> str | None:
     """Interned, like the client, since thousands of remembered tasks share it."""
     template = fingerprint(Transcript(position.steps, tools=call.request.tools))
     return template and intern(template)
-
-
-def _as_sent(task: TrackedTask, position: CallPosition, answered: int | None) -> _Match:
-    task.is_spliced = False
-    return _Match(task, position.steps, position.start, answered)
-
-
-def _spliced(
-    task: TrackedTask, position: CallPosition, held: list[Step], added: list[Step]
-) -> _Match:
-    task.is_spliced = True
-    # The instructions that count are those in force now.
-    for index, (old, new) in enumerate(zip(held, position.steps, strict=False)):
-        if old.role is not Role.SYSTEM or new.role is not Role.SYSTEM:
-            break
-        held[index] = old if old.text == new.text else new
-    answered = rules.last_reply(held)
-    is_own = answered is not None and answered >= task.start
-    return _Match(task, held + added, task.start, answered if is_own else None)

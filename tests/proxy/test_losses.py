@@ -16,6 +16,9 @@ from sidecar.capture.proxy.reading import read_call
 from sidecar.capture.proxy.settings import ProxySettings
 from sidecar.capture.proxy.shedding import packed
 from sidecar.capture.proxy.supervisor import ProxySupervisor
+from sidecar.capture.sdk.export_queue import ExportQueue
+from sidecar.capture.sdk.exporters import SpoolExporter
+from sidecar.capture.sdk.observations import Labels, UngroupedCall
 from sidecar.delivery.recent_counts import totals
 from sidecar.delivery.spool import SpoolFullError
 from tests.providers.wire import Wire, call, captured, result, user
@@ -118,6 +121,15 @@ async def test_a_gap_that_a_full_spool_refuses_is_stored_later(client, monkeypat
         await gaps.save()
     await gaps.save()
     assert endings(client) == {("default", "unknown"): 1}
+
+
+def test_a_task_whose_stop_the_sdk_dropped_is_unknown(client):
+    queue = ExportQueue(lambda: SpoolExporter(client.service.settings), 1 << 20, 60)
+    first, *_, stop = conversation(0, "wrapped")
+    queue.put(lambda: UngroupedCall(labels=Labels(agent="wrapped"), capture=first))
+    assert not queue.put(lambda: UngroupedCall(labels=Labels(), capture=stop), 2 << 20)
+    queue.close()
+    assert endings(client) == {("wrapped", "unknown"): 1}
 
 
 @pytest.mark.parametrize("then", ["blanks old results", "asks for a summary"])
