@@ -45,7 +45,7 @@ def test_search(service):
     assert found(ana, ids["order"][:8]) == "order"
     assert [found(viewer, each) for each in ("too many", "charge_card")] == ["", "charge"]
     request = EvidenceRequest(task_id=ids["charge"][:8], search="tool:charge many requests")
-    match = ana.call(show_task_evidence, request).match
+    match = ana.call(show_task_evidence, request).task.match
     assert (match.step, match.text) == (3, "Many\n  Requests")
     assert show_task_evidence.access is Access.REVIEWER
 

@@ -39,6 +39,7 @@ from governance.features.cases.schemas import Case, is_hidden
 from governance.features.cases.task_verdicts import list_task_verdicts
 from governance.features.cases.triage import Triage
 from governance.features.tasks.operations import TaskRequest, find_task
+from governance.features.tasks.reports import task_comments
 from governance.features.tasks.search import MAX_SEARCH_LENGTH, Search
 from governance.features.tasks.transcript_access import record_view
 from sidecar.times import to_milliseconds
@@ -96,15 +97,23 @@ class EvidenceRequest(TaskRequest):
     search: str = Field("", max_length=MAX_SEARCH_LENGTH, description="Quote where this matches.")
 
 
+class EvidenceDetail(Answer):
+    task: TaskEvidence
+    comments: list[str] = Field(description="The user's.")
+
+
 @operation("GET", "/tasks/{task_id}/evidence", Access.REVIEWER)
-def show_task_evidence(service: Service, caller: Caller, request: EvidenceRequest) -> TaskEvidence:
+def show_task_evidence(
+    service: Service, caller: Caller, request: EvidenceRequest
+) -> EvidenceDetail:
     """What a case shows of a task, for any task."""
     record = find_task(service.store, request.task_id)
     search = Search.parse(request.search)
     found = task_evidence(service.store, Member(record.task_id), record, search=search)
-    if found.content == "kept":
+    comments = task_comments(service.store, record.task_id)
+    if found.content == "kept" or comments:
         record_view(service, caller, record.task_id)
-    return found
+    return EvidenceDetail(task=found, comments=comments)
 
 
 @operation("GET", "/tasks/{task_id}/transcript", Access.REVIEWER)

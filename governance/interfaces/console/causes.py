@@ -15,7 +15,8 @@ from governance.interfaces.console.columns import Column, cell
 from governance.interfaces.console.periods import Period
 from governance.interfaces.console.tasks import TasksView
 from governance.interfaces.console.view import NEEDS_REVIEWER, View
-from governance.interfaces.console.widgets import RowList, bars
+from governance.interfaces.console.widgets import RowList
+from governance.interfaces.rendering.causes import trend_bars, trend_word
 from governance.interfaces.rendering.evidence import task_view
 from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
@@ -24,19 +25,6 @@ from sidecar.text import counted, one_line
 _MOST_SHOWN = 500
 _TALL = 24
 """In a lower pane the example comes before the facts."""
-_TRENDS = {"new": "bold red", "rising": "red", "falling": "green"}
-_COLUMNS: list[Column[CauseRow]] = [
-    Column("Tasks", lambda row: cell(f"{row.tasks:,}"), 9, is_number=True),
-    Column(
-        "Share",
-        lambda row: cell(f"{row.share:.0%}" if row.share >= 0.01 else "<1%", "dim"),
-        5,
-        is_number=True,
-    ),
-    Column("Cause", lambda row: cell(row.title)),
-    Column("Trend", lambda row: cell(row.trend, _TRENDS.get(row.trend or "", "dim")), 7),
-    Column("", lambda row: cell(bars(row.counts, 10), "blue"), 10),
-]
 
 
 def _facts(row: CauseRow) -> RenderableType:
@@ -64,8 +52,21 @@ class CausesView(View):
     def __init__(self, name: str = "", period: Period | None = None, **only: Any) -> None:
         super().__init__()
         self.crumb = name or self.TITLE
-        self.list: RowList[CauseRow] = RowList(lambda row: row.cause_id, _COLUMNS)
+        self.list: RowList[CauseRow] = RowList(lambda row: row.cause_id, self._columns())
         self._period, self._only = period or Period(), only
+        self._period_tasks: list[int] = []
+
+    def _columns(self) -> list[Column[CauseRow]]:
+        def share(row: CauseRow) -> Text:
+            return cell(f"{row.share:.0%}" if row.share >= 0.01 else "<1%", "dim")
+
+        return [
+            Column("Tasks", lambda row: cell(f"{row.tasks:,}"), 9, is_number=True),
+            Column("Share", share, 5, is_number=True),
+            Column("Cause", lambda row: cell(row.title)),
+            Column("Trend", lambda row: trend_word(row) if row.trend else Text(), 7),
+            Column("", lambda row: trend_bars(row, self._period_tasks), 12),
+        ]
 
     @property
     def scope(self) -> dict[str, Any]:
@@ -93,7 +94,7 @@ class CausesView(View):
         self.list.empty = "No task in this period. `p` tries another."
         if found.tasks:
             self.list.empty = "Every task ended well. Enter lists them."
-        before = self.list.current
+        before, self._period_tasks = self.list.current, found.period_tasks
         self.list.set_rows(found.rows)
         if before and before != self.list.current:
             self.read("detail", self.load_detail)
@@ -105,7 +106,7 @@ class CausesView(View):
         task: TaskEvidence | None = None
         if self.connection.can_read_transcripts:
             request = EvidenceRequest(task_id=row.example_task_id)
-            task = await self.connection.ask(show_task_evidence, request)
+            task = (await self.connection.ask(show_task_evidence, request)).task
 
         def draw(width: int) -> RenderableType:
             example = task_view(task, width, "Example") if task else [Text(NEEDS_REVIEWER, "dim")]

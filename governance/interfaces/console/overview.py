@@ -104,9 +104,9 @@ class OverviewView(View):
             return cell(bars([row.rates[name].rate or 0 for row in self._trend], _BARS), "blue")
 
         return [
-            Column("Rate", lambda name: cell(words(name))),
             Column("Share", share, 6, is_number=True),
             Column("Count", lambda name: cell(f"{whole(name).hits:,}", "dim"), 9, is_number=True),
+            Column("Rate", lambda name: cell(words(name))),
             Column("Trend", trend, _BARS),
         ]
 

@@ -162,7 +162,7 @@ class QueueView(View):
         return [
             Column("", lambda case: cell("●" * (case.case_id in self.marked), "bold cyan"), 1),
             Column("Pri", priority_of, 3),
-            Column("Age", _age, 4, is_number=True),
+            Column("Age", _age, 4, is_number=True, needs=72),
             Column("Tasks", lambda case: cell(f"{case.tasks:,}" * bool(case.tasks)), 7, True),
             Column("Problem", lambda case: cell(case.title, "dim" if case.is_blind else "")),
             Column("Agent", lambda case: cell(case.agent, "dim"), 14),

@@ -15,7 +15,7 @@ from governance.features.cases.operations import (
     show_task_transcript,
 )
 from governance.features.cases.queries import SHORT_ID
-from governance.features.cases.schemas import age, words
+from governance.features.cases.schemas import age
 from governance.features.cases.task_verdicts import TaskVerdictsRequest, list_task_verdicts
 from governance.features.tasks.operations import TaskRequest, TasksRequest, list_tasks
 from governance.features.tasks.search import Search
@@ -23,9 +23,10 @@ from governance.interfaces.console.columns import Column, cell
 from governance.interfaces.console.transcript import TranscriptScreen
 from governance.interfaces.console.view import NEEDS_REVIEWER, View
 from governance.interfaces.console.widgets import RowList
-from governance.interfaces.rendering.evidence import task_view
+from governance.interfaces.rendering.evidence import comment_lines, task_view
 from governance.interfaces.rendering.output import verdict
 from governance.interfaces.rendering.verdicts import verdict_lines
+from sidecar.causes import label_title
 from sidecar.events import TaskRecord
 from sidecar.text import counted
 
@@ -36,13 +37,24 @@ def _age(task: TaskRecord) -> Text:
     return cell(age(task.stopped_at, datetime.now(UTC)) if task.dated else "", "dim")
 
 
+def _cause(task: TaskRecord) -> Text:
+    return cell(task.cause_id and label_title(task.cause_kind, task.cause_detail, task.cause_tool))
+
+
 _COLUMNS: list[Column[TaskRecord]] = [
     Column("Task", lambda task: cell(task.task_id[:SHORT_ID], "dim"), SHORT_ID),
     Column("Age", _age, 5, is_number=True),
-    Column("Ending", lambda task: verdict(words(task.ending)), 10),
+    Column("Ending", lambda task: verdict(task.ending), 10),
     Column("Flag", lambda task: cell("●" * task.review_triggered, "yellow"), 4),
-    Column("Agent", lambda task: cell(task.agent), 16),
+    Column("Agent", lambda task: cell(task.agent), 12),
+]
+_OF_ONE_CAUSE: list[Column[TaskRecord]] = [
+    Column("Release", lambda task: cell(task.release, "dim"), 12),
     Column("Model", lambda task: cell(task.model, "dim")),
+]
+_OF_ANY_CAUSE: list[Column[TaskRecord]] = [
+    Column("Model", lambda task: cell(task.model, "dim"), 14, needs=76),
+    Column("Cause", _cause),
 ]
 
 
@@ -55,7 +67,8 @@ class TasksView(View):
     def __init__(self, name: str, scope: dict[str, Any], total: int | None = None) -> None:
         super().__init__()
         self.crumb, self._scope, self._total = name, scope, total
-        self.list: RowList[TaskRecord] = RowList(lambda task: task.task_id, _COLUMNS)
+        columns = _COLUMNS + (_OF_ONE_CAUSE if scope.get("cause") else _OF_ANY_CAUSE)
+        self.list: RowList[TaskRecord] = RowList(lambda task: task.task_id, columns)
         self._search: str = scope.get("search", "")
         self._next_page: str | None = None
 
@@ -97,11 +110,15 @@ class TasksView(View):
             self.pane.show(lambda width: Text(NEEDS_REVIEWER, "dim"))
         else:
             request = EvidenceRequest(task_id=row.task_id, search=self._search)
-            task = await self.connection.ask(show_task_evidence, request)
+            found = await self.connection.ask(show_task_evidence, request)
             of_task = TaskVerdictsRequest(task_id=row.task_id)
             decided = (await self.connection.ask(list_task_verdicts, of_task)).rows
             verdicts = [verdict_lines(decided)] if decided else []
-            self.pane.show(lambda width: Group(*verdicts, *task_view(task, width)))
+            self.pane.show(
+                lambda width: Group(
+                    *verdicts, *comment_lines(found.comments, width), *task_view(found.task, width)
+                )
+            )
 
     def action_transcript(self) -> None:
         if row := self.list.current:

@@ -199,7 +199,7 @@ class ChartWidget(PlotextPlot):
             return
         top = max(level or 0, *(y for each in drawn for _, y in each.points)) or 1
         if level is not None:
-            plot.horizontal_line(level, "gray")
+            plot.horizontal_line(level, (128, 128, 128))
         if moment is not None:
             plot.vertical_line(moment, "red")
         for each in drawn:

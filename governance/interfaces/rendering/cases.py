@@ -21,7 +21,7 @@ from governance.features.cases.schemas import (
     status_of,
     words,
 )
-from governance.interfaces.rendering.evidence import task_view
+from governance.interfaces.rendering.evidence import comment_lines, task_view
 from governance.interfaces.rendering.layout import beside, grid, heading
 from governance.interfaces.rendering.output import new_table, plain, verdict
 from offline_eval.analysis.schemas import PairedRuns, Run
@@ -30,7 +30,6 @@ from sidecar.text import counted, one_line
 from sidecar.transcript import Role
 
 PRIORITY_STYLES = {1: "bold red", 2: "yellow", 3: "", 4: "dim"}
-_COMMENTS = 3
 GATE_STYLES = {"pass": "green", "fail": "bold red", "inconclusive": "yellow"}
 
 
@@ -101,9 +100,7 @@ def case_view(detail: CaseDetail, width: int, groups: TaskGroups | None = None) 
         parts.append(plain(detail.summary))
     if case.stage not in (None, "discover"):
         parts.append(_loop(case))
-    for comment in detail.comments[-_COMMENTS:]:
-        said = plain(one_line(comment, 4 * width), "magenta")
-        parts.append(Text.assemble(("The user says: ", "bold"), said))
+    parts += comment_lines(detail.comments, width)
     if task:
         parts += task_view(task, width, _place(detail), groups)
     elif detail.pair:

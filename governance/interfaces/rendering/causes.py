@@ -40,7 +40,7 @@ def cause_table(causes: Causes) -> Table:
         column.justify = "right" if column.header in ("tasks", "share") else "left"
     for row in causes.rows:
         title = plain(one_line(row.title, _TITLE_LENGTH), "bold")
-        trend = Text("\n").join([trend_bars(row, causes.period_tasks), _trend_word(row)])
+        trend = Text("\n").join([trend_bars(row, causes.period_tasks), trend_word(row)])
         table.add_row(
             plain(row.cause_id[:SHORT_ID], "cyan"),
             f"{row.tasks:,}",
@@ -63,7 +63,7 @@ def trend_bars(row: CauseRow, period_tasks: list[int] | None = None) -> Text:
     return Text("".join(bars), "cyan")
 
 
-def _trend_word(row: CauseRow) -> Text:
+def trend_word(row: CauseRow) -> Text:
     return plain(row.trend or "undated", _TREND_STYLES.get(row.trend or "", "dim"))
 
 

@@ -19,7 +19,8 @@ from sidecar.text import counted, one_line
 from sidecar.transcript import Role
 
 _BARS = "▏▎▍▌▋▊▉█"
-_LEAST_WIDE = 85
+_LEAST_WIDE = 80
+_COMMENTS = 3
 # These only restate the evidence's sentence, or a line of the heading.
 _RESTATED = ("unsupported_blocker", "ending", "progress", "uncertain")
 
@@ -51,6 +52,12 @@ def task_view(
     if steps := _other_steps(task):
         yield heading("Other steps, and the tokens before each")
         yield _timeline(task, steps, width)
+
+
+def comment_lines(comments: list[str], width: int) -> Iterator[Text]:
+    for comment in comments[-_COMMENTS:]:
+        said = plain(one_line(comment, 4 * width), "magenta")
+        yield Text.assemble(("The user says: ", "bold"), said)
 
 
 def _facts(task: TaskEvidence, place: str) -> Text:
