@@ -194,7 +194,9 @@ class ConsoleApp(App[None]):
             "serving the store" if self.connection.is_serving and width > 120 else "",
         ]
         status = Text(" · ".join(filter(None, facts)) + " ", "dim")
-        if self.is_lost:
+        if self.is_lost and self.connection.is_changing_owner:
+            status = Text(" Handing over the store… ", "bold black on yellow")
+        elif self.is_lost:
             status = Text(" No connection. Retrying… ", "bold white on red")
         room, crumbs = width - status.cell_len, [view.crumb for view in self.path]
         line = breadcrumb(crumbs, room) if len(crumbs) > 1 else self._tabs()

@@ -55,6 +55,11 @@ class Connection(Client):
         return bool(self._standby and self._standby.is_serving)
 
     @property
+    def is_changing_owner(self) -> bool:
+        """Whether a lost connection only means that the embedded store is being handed over."""
+        return bool(self._standby and not self._standby.problem)
+
+    @property
     def can_read_transcripts(self) -> bool:
         return self.identity.role in ("reviewer", "admin")
 
