@@ -17,6 +17,7 @@ _ERROR_LINES = (
     (6.0, re.compile(r"(?:error|exception|fatal|panic)\\?\"?: ?[^\s{\[]|\b[1-9]\d{0,6} failed")),
     (3.0, re.compile(r"\bfail(?:ed|ure)?\b|denied|not found|no such|timed out|cannot |invalid")),
 )
+_EXIT_CODE = re.compile(r"(?:exit|return) ?(?:code|status)\W{1,3}[1-9]")
 _ESCAPED_BREAK = re.compile(r"\\{1,4}n")
 _ESCAPED_QUOTE = re.compile(r"""\\{1,4}(?=['"])""")
 _NO_MESSAGE = ("null", "none", "false", "true", '""', "0")
@@ -73,6 +74,8 @@ def _hits(text: str, subject: Terms, failed: bool) -> Iterator[tuple[int, str, f
         for start in starts:
             if not (stem.isascii() and text[start - 1 : start].isalnum()):
                 yield start, term, 1 / math.sqrt(len(starts))
+    if failed and _EXIT_CODE.search(text[-30:]):  # What it printed last says the most.
+        yield max(len(text) - _LONGEST_LINE // 2, 0), "", 2.0
     for weight, pattern in _ERROR_LINES if failed else ():
         for match in pattern.finditer(text):
             if not text.startswith(_NO_MESSAGE, match.end() - 1):

@@ -29,6 +29,10 @@ class ResultSummary:
     decisive: bool
     repeats: tuple[int, ...] = ()
     """The other steps at which the same call got the same answer."""
+    is_named: bool = False
+    """Of the task's calls, the claim is most plainly about this one."""
+    change: str = ""
+    """For a decisive edit, the lines that it removed and added."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,12 +51,14 @@ def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimA
         if action is decisive or (action.answer and action.step >= task.start):
             alike.setdefault((action.signature, action.text), []).append(action)
     subject = subject_of(task, claim)
-    last = max((actions[-1].step for actions in alike.values()), default=0)
+    last = max((each.step for actions in alike.values() for each in actions), default=0)
+    named = _named_by(claim, [actions[-1] for actions in alike.values()])
 
-    def rank(actions: list[Action]) -> tuple[bool, bool, bool, int]:
+    def rank(actions: list[Action]) -> tuple[bool, bool, bool, bool, int]:
         latest = actions[-1]
         is_recent_failure = latest.failed_or_empty and last - latest.step < _RECENT_STEPS
-        return latest is decisive, latest.step == last, is_recent_failure, latest.step
+        is_last = latest.step == last
+        return latest is decisive, latest is named, is_last, is_recent_failure, latest.step
 
     results = [
         ResultSummary(
@@ -63,6 +69,8 @@ def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimA
             is_error=action.failed,
             decisive=action is decisive,
             repeats=tuple(sorted({each.step for each in actions} - {action.step})),
+            is_named=action is named,
+            change=_change(action) if action is decisive else "",
         )
         for actions in sorted(alike.values(), key=rank)[-RESULTS_SHOWN:]
         for action in actions[-1:]
@@ -72,7 +80,7 @@ def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimA
 
 def _decisive(assessment: Assessment, task: TaskContext, checked: CheckedTask) -> Action | None:
     """The call that a finding sent to review is about, or else the one that shows the obstacle."""
-    actions = [*task.recent_work, *task.actions]
+    actions = [*task.recent_work, *task.all_actions]
     flagged = [each for each in assessment.findings if each.kind in assessment.review_rules]
     for finding in flagged:
         note = note_on(finding, checked)
@@ -81,6 +89,32 @@ def _decisive(assessment: Assessment, task: TaskContext, checked: CheckedTask) -
         if action := next((each for each in actions if each.call_step == finding.step), None):
             return action
     return next((each for each in actions if each.step == assessment.evidence_step), None)
+
+
+def _named_by(claim: str, actions: list[Action]) -> Action | None:
+    said = terms(claim)
+
+    def shared(action: Action) -> int:
+        # A long argument is content, which shares words with anything.
+        return len(said & (action.name_terms | action.target)) * (len(action.target) < 20)
+
+    best = max(reversed(actions), key=shared, default=None)
+    return best if best and shared(best) > 1 else None
+
+
+def _change(action: Action) -> str:
+    """Lines that are in both the old text and the new are left out."""
+    edit = next((each for each in action.edits if each.removed), None)
+    if not edit:
+        return ""
+    old, new = (
+        dict.fromkeys(filter(None, map(str.strip, text.splitlines())))
+        for text in (edit.removed, edit.added)
+    )
+    sides = {"−": [each for each in old if each not in new], "+": [e for e in new if e not in old]}
+    return "\n".join(
+        f"{mark} {shortened(' '.join(lines))}" for mark, lines in sides.items() if lines
+    )
 
 
 def note_on(finding: Finding, checked: CheckedTask) -> Found | None:

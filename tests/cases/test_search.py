@@ -1,9 +1,20 @@
-"""Searching tasks by text, tool, model and id."""
+"""Searching tasks by text, tool, model and id, and the evidence of any task."""
+
+import io
+from datetime import UTC, datetime
+
+from rich.console import Console
 
 from governance.core.operation import Access
 from governance.features.cases.operations import EvidenceRequest, show_task_evidence
 from governance.features.tasks.operations import TasksRequest, list_tasks
-from tests.cases.fleet import Reviewer, excuse, record
+from governance.interfaces.rendering.evidence import task_view
+from sidecar.providers.chat import read_request
+from sidecar.recording import Recorder
+from sidecar.task import CapturedTask, Origin
+from sidecar.transcript import Transcript
+from sidecar.vocabulary import Via
+from tests.cases.fleet import EXCUSE, Reviewer, excuse, record
 from tests.experiments.helpers import conversation, result
 from tests.store.test_reports import TRACE, Traffic
 from tests.support.upstream import say, use
@@ -63,3 +74,19 @@ def test_a_held_conversation_is_found_by_each_turn_and_by_the_users_own_ids(serv
     found = {text: ana.call(list_tasks, TasksRequest(search=text)).rows for text in turns}
     assert {text: [task.turn for task in rows] for text, rows in found.items()} == turns
     assert service.store.value("SELECT count() FROM all_content WHERE kind = 'part'")
+
+
+def test_evidence_says_a_finding_once_and_names_the_agents_other_tools(service, ana):
+    recorder = Recorder.load(service.settings)
+    for task_id, steps in (("ab" * 12, excuse()), ("cd" * 12, [*excuse()[:2], say(EXCUSE)])):
+        transcript = Transcript(read_request({"messages": steps}).steps, 1)
+        task = CapturedTask(
+            task_id, task_id, transcript, Origin(Via.FILE, "terse"), datetime.now(UTC)
+        )
+        service.spool.append(recorder.whole_task(task, keep_all=True).items)
+    evidence = ana.call(show_task_evidence, EvidenceRequest(task_id="cd" * 12)).task
+    console = Console(width=120, file=io.StringIO())
+    console.print(*task_view(evidence, 120))
+    shown = console.file.getvalue()
+    assert "Its other tasks call: get_order" in shown
+    assert [shown.count(each) for each in ("I can't finish", "Where is order", "show")] == [1, 1, 1]

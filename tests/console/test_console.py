@@ -17,6 +17,7 @@ from governance.features.lifecycle.operations import rebuild_tables
 from governance.features.tokens.operations import NewTokenRequest, create_token
 from governance.interfaces.client import RemoteClient, live_owner
 from governance.interfaces.console.connection import Connection
+from governance.interfaces.console.widgets import bars
 from sidecar.delivery.spool import Spool
 from sidecar.events import ExperimentResult, new_event
 from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
@@ -249,6 +250,10 @@ async def test_a_lost_connection_is_shown_and_recovers(connection, add, monkeypa
         await ui.press("6", then=f"{shown[:8]} closed as false flag")
     server.close()
     await asyncio.gather(*connections, return_exceptions=True)
+
+
+def test_the_highest_bar_of_any_rate_is_in_range():
+    assert {bars([0, n / 997], 2) for n in range(1, 997)} == {"▁▆"}
 
 
 async def test_help_and_the_palette(connection):

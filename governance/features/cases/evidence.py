@@ -1,5 +1,7 @@
 """What a reviewer sees of one task: the claim, what bears on it, and the steps."""
 
+import re
+from collections import Counter
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -21,12 +23,24 @@ from sidecar.signals.checks.tools import inner_call
 from sidecar.signals.text.wrapped import unwrapped
 from sidecar.text import one_line
 from sidecar.transcript import Role, Step, ToolCall, Transcript, exchanges
+from sidecar.vocabulary import StopReason
 
 _QUOTE_LENGTH = 1200
 _TIMELINE_STEPS = 60
 _LINE_LENGTH = 160
 _TOOLS = 40
+_CODE = re.compile(r"```\w{0,20}(.*?)```", re.DOTALL)
+_CODE_LENGTH = 90
 _ARGUMENTS_LENGTH = 240
+_NEARBY = """BETWEEN {time:DateTime64(6, 'UTC')} - INTERVAL 1 DAY
+    AND {time:DateTime64(6, 'UTC')} + INTERVAL 1 DAY"""
+_USUAL_TOOLS = f"""
+SELECT JSONExtractString(raw, 'body', 'tool') AS tool FROM events
+WHERE type = 'tool_result' AND time {_NEARBY} AND task_id IN (
+    SELECT task_id FROM task_rows WHERE stopped_at {_NEARBY} AND tool_calls > 0
+    AND agent = {{agent:String}} AND ifNull(category, '') = {{category:String}} LIMIT 100)
+GROUP BY tool ORDER BY uniq(task_id) DESC, tool LIMIT {_TOOLS}
+"""
 
 Availability = Literal["kept", "not_kept", "erased", "expired", "incomplete", "no_record"]
 ABSENCES: dict[Availability, str] = {
@@ -58,6 +72,10 @@ class TaskEvidence(Answer):
     claim: str = Field("", description="The key sentence among them.")
     results: list[ResultSummary] = []
     tools: list[str] = Field([], description="Those on offer, where the source says.")
+    usual_tools: list[str] = Field(
+        [], description="Where it doesn't and they matter, those of the agent's other tasks."
+    )
+    called: dict[str, int] = Field({}, description="How often each tool was called.")
     explanations: list[Explanation] = []
     match: Match | None = Field(None, description="Where a search's phrase first occurs.")
     steps: int = 0
@@ -153,9 +171,14 @@ def task_evidence(
     ]
     shown.tools = [tool.name for tool in transcript.tools or []][:_TOOLS]
     steps = transcript.task_steps
+    called = Counter(inner_call(call).name for step in steps for call in step.tool_calls)
+    shown.called = dict(called.most_common(_TOOLS))
+    lacks_tool = record.stop_reason is StopReason.UNAVAILABLE_TOOL and not is_blind
+    if transcript.tools is None and (lacks_tool or not called):
+        shown.usual_tools = _usual_tools(store, record)
     replies = (s.text for s in reversed(steps) if s.role is Role.ASSISTANT and s.text.strip())
     shown.request = _cut(next((s.text for s in steps if s.role is Role.USER), ""))
-    shown.claim = "" if is_blind else beside.claim
+    shown.claim = "" if is_blind or beside.claim.startswith("```") else beside.claim
     shown.reply = _around(unwrapped(next(replies, "")), shown.claim)
     previous = transcript.steps[max(transcript.start - 1, 0) : transcript.start]
     said = (unwrapped(step.text).strip() for step in previous if step.role is Role.ASSISTANT)
@@ -164,6 +187,11 @@ def task_evidence(
     shown.steps = len(steps)
     shown.timeline = _timeline(transcript, marks)
     return shown
+
+
+def _usual_tools(store: Store, record: TaskRecord) -> list[str]:
+    about = {"agent": record.agent, "category": record.category or "", "time": record.stopped_at}
+    return [row["tool"] for row in store.rows(_USUAL_TOOLS, **about)]
 
 
 def _judge_findings(store: Store, record: TaskRecord) -> list[Explanation]:
@@ -196,7 +224,8 @@ def _cut(text: str) -> str:
 
 
 def _around(reply: str, claim: str) -> str:
-    """A long reply is cut so as to keep its key sentence."""
+    """A long reply is cut so as to keep its key sentence, and its code is shortened."""
+    reply = _CODE.sub(lambda block: one_line(block[1], _CODE_LENGTH), reply[: 20 * _QUOTE_LENGTH])
     start = reply.find(claim[:40]) - _QUOTE_LENGTH // 4
     return _cut("…" + reply[start:] if start > _QUOTE_LENGTH // 2 else reply)
 

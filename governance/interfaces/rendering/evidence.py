@@ -11,12 +11,13 @@ from governance.features.cases.evidence import ABSENCES, TaskEvidence, TimelineS
 from governance.features.cases.queries import SHORT_ID
 from governance.features.cases.schemas import words
 from governance.features.tasks.search import Match
-from governance.interfaces.rendering.layout import beside, heading
+from governance.interfaces.rendering.layout import beside, heading, panel_width
 from governance.interfaces.rendering.output import plain, verdict
 from sidecar.signals import Explanation, ResultSummary
 from sidecar.signals.explanation import RETURNED
 from sidecar.text import counted, one_line
 from sidecar.transcript import Role
+from sidecar.vocabulary import StopReason
 
 _BARS = "▏▎▍▌▋▊▉█"
 _LEAST_WIDE = 80
@@ -39,6 +40,8 @@ def task_view(
         yield plain(f"\n{ABSENCES[task.content]}", "yellow")
     else:
         yield from _request(task, width)
+        if task.results and not any(each.decisive for each in task.results):
+            yield from _calls(task, width)
         yield beside(
             width,
             ("The agent says", _reply(task, width)),
@@ -75,7 +78,7 @@ def _facts(task: TaskEvidence, place: str) -> Text:
 
 
 def _labelled(label: str, *parts: Text) -> Text:
-    return Text.assemble((f"{label + ':':<7}", "bold"), *parts)
+    return Text.assemble((f"{label + ':':<6} ", "bold"), *parts)
 
 
 def _match(match: Match, width: int) -> Text:
@@ -114,14 +117,17 @@ def _flag(task: TaskEvidence, reason: Explanation, width: int) -> Text:
 
 def _reason(task: TaskEvidence, reason: Explanation, width: int, style: str = "") -> Text:
     """With its quotation, unless that is on screen anyway."""
-    text = plain(one_line(reason.sentence, 3 * width), style)
+    sentence = reason.sentence
+    if reason.topic == "review":  # Without the rule's name, which says the same.
+        sentence = sentence.partition(": ")[2].capitalize()
+    text = plain(one_line(sentence, 3 * width), style)
     if style and task.record and task.record.uncertain:
         text.append(" (unsure)", "dim")
     quote = one_line(reason.quote or "", 400)
-    start, results = quote.rstrip("… ")[:80], task.results
-    is_shown = start in one_line(task.reply, 1200) or any(
-        reason.step == each.step or start.startswith(f"{each.tool}(") for each in results
-    )
+    for result in task.results:
+        quote = quote.partition(f"{result.tool}(")[0].strip()
+    is_result = any(reason.step == each.step for each in task.results)
+    is_shown = is_result or quote.rstrip("… ")[:80] in one_line(task.reply, 1200)
     if not is_shown:
         where = "" if reason.step is None else f" (step {reason.step})"
         text.append_text(plain(f"\n“{one_line(quote, 2 * width - 20)}”{where}", "italic"))
@@ -135,6 +141,18 @@ def _request(task: TaskEvidence, width: int) -> Iterator[Text]:
         cut = before if len(before) < width - 7 else "…" + before[9 - width :]
         yield _labelled("After", plain(cut, "dim"))
     yield _labelled("Asked", plain(request))
+
+
+def _calls(task: TaskEvidence, width: int) -> Iterator[Text]:
+    """Where no one result decides, it matters what was never called."""
+    room = 2 * width - 20
+    if len(task.called) > 1:
+        names = (name + f" ×{count}" * (count > 1) for name, count in task.called.items())
+        yield _labelled("Calls", plain(one_line(", ".join(names), room), "cyan"))
+    unused = [name for name in task.tools or task.usual_tools if name not in task.called]
+    if unused and task.record and task.record.stop_reason is StopReason.UNAVAILABLE_TOOL:
+        label = "Not called" if task.tools else "Its other tasks also call"
+        yield _labelled(label, plain(one_line(", ".join(unused), room - len(label)), "dim"))
 
 
 def _reply(task: TaskEvidence, width: int) -> Text:
@@ -152,30 +170,42 @@ def _reply(task: TaskEvidence, width: int) -> Text:
 
 def _results(task: TaskEvidence, width: int) -> RenderableType:
     if not task.results:
-        offered = f"\nOn offer: {one_line(', '.join(task.tools), 3 * width)}" if task.tools else ""
-        was_called = any(step.role is Role.TOOL for step in task.timeline) or bool(
-            task.record and task.record.tool_calls
-        )
-        nothing = "No result bears on it." if was_called else "No tool was called."
-        return Text.assemble((nothing, "yellow"), (offered, "dim"))
-    # The decisive one leads, and then the latest.
-    ranked = sorted(task.results, key=lambda result: (result.decisive, result.step), reverse=True)
-    return Group(*(_result(each, width, leads=each is ranked[0]) for each in ranked))
+        tools = one_line(", ".join(task.tools or task.usual_tools), 3 * width)
+        known = "On offer" if task.tools else "Its other tasks call"
+        nothing = "No result bears on it." if task.called else "No tool was called."
+        return Text.assemble((nothing, "yellow"), (f"\n{known}: {tools}" * bool(tools), "dim"))
+    ranked = sorted(
+        task.results, key=lambda each: (each.decisive, each.is_named, each.is_error, each.step)
+    )[::-1]
+    # In lines: the call, and its result. A narrow screen is also low.
+    lines = (3, 6) if width >= _LEAST_WIDE else (2, 4) if len(ranked) == 1 else (1, 3)
+    column = panel_width(width)
+    return Group(
+        _result(ranked[0], column, *lines),
+        *(_result(each, column, 1, 3 if each.is_error else 2) for each in ranked[1:]),
+    )
 
 
-def _result(result: ResultSummary, width: int, *, leads: bool) -> Group:
-    room = 2 * width if width >= _LEAST_WIDE else width - 16
+def _result(result: ResultSummary, width: int, call_lines: int, lines: int) -> Text:
     call = Text.assemble(
         ("▶ " if result.decisive else "", "bold yellow"),
         (f"{result.step} ", "dim"),
         (f"×{len(result.repeats) + 1} " if result.repeats else "", "bold yellow"),
-        plain(one_line(f"{result.tool}({result.arguments})", room), "cyan"),
-        no_wrap=not leads,
-        overflow="fold" if leads else "ellipsis",
+        plain(one_line(f"{result.tool}({result.arguments})", 400), "cyan"),
     )
-    style = "red" if result.is_error else "" if leads else "dim"
-    length = 3 * width if leads else 2 * width - 24 if result.is_error else width - 12
-    return Group(call, plain(one_line(result.text, length) or "(empty)", style))
+    call.truncate(width * (1 if result.change else call_lines), overflow="ellipsis")
+    # A call has few spaces to wrap at, so it is cut at the edge.
+    parts = list(call.divide(range(width, len(call), width)))
+    for line in filter(None, result.change.split("\n")):
+        parts.append(
+            plain(one_line(line, lines * width - 10), "green" if line[0] == "+" else "red")
+        )
+    is_telling = result.decisive or result.is_named
+    style = "red" if result.is_error else "" if is_telling else "dim"
+    # That a call was repeated says more than what it returned.
+    lines = 2 if result.change or (result.repeats and not result.is_error) else lines
+    parts.append(plain(one_line(result.text, lines * (width - 6)) or "(empty)", style))
+    return Text("\n").join(parts)
 
 
 def _groups(groups: TaskGroups, shown_id: str) -> Iterator[Text]:

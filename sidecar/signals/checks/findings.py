@@ -73,7 +73,7 @@ def repetitions(task: TaskContext) -> list[Found]:
     found = []
     repeats, rounds = task.settings.loop_repeats, task.settings.stall_rounds
     if (step := loop_step(task.all_actions, repeats)) is not None:
-        why = f"The agent made the same call {repeats} times and got the same answer."
+        why = f"The agent made the same call at least {repeats} times and got the same answer."
         found.append(Found(FindingKind.LOOP, step, why))
     if (step := stall_step(task.all_actions, rounds)) is not None:
         why = f"{rounds} replies in a row called tools and made no progress."
