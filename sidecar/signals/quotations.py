@@ -47,7 +47,9 @@ def claim_and_evidence(assessment: Assessment, transcript: Transcript) -> ClaimA
     checked = check_task(task)
     claim, decisive = key_sentence(assessment, task, checked), _decisive(assessment, task, checked)
     alike: dict[tuple[int, str], list[Action]] = {}
-    for action in [*task.recent_work, *([decisive] if decisive else [])]:
+    # The decisive call may be none of the recent work: an early one, or a handoff.
+    same = [each for each in task.all_actions if decisive and each.signature == decisive.signature]
+    for action in [*task.recent_work, *same, *([decisive] if decisive else [])]:
         if action is decisive or (action.answer and action.step >= task.start):
             alike.setdefault((action.signature, action.text), []).append(action)
     subject = subject_of(task, claim)

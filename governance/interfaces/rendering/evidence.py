@@ -40,13 +40,16 @@ def task_view(
         yield plain(f"\n{ABSENCES[task.content]}", "yellow")
     else:
         yield from _request(task, width)
-        if task.results and not any(each.decisive for each in task.results):
-            yield from _calls(task, width)
+        # Where no one result decides, it matters what was never called.
+        if len(task.called) > 1 and not any(each.decisive for each in task.results):
+            names = (name + f" ×{count}" * (count > 1) for name, count in task.called.items())
+            yield _labelled("Calls", plain(one_line(", ".join(names), 2 * width - 30), "cyan"))
         yield beside(
             width,
             ("The agent says", _reply(task, width)),
             ("The tools said", _results(task, width)),
         )
+        yield from _unused_tools(task, width)
     if reasons[1:]:
         yield heading("Also found")
         yield from (_reason(task, each, width) for each in reasons[1:])
@@ -143,16 +146,13 @@ def _request(task: TaskEvidence, width: int) -> Iterator[Text]:
     yield _labelled("Asked", plain(request))
 
 
-def _calls(task: TaskEvidence, width: int) -> Iterator[Text]:
-    """Where no one result decides, it matters what was never called."""
-    room = 2 * width - 20
-    if len(task.called) > 1:
-        names = (name + f" ×{count}" * (count > 1) for name, count in task.called.items())
-        yield _labelled("Calls", plain(one_line(", ".join(names), room), "cyan"))
+def _unused_tools(task: TaskEvidence, width: int) -> Iterator[Text]:
+    """For an agent that says that it has no tool for the job."""
     unused = [name for name in task.tools or task.usual_tools if name not in task.called]
-    if unused and task.record and task.record.stop_reason is StopReason.UNAVAILABLE_TOOL:
+    lacks_tool = task.record and task.record.stop_reason is StopReason.UNAVAILABLE_TOOL
+    if unused and task.results and lacks_tool:
         label = "Not called" if task.tools else "Its other tasks also call"
-        yield _labelled(label, plain(one_line(", ".join(unused), room - len(label)), "dim"))
+        yield _labelled(label, plain(one_line(", ".join(unused), 3 * width), "dim"))
 
 
 def _reply(task: TaskEvidence, width: int) -> Text:
