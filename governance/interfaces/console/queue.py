@@ -155,6 +155,7 @@ class QueueView(View):
         parts = [f"{self._filter}: {self.total:,}"]
         parts += [f"/{one_line(self._search, 30)}"] if self._search else []
         parts += [f"{len(self.marked):,} marked"] if self.marked else []
+        parts += ["M merges"] if len(self.marked) > 1 else []
         self.list.border_title = Text(" · ".join(parts))
         self.list.set_rows(self.list.rows)
 
@@ -281,7 +282,7 @@ class QueueView(View):
                 self.start_over(search=answers[0][:400])
                 self._may_search_tasks = bool(answers[0]) and not self.console_app.is_blind
 
-        question = "Search by a case's title, agent or id, or a task's text, tool or model"
+        question = "Search by case, or by a task's text, tool, model or id"
         self.app.push_screen(Form(question, {"": self._search}), search)
 
     def action_filter(self) -> None:

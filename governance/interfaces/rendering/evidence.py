@@ -17,7 +17,7 @@ from sidecar.signals import Explanation, ResultSummary
 from sidecar.signals.explanation import RETURNED
 from sidecar.text import counted, one_line
 from sidecar.transcript import Role
-from sidecar.vocabulary import StopReason
+from sidecar.vocabulary import Ending, StopReason
 
 _BARS = "▏▎▍▌▋▊▉█"
 _LEAST_WIDE = 80
@@ -108,7 +108,8 @@ def reasons_of(task: TaskEvidence) -> list[Explanation]:
         if not (each.topic in _RESTATED or is_general or is_quoted_below):
             reasons.setdefault(each.sentence, each)
     order = {topic: place for place, topic in enumerate([*leading, "judge", "review"])}
-    ending = [each for each in task.explanations if each.topic == "ending"]
+    is_completed = task.record and task.record.ending is Ending.COMPLETED
+    ending = [each for each in task.explanations if each.topic == "ending" and not is_completed]
     return sorted(reasons.values(), key=lambda each: order.get(each.topic, len(order))) or ending
 
 
