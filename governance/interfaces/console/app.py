@@ -135,6 +135,7 @@ class ConsoleApp(App[None]):
 
     async def drill(self, view: View) -> None:
         self._paths.setdefault(self._shown, []).append(view)
+        view.display = False  # Or it would share the screen with the last view until it is ready.
         await self._frame.query_one("#views").mount(view)
         self._activate()
 

@@ -182,12 +182,12 @@ def _results(task: TaskEvidence, width: int) -> RenderableType:
     lines = (3, 6) if width >= _LEAST_WIDE else (2, 4) if len(ranked) == 1 else (1, 3)
     column = panel_width(width)
     return Group(
-        _result(ranked[0], column, *lines),
-        *(_result(each, column, 1, 3 if each.is_error else 2) for each in ranked[1:]),
+        _result(ranked[0], column, *lines, ""),
+        *(_result(each, column, 1, 3 if each.is_error else 2, "dim") for each in ranked[1:]),
     )
 
 
-def _result(result: ResultSummary, width: int, call_lines: int, lines: int) -> Text:
+def _result(result: ResultSummary, width: int, call_lines: int, lines: int, style: str) -> Text:
     call = Text.assemble(
         ("▶ " if result.decisive else "", "bold yellow"),
         (f"{result.step} ", "dim"),
@@ -201,8 +201,7 @@ def _result(result: ResultSummary, width: int, call_lines: int, lines: int) -> T
         parts.append(
             plain(one_line(line, lines * width - 10), "green" if line[0] == "+" else "red")
         )
-    is_telling = result.decisive or result.is_named
-    style = "red" if result.is_error else "" if is_telling else "dim"
+    style = "red" if result.is_error else style
     # That a call was repeated says more than what it returned.
     lines = 2 if result.change or (result.repeats and not result.is_error) else lines
     parts.append(plain(one_line(result.text, lines * (width - 6)) or "(empty)", style))
