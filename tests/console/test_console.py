@@ -24,7 +24,7 @@ from tests.cases.fleet import EXCUSE, HOSTILE, excuse, record
 from tests.console.driving import driving
 from tests.experiments.helpers import looks_up, lookup
 from tests.support.processes import json_lines, running_up, sidecar, wait_for
-from tests.support.upstream import say
+from tests.support.upstream import say, use
 
 
 @pytest.fixture
@@ -351,7 +351,7 @@ async def test_enter_drills_from_a_rate_to_a_transcript_and_escape_returns(conne
 async def test_cases_are_folded_split_merged_and_covered(connection, add):
     for number in range(3):
         add(excuse(number), "regroup-a")
-    add([*excuse()[:-1], say(f"{EXCUSE} Ask your manager.")], "regroup-a")
+    add([*excuse()[:2], use("find_order", order="1"), *excuse()[3:]], "regroup-a")
     add(excuse(), "regroup-b")
 
     def sizes():
