@@ -74,3 +74,9 @@ def describe_fault(error: BaseException) -> str:
     """The class and the place only: the message could quote unredacted text."""
     place = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} at {place.filename}:{place.lineno}"
+
+
+def release_frames(error: BaseException) -> None:
+    """A future's error is in a cycle with its frames, whose bodies would wait for the collector."""
+    traceback.clear_frames(error.__traceback__)
+    error.__traceback__ = None

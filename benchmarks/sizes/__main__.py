@@ -137,9 +137,9 @@ class Proxy:
         }
 
 
-def run_command(folder, data, *command):
-    (path := folder / "input.jsonl").write_bytes(data)
-    with (folder / "output").open("w+") as output:
+def run_command(path, data, *command):
+    path.write_bytes(data)
+    with path.with_name("output").open("w+") as output:
         process = subprocess.Popen([*command, path], stdout=output, stderr=output)
         _cap(process.pid)
         resource.prlimit(process.pid, resource.RLIMIT_CPU, (_PATIENCE_SECONDS,) * 2)
@@ -170,11 +170,13 @@ def cases(proxy, folder):
             chat, "", inputs.HELLO, answer=(content_type, pack(data))
         )
 
-    def analyze(data):
-        return run_command(folder, data, *COMMAND, "analyze")
+    def analyze(data, name="log.jsonl"):
+        return run_command(folder / name, data, *COMMAND, "analyze")
 
     def record(topic):
-        return lambda data: run_command(folder, data, sys.executable, "-c", _CHECK_RECORD, topic)
+        return lambda data: run_command(
+            folder / topic, data, sys.executable, "-c", _CHECK_RECORD, topic
+        )
 
     encodings = {
         f"empty lists in {name}": lambda n=name: (
@@ -195,6 +197,7 @@ def cases(proxy, folder):
         ("SDK", inputs.OBSERVATIONS, post(PATH)),
         ("log", inputs.LOGS, lambda data: analyze(pack(data))),
         ("log", members, analyze),
+        ("log", inputs.SAVED_SPANS, lambda data: analyze(pack(data), "spans.pb")),
         ("consumed event", inputs.RECORDS, record("events")),
         ("consumed content", inputs.RECORDS, record("content")),
     ]

@@ -123,8 +123,8 @@ LOGS = {
     "empty records": lambda: _CONVERSATION + b"}\n" + b"[]\n" * (SIZE // 3),
     "empty lines": lambda: _CONVERSATION + b"}" + b"\n" * SIZE,
     "empty messages": lambda: b'{"messages":%s}' % filled(b'{"role":"user"}', 1_900_000),
-    "empty spans in protobuf": OTLP_PROTOBUF["empty spans"],
 }
+SAVED_SPANS = {f"{name}, in protobuf": OTLP_PROTOBUF[name] for name in list(OTLP_PROTOBUF)[:2]}
 _RECORD = b'{"id":"a","type":"task_stop","version":1,"kind":"note","owner_id":"a","body":%s}'
 RECORDS = {
     "empty lists": lambda: _RECORD % (b'{"findings":%s}' % filled(b"[]")),

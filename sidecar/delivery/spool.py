@@ -5,9 +5,6 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
-from dataclasses import dataclass
-from datetime import UTC, datetime
-from enum import StrEnum
 from functools import update_wrapper
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar
@@ -22,6 +19,7 @@ from sidecar.delivery.kafka.settings import KafkaSettings
 from sidecar.delivery.recent_counts import ADD_TO_TOTAL, RecentCount
 from sidecar.delivery.sent_parts import SentParts, note_erasure
 from sidecar.delivery.spool_repair import POSITION_BITS, repair_spool
+from sidecar.delivery.spool_rows import ROW_OVERHEAD, Row, Spooled, Topic, as_row, size_of
 from sidecar.delivery.sqlite_repair import DamagedFileError, is_damage, opened
 from sidecar.errors import InputError
 from sidecar.events import Content, Event
@@ -32,10 +30,11 @@ from sidecar.settings import Section
 if TYPE_CHECKING:
     from sidecar.delivery.kafka.shipper import Shipper
 
+__all__ = ["Spool", "SpoolFullError", "SpoolSettings", "Spooled", "Topic"]
+
 FORMAT_VERSION = 1
 
 _BUSY_SECONDS = 30
-_ROW_OVERHEAD = 64
 _HELD_SHARE = 0.25
 """Held transcripts fill no more of the spool, so that they can't crowd out the random sample."""
 _EVERYTHING = 2**63 - 1
@@ -57,7 +56,6 @@ PRAGMA user_version = {FORMAT_VERSION};
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
-Row = tuple[str, str, bytes]
 
 
 class SpoolSettings(Section):
@@ -69,20 +67,6 @@ class SpoolSettings(Section):
 
 class SpoolFullError(sqlite3.OperationalError):
     """The events don't fit, even with all content gone. Whoever appended them counts the loss."""
-
-
-class Topic(StrEnum):
-    EVENTS = "events"
-    CONTENT = "content"
-
-
-@dataclass(frozen=True, slots=True)
-class Spooled:
-    position: int
-    topic: str
-    key: str
-    """Records with one key stay in order."""
-    payload: bytes
 
 
 def _repairing(
@@ -162,7 +146,7 @@ class Spool:
         with self._lock:
             try:
                 items = self._sent_parts.records(self._db, items)
-                self._write(items, [_row(item) for item in items])
+                self._write(items, [as_row(item) for item in items])
             except BaseException:
                 self._sent_parts.clear()
                 raise
@@ -170,9 +154,9 @@ class Spool:
     def _write(self, items: Sequence[Event[Any] | Content], rows: list[Row]) -> None:
         with self._transaction() as db:
             used, limit = self.used_bytes(), self.limit_bytes()
-            if used + _size(rows) > limit * _HELD_SHARE:
+            if used + size_of(rows) > limit * _HELD_SHARE:
                 rows = self._without_held(items, rows)
-            if (excess := used + _size(rows) - limit) > 0:
+            if (excess := used + size_of(rows) - limit) > 0:
                 rows = self._make_room(rows, excess)
             db.executemany("INSERT INTO records (topic, key, payload) VALUES (?, ?, ?)", rows)
             self._appended_through = self.last_position()
@@ -189,17 +173,17 @@ class Spool:
         """Delete content, and return those of the new rows that may go in."""
         oldest = "SELECT position, length(payload) FROM records WHERE topic = 'content' ORDER BY 1"
         # Nothing is deleted for a row that could never fit.
-        kept = [r for r in rows if r[0] != Topic.CONTENT or _size([r]) <= self.limit_bytes() // 2]
-        excess -= _size(rows) - _size(kept)
+        kept = [r for r in rows if r[0] != Topic.CONTENT or size_of([r]) <= self.limit_bytes() // 2]
+        excess -= size_of(rows) - size_of(kept)
         evicted = []
         with closing(self._db.execute(oldest)) as cursor:
             while excess > 0 and (found := cursor.fetchone()):
                 evicted.append(found[:1])
-                excess -= found[1] + _ROW_OVERHEAD
+                excess -= found[1] + ROW_OVERHEAD
         fitting = []
         for row in kept:
             if excess > 0 and row[0] == Topic.CONTENT:
-                excess -= _size([row])
+                excess -= size_of([row])
             else:
                 fitting.append(row)
         if excess > 0:
@@ -367,16 +351,3 @@ class Spool:
                 with suppress(sqlite3.Error):
                     self._select("PRAGMA wal_checkpoint(TRUNCATE)")
             raise
-
-
-def _size(rows: Sequence[Row]) -> int:
-    return sum(len(payload) + _ROW_OVERHEAD for _, _, payload in rows)
-
-
-def _row(item: Event[Any] | Content) -> Row:
-    if isinstance(item, Content):
-        if item.recorded_at is None and item.time > (now := datetime.now(UTC)):
-            item = item.model_copy(update={"recorded_at": now})
-        return Topic.CONTENT, item.owner_id, item.model_dump_json().encode()
-    key = getattr(item.body, "conversation_id", None) or getattr(item.body, "task_id", item.id)
-    return Topic.EVENTS, key, item.model_dump_json().encode()

@@ -123,6 +123,7 @@ def test_a_log_goes_on_after_a_costly_record_and_gives_up_on_endless_ones(monkey
     assert (read, len(faults)) == (1, 11) and "rest of the file is left out" in faults[-1][1]
     assert faults_in(CONVERSATION + b"\n[]" * 100_000) == (1, [])
     monkeypatch.setattr(compression, "_SPARE_BYTES", 20_000)
+    monkeypatch.setattr("io.DEFAULT_BUFFER_SIZE", 8192)  # ClickHouse's client raises it.
     read, faults = faults_in(gzip.compress(CONVERSATION) + gzip.compress(b"") * 5000)
     assert read == 1 and "mostly empty blocks" in faults[0][1], faults
     monkeypatch.setattr(reading, "MAX_LIST_LENGTH", 1)

@@ -17,6 +17,7 @@ from cachetools import LRUCache
 from sidecar.capture.compression import decompress
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.guard_threads import GuardThreads
+from sidecar.errors import release_frames
 from sidecar.grouping import Call
 from sidecar.grouping.stored_history import Resolved, StoredHistories
 from sidecar.parsing import MAX_CALL_VALUES, as_dict, check_cost, parse_json, well_formed
@@ -126,8 +127,10 @@ class Enforcer:
             reading.add_done_callback(self._reading_ahead.discard)
 
     async def _read_quietly(self, guarded: GuardedRequest) -> None:
-        with suppress(Exception):  # It shows when the request is read again, for the decision.
+        try:
             await self.in_thread(guarded, lambda: self._request(guarded))
+        except Exception as error:  # It shows when the request is read again, for the decision.
+            release_frames(error)
 
     async def repaired_body(self, guarded: GuardedRequest) -> bytes | None:
         """Uncompressed, where a provider would refuse the request because of a withheld call."""

@@ -8,7 +8,7 @@ from typing import Any
 
 from sidecar.capture.compression import TooLargeError, decompress
 from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
-from sidecar.errors import describe_fault
+from sidecar.errors import describe_fault, release_frames
 from sidecar.parsing import MAX_CALL_VALUES, parse_json
 from sidecar.policy.notices import fault, notice
 from sidecar.providers.rewriting import Proposed, UncheckableError
@@ -169,6 +169,7 @@ class ReplyGuard:
         api = self._guarded.provider.name
         log.warning("The guard withheld a reply of %s: %s (%s)", api, cause, describe_fault(error))
         self._enforcer.counters["guard_unchecked_replies"] += 1
+        release_frames(error)
         return notice(fault(cause))
 
 
