@@ -20,6 +20,7 @@ from sidecar.capture.compression import decompress
 from sidecar.capture.files import reading
 from sidecar.capture.files.reading import read_conversations
 from sidecar.capture.otlp import wire_cost
+from sidecar.capture.otlp.files import read_otlp
 from sidecar.capture.otlp.wire import OtlpSignal, decode_protobuf
 from sidecar.capture.proxy.capture import Capture
 from sidecar.capture.proxy.enforcer import Enforcer, GuardedRequest
@@ -102,6 +103,19 @@ def test_protobuf_fields_are_counted_but_not_the_bytes_of_its_strings(monkeypatc
     assert span.attributes == {"a": empty.decode()}
     with pytest.raises(ValueError, match="cut short"):
         decode_protobuf(honest[:-5000], OtlpSignal.TRACES)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        inputs.spans(inputs.field(2, b"") * 3),
+        b'{"batches":[{"scopeSpans":[{"spans":[{},{},{}]}]}]}',
+    ],
+)
+def test_a_saved_request_has_a_limit_on_its_spans(saved, monkeypatch):
+    monkeypatch.setattr("sidecar.capture.otlp.files.MAX_RECORDS", 2)
+    [fault] = read_otlp([("spans", saved)])
+    assert fault.cause == "a request is over 2 records: split it"
 
 
 def faults_in(data):

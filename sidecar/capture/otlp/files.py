@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 
 from sidecar.capture.files.base import Found, LoggedConversation
 from sidecar.capture.files.otlp_signs import json_opening
@@ -19,6 +20,9 @@ from sidecar.parsing import TooLargeError
 from sidecar.task import FINISHING_TOOLS
 from sidecar.transcript import Transcript
 from sidecar.vocabulary import TaskKind, Via
+
+MAX_RECORDS = 250_000
+"""Spans or log records in one saved request."""
 
 
 def read_otlp(files: Sequence[tuple[str, bytes]]) -> Found:
@@ -86,14 +90,25 @@ def _batches(data: bytes) -> Iterator[tuple[int | None, list[Record] | str]]:
         try:
             yield from ((None, _protobuf_records(message)) for message in _messages(data))
         except ValueError as error:
-            yield None, str(error)
+            yield None, _cause(error)
         return
     chunks = (data[at : at + (1 << 20)] for at in range(0, len(data), 1 << 20))
     for scanned in Scanner(decode_chunks(chunks)):
         try:
-            yield scanned.line, scanned.fault or list(decode_saved(scanned.value))
+            yield scanned.line, scanned.fault or _listed(decode_saved(scanned.value))
         except ValueError as error:
-            yield scanned.line, str(error)
+            yield scanned.line, _cause(error)
+
+
+def _listed(records: Iterable[Record]) -> list[Record]:
+    listed = list(islice(records, MAX_RECORDS + 1))
+    if len(listed) > MAX_RECORDS:
+        raise TooLargeError(f"over {MAX_RECORDS:,} records")
+    return listed
+
+
+def _cause(error: ValueError) -> str:
+    return f"a request is {error}: split it" if isinstance(error, TooLargeError) else str(error)
 
 
 def _messages(data: bytes) -> Iterator[bytes]:
@@ -113,14 +128,16 @@ def _messages(data: bytes) -> Iterator[bytes]:
 def _protobuf_records(message: bytes) -> list[Record]:
     """Nothing in a request says which signal it holds, but only spans parse with their ids."""
     try:
-        spans = list(decode_protobuf(message, OtlpSignal.TRACES))
-    except TooLargeError as error:
-        raise ValueError(f"a request is {error}: split it") from None
+        spans = _listed(decode_protobuf(message, OtlpSignal.TRACES))
+    except TooLargeError:
+        raise
     except ValueError:
         spans = []
     if any(isinstance(span, Span) and span.trace_id and span.span_id for span in spans):
         return spans
     try:
-        return list(decode_protobuf(message, OtlpSignal.LOGS))
+        return _listed(decode_protobuf(message, OtlpSignal.LOGS))
+    except TooLargeError:
+        raise
     except ValueError:
         raise ValueError("not OTLP traces or logs in protobuf, or cut short") from None
