@@ -31,6 +31,10 @@ ALTER TABLE task_rows
         recorded_cause_id != '', recorded_cause_id,
         lower(hex(substring(SHA256(concat(cause_kind, '\n', ifNull(cause_detail, ''), '\n\n')), 1, 6))));
 
+-- In the background. Until then, each query works the defaults out for older rows.
+ALTER TABLE task_rows
+    MATERIALIZE COLUMN cause_kind, MATERIALIZE COLUMN cause_detail, MATERIALIZE COLUMN cause_id;
+
 ALTER TABLE task_feed MODIFY QUERY
 WITH JSONExtract(raw, 'body', 'Tuple(
         task_id String, conversation_id String, agent String, category Nullable(String),
