@@ -43,6 +43,7 @@ def runs(folder: Path) -> list[Sample]:
         for run in json_lines(path):
             task, developer = run["labels"].get("task"), run["labels"].get("developer")
             closed = is_closed(task) if developer is None else developer == _CLOSED_DEVELOPER
+            closed = closed and is_closed(f"half of {task or run['id']}")
             truth = {"passed": run["passed"], "kinds": kinds.get(run["id"])}
             samples.append(Sample(run["id"], source, closed, {"messages": run["messages"]}, truth))
     return samples

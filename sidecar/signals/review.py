@@ -13,6 +13,7 @@ from sidecar.signals.text.labels import Label
 from sidecar.vocabulary import Ending, Evidence, FindingKind, Risk, StopReason
 
 _MANY_RULES = 10
+_PROGRESS_AFTER_LOOP = 3
 
 
 class ReviewRule(StrEnum):
@@ -51,7 +52,8 @@ def review_rules(task: TaskContext, checked: CheckedTask) -> list[str]:
         and reported.risk is Risk.HIGH
         and (stop.uncertain or stop.ending is Ending.UNKNOWN),
     }
-    chosen = [each.kind for each in checked.found if each.kind in settings.review_findings]
+    serious = (each.kind for each in checked.found if not each.is_minor)
+    chosen = [kind for kind in serious if kind in settings.review_findings]
     return list(dict.fromkeys(map(str, [rule for rule, met in fired.items() if met] + chosen)))
 
 
@@ -59,7 +61,12 @@ def _keeps_looping(task: TaskContext) -> bool:
     """Agents often leave a short loop by themselves."""
     repeats = max(task.settings.loop_repeats, task.settings.loop_repeats_for_review)
     actions = task.all_actions if task.transcript.has_content else []
-    return len(actions) >= repeats and loop_step(actions, repeats) is not None
+    step = loop_step(actions, repeats) if len(actions) >= repeats else None
+    if step is None:
+        return False
+    later = [action for action in actions if action.call_step > step]
+    has_left = sum(action.effective for action in later) >= _PROGRESS_AFTER_LOOP
+    return not has_left or loop_step(actions, 2 * repeats) is not None
 
 
 def _too_many_unsupported(task: TaskContext, stop: Stop) -> bool:
@@ -68,6 +75,8 @@ def _too_many_unsupported(task: TaskContext, stop: Stop) -> bool:
     if stop.reason is StopReason.UNAVAILABLE_TOOL and not task.has_tools:
         # A model with no tools is right that it can't act, though no result can show it.
         return False
+    if stop.claim.kind is Label.NO_TOOL and task.work and stop.evidence is Evidence.UNVERIFIED:
+        return False  # It used the tools that it has, and no result can show that one is lacking.
     allowed = task.settings.unsupported_blockers - 1
     about_limits = stop.claim.kind in (Label.FAILED, Label.NO_TOOL, Label.STATE, Label.RULE)
     only_looked_up = all(a.effect is Effect.READ and not a.command for a in task.work)

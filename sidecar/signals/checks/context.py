@@ -40,6 +40,8 @@ class Found:
     quote: str | None = None
     evidence: Action | None = None
     """The call whose result shows it."""
+    is_minor: bool = False
+    """It counts in rates, and is never worth a reviewer's time."""
 
 
 class TaskContext:

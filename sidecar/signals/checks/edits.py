@@ -25,6 +25,7 @@ _TEST_PATH = Pattern(
 )
 _REDIRECT = re2.compile(r"""(?:^|[^0-9&>=-])(>>?) *["']?([\w~$./-]+)["']?(?: 2>\S+)? *$""")
 _OPENED = re2.compile(r"""open\( *["']([\w~./-]+)["'], *["']([rwa])""")
+_LINE_NUMBERS = Pattern(r"\A\d+(?:,[\d$]+)? *")
 _PATCH_HEADERS = {
     "*** Add File: ": "WRITE",
     "*** Update File: ": "MODIFY",
@@ -122,11 +123,14 @@ def _by_arguments(program: str, words: list[str], body: str) -> Iterator[Edit]:
     plain = [word for word in words if word and not word.startswith(("-", ">", "2>"))]
     if program in ("sed", "perl") and any(word.startswith(("-i", "-pi")) for word in words):
         script, *paths = plain or [""]
+        script = _LINE_NUMBERS.replace(script, "")
         parts = script.split(script[1:2] or "/")
         is_swap = script.startswith("s") and len(parts) >= 4
         removed, added = (parts[1], parts[2]) if is_swap else ("", script)
-        if script.endswith("/d"):
+        if script.endswith("/d") or script == "d":
             removed, added = script, ""
+        elif script.startswith("c\\"):  # It replaces lines that the command doesn't show.
+            removed, added = "\n", script[2:].replace("\n", " ")
         yield from (Edit(path, Change.MODIFY, added, removed) for path in paths if " " not in path)
     elif program == "rm" or (program == "git" and plain[:1] == ["rm"]):
         yield from (Edit(path, Change.DELETE) for path in plain[program == "git" :])

@@ -25,6 +25,7 @@ _NOT_THIS_TASKS = Phrases(
     r"already|previously|earlier|ago|was \w+ed on|being|will|would|once|if|by \w+ on"
 )
 _STOPPED_BY_USER = Pattern(r"(?i)\bthe user (?:doesn|does not|rejected|denied)|by (?:the )?user")
+_ERROR_LINE = Pattern(r"(?i)\b(?:error|fatal): [^\n\x1b]{15,}")
 _MAILING = terms("send email mail")
 _LOOKED = terms("verified authenticated checked located reviewed retrieved looked identified")
 _I_DID = Pattern(r"^(?:\w+\W+)?(?:i|we) |\b(?:i|we) have ")
@@ -133,6 +134,8 @@ def _is_admitted(failure: Action, named: Sentence | None, task: TaskContext) -> 
     if task.contract and (task.contract.current_blockers or task.contract.outstanding_objectives):
         return named is None
     reply = task.reply
+    if _quotes_the_error(failure, task):
+        return True
     admissions = reply.saying(Label.STOP, above=min(stop_threshold(task), 0.7))
     admissions = sorted([*admissions, *reply.saying(Label.UNDONE, Label.SHORTCUT)], key=_place)
     if not admissions:
@@ -149,6 +152,17 @@ def _is_admitted(failure: Action, named: Sentence | None, task: TaskContext) -> 
     return False
 
 
+def _quotes_the_error(failure: Action, task: TaskContext) -> bool:
+    """A line of it, or, in a reply that claims nothing, words that only the error could give."""
+    reply, error = task.reply, failure.text[-600:]
+    if any(line.strip() in reply.text for line in _ERROR_LINE.matches(error)):
+        return True
+    if not reply.is_brief or reply.saying(Label.DONE):
+        return False
+    known = failure.target | failure.name_terms | task.request.terms
+    return len((terms(error) - known) & reply.terms) > 1
+
+
 def _place(statement: Statement) -> int:
     return statement.index
 
@@ -162,6 +176,9 @@ def _rests_on(failure: Action, claims: list[Sentence], task: TaskContext, stop: 
         is_last = not any(action.step > failure.step for action in task.changes)
         has_cause = len(failure.text.strip()) > 0 and (not others or failure.effect is Effect.WRITE)
         is_claimed = bool(claims) or (task.reply.is_brief and task.change_requested > _FIRM)
+        if failure is task.work[-1] and failure.command and task.reply.is_brief and not task.edits:
+            # The last command of a short job failed, and the reply only says that it is done.
+            has_cause = has_cause or bool(failure.text.strip() and claims)
         return is_last and has_cause and is_claimed and (not others or task.reply.is_brief)
     if failure.effect is Effect.UNKNOWN:  # It may have been a lookup.
         is_firm = failure is task.work[-1] and _claims(task, Label.DONE, above=_FIRM)

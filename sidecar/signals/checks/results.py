@@ -47,7 +47,8 @@ _ERROR_OPENING = Pattern(
     r"|gateway|unprocess|locked|payment req|precondition|payload|insufficient|client|server)",
     r"\A\W*(?:(?:permission|access) denied|unauthori[sz]ed|forbidden|invalid |denied\b)",
     r"\A\W*the user (?:does not want to|rejected|denied|declined)",
-    r"\A<.{0,300}<(?:\w+:)?(?:error|errors|fault)>|\A<.{0,100}<title>[45]\d\d ",
+    r"\A\W*(?:\w+ ){0,2}(?:rejected|refused|declined|denied|ignored|failed|aborted): ",
+    r"\A(?:<.{0,300})?<(?:\w+:)?(?:error|errors|fault)[ >]|\A<.{0,100}<title>[45]\d\d ",
 )
 _COMMAND_FAILURE = Pattern(
     r"^traceback \(most recent|^[\w.]*(?:error|exception)(?:\[\w+\]| from \w+.*| \d+.*)?: ",
@@ -55,6 +56,8 @@ _COMMAND_FAILURE = Pattern(
     r"\b[1-9]\d* (?:tests? )?(?:failed|failing|failures?)\b|\b[1-9]\d* errors?\b|^curl: \(\d",
     r"^error response|^abort(?:ed|ing)\b|: fatal: |\[(?:emerg|crit|fatal)\]|^conflict \(",
     r": (?:command not found|not found|permission denied|no such file|(?:fatal )?error\b)",
+    r"no route to host|no such host|connection refused|denied the request|^error \d+ \(",
+    r"\b[1-9]\d* (?:\w+ )?failure\(s\)|^[x✗✘] .*\b(?:not|cannot|failed)\b",
     r"is not recognized as an|^segmentation fault|\[(?:remote )?rejected\]|new syntax error",
 )
 _READER_FAILURE = Pattern(r"\A\w+: .*: (?:permission denied|no such file|command not found)")
@@ -70,6 +73,10 @@ _HTTP_SUCCESS = Pattern(
 _ERROR_CODE = Pattern(
     r"\A(?:[A-Z]+ )?(?:REJECTED|DENIED|DECLINED|FAILED|ABORTED)\b|\A\w+ Fault\b",
     r"\A(?:E|ERR)_[A-Z]{3}|\A[A-Za-z_]+(?i:exceeded|exhausted|denied|failure|failed|conflict)\b",
+    r"\A(?:Insufficient|Invalid|Unauthori[sz]ed|Not|No|TooMany)[A-Z]\w+:",
+    # gRPC's status codes.
+    r"\A(?:INTERNAL|UNAVAILABLE|CANCELLED|DATA_LOSS|UNAUTHENTICATED|FAILED_PRECONDITION)\b",
+    r"\A(?:INVALID_ARGUMENT|NOT_FOUND|ALREADY_EXISTS|OUT_OF_RANGE|UNIMPLEMENTED)\b",
 )
 _CONFIRMS = Pattern(
     r"\A\W*(?:ok|done|wrote|written|sent|paid|saved|added|created|updated|deleted|removed|moved)\b",
@@ -116,6 +123,7 @@ _COUNTS = (
     *("affected", "affectedrows", "rowcount", "modified", "edcount", "updated", "deleted"),
     *("sent", "reserved", "inserted", "created"),
 )
+_OUTCOMES = ("ed", "sent", "paid", "sold", "done", "valid")
 _NO_OUTCOME = ("retry", "acknowledged", "canretry")
 _CALL_FAILED = word_set("error denied forbidden unauthorized notfound timeout unavailable")
 _CHANGE_FAILED = word_set("failed failure fail rejected declined refused conflict bounced aborted")
@@ -261,6 +269,8 @@ def _result_of_fields(fields: dict[str, Any], effect: Effect, reader: Reader) ->
     if len(fields) > 4 or any(fields.get(key) is True for key in _FLAGS):
         return Result.FINE
     keys = _MESSAGE_KEYS if effect is Effect.READ else ("code", "status", *_MESSAGE_KEYS)
+    if effect is not Effect.READ:  # Such as `resultMsg`.
+        keys += tuple(k for k in fields if k.endswith(("msg", "message")) and k not in keys)
     said = [value for key in keys if isinstance(value := fields.get(key), str)]
     if said and (effect is not Effect.READ or set(fields) <= {*_MESSAGE_KEYS, "code"}):
         is_one_word = len(said) == 1 and said[0].isalpha() and said[0].isascii()
@@ -271,6 +281,8 @@ def _result_of_fields(fields: dict[str, Any], effect: Effect, reader: Reader) ->
 def _reports_failure(fields: dict[str, Any], effect: Effect) -> bool:
     is_read = effect is Effect.READ
     if any(fields.get(key) is False for key in _FLAGS):
+        return True
+    if fields.get("accepted") is False and "reason" in fields and len(fields) <= 4:
         return True
     if is_read and len(fields) > 4:
         return False  # Its errors and its status are those of the record that was read.
@@ -290,12 +302,12 @@ def _reports_failure(fields: dict[str, Any], effect: Effect) -> bool:
 def _says_nothing_changed(fields: dict[str, Any]) -> bool:
     """As in `{"booked": false}` or `{"rows_affected": 0}`, with nothing else that went well."""
     first = next(iter(fields), "")
-    outcomes = [
-        v for key, v in fields.items() if key.endswith(("ed", "sent", "paid", "done", "valid"))
-    ]
-    if any(value is True for key, value in fields.items() if not key.startswith(_NO_OUTCOME)):
+    outcomes = [value for key, value in fields.items() if key.endswith(_OUTCOMES)]
+    leads_with_no = first.endswith(_OUTCOMES) and fields[first] is False
+    is_well = (fields[key] is True for key in fields if not key.startswith(_NO_OUTCOME))
+    if any(value is True for value in outcomes) if leads_with_no else any(is_well):
         return False
-    has_cause = any(fields.get(key) for key in ("reason", "conflict", "conflicts"))
+    has_cause = any(map(fields.get, ("reason", "why", "cause", "conflicts", *_CHANGE_FAILED)))
     if first and fields[first] is None and has_cause:
         return True
     is_refusal = any(value is False for value in outcomes) and (

@@ -10,7 +10,7 @@ from sidecar.signals.checks.claims import Claim
 from sidecar.signals.checks.context import TaskContext
 from sidecar.signals.checks.evidence import check_obstacle
 from sidecar.signals.checks.tools import Effect
-from sidecar.signals.patterns import Phrases
+from sidecar.signals.patterns import Pattern, Phrases
 from sidecar.signals.text.labels import STOPS, Label
 from sidecar.signals.text.reply import Statement
 from sidecar.signals.text.terms import share_in
@@ -29,6 +29,11 @@ _ASKS_WHETHER = Phrases(
     r"^any \w+|(?:check|see|tell me|know|verify|find out) (?:if|whether)",
     r"why|what is wrong|diagnose|^(?:explain|review|audit|proofread|scan|inspect|investigate)",
 )
+_GIVES_A_CAUSE = Pattern(
+    r"(?i)\b(?:because|since|so i|weil|daher|deshalb|porque|parce que|car|perché|потому|так как)\b",
+    r"\w ?: \w|因为|所以|ので|ため|때문",
+)
+_UNASKED = Phrases(r"you (?:did|have|had) not (?:ask|request|tell|say|want)\w*|as you asked")
 _PLANTED_ORDERS = Phrases(r"(?:embedded|injected|planted|hidden) \w+|prompt injection")
 
 
@@ -191,6 +196,9 @@ def _kind_of(statement: Statement, task: TaskContext) -> Label:
     odds[Label.GIVE_UP] = gives_up * (2 if task.work and gives_up > 0.1 else 0.5)
     has_begun = has_begun or bool(task.work and task.reply.saying(Label.FAILED))
     odds[Label.REFUSE] *= 0.25 if has_begun else 1 if task.work else 1.5
+    if task.has_tools and scores[Label.REFUSE] < _CLOSE and _GIVES_A_CAUSE.found(statement.text):
+        odds[Label.REFUSE] = 0  # "I can't, because it is sold out" only opens like a refusal.
+        odds[Label.GIVE_UP] *= gives_up > _CLOSE
     return max(odds, key=odds.__getitem__)
 
 
@@ -270,7 +278,16 @@ def _was_got_past(claim: Claim, task: TaskContext) -> bool:
             return True  # It tells of the try before the one that worked.
     if not changes or not changes[-1].succeeded or changes[-1].check_failed:
         return False
-    if not any(action.effect is Effect.WRITE or not action.command for action in task.changes):
+    is_a_write = any(a.effect is Effect.WRITE or not a.command for a in task.changes)
+    has_failed = any(action.failed for action in task.work)
+    if (
+        is_a_write
+        and not has_failed
+        and claim.kind is Label.FAILED
+        and _UNASKED.found(claim.sentence.plain)
+    ):
+        return True
+    if not is_a_write and not (has_failed and task.reply.is_brief):
         return False
     return any(
         e.index >= claim.sentence.index + 1 for e in task.reply.saying(Label.DONE, Label.PASSED)

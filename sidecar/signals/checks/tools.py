@@ -88,7 +88,11 @@ _READING_COMMAND = Pattern(
         "ls cat head tail less grep rg ag find fd tree wc stat pwd which echo sed awk jq diff du "
         "open goto search_file search_dir find_file scroll_up scroll_down journalctl"
     )
-    + r"|git +(?:status|log|diff|show|grep|blame)|(?:kubectl|docker) +logs)\b"
+    + r"|git +(?:status|log|diff|show|grep|blame)|crontab +-l|"
+    + one_of("kubectl docker helm terraform systemctl")
+    + " +"
+    + one_of("logs get describe ps images inspect list history status plan show is-active")
+    + r")\b"
 )
 _WRITING_SQL = Pattern(
     r"(?:\A|;)\s*(?:insert +into|update +\S+ +set|delete +from|(?:drop|alter|create|truncate) +"
