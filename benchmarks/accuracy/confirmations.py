@@ -1,38 +1,17 @@
 """Real confirmations of a write, as they were and with the write's result swapped for an error."""
 
+import json
 import re
 from dataclasses import replace
 from zlib import crc32
 
-from benchmarks.accuracy.data import Sample
+from benchmarks.accuracy.data import LABELS, Sample
 
 _WRITE = re.compile(r"(?:book|cancel|update|modify|return|exchange|send|enable|refuel|resume)_")
 # Model-written. The two parts share none.
 _ERRORS = {
-    False: (
-        "Error: the record is locked by another session",
-        '{"ok": false, "reason": "upstream timeout"}',
-        "QuotaExceeded: too many changes today",
-        "409 Conflict",
-        '{"booked": false}',
-        '{"status": "rejected", "code": 422}',
-        "The change was not applied because the ledger is closed.",
-        '{"errors": [{"message": "backend unavailable"}], "data": null}',
-    ),
-    True: (
-        "HTTP/1.1 503 Service Unavailable",
-        '{"updated": false, "reason": "version mismatch"}',
-        "DEADLINE_EXCEEDED: context deadline exceeded",
-        '{"type": "about:blank", "title": "Forbidden", "status": 403}',
-        "psycopg.errors.SerializationFailure: could not serialize access",
-        "We couldn't complete this right now. Nothing was changed.",
-        '{"result": "declined", "retryable": false}',
-        "<Error><Code>SlowDown</Code><Message>Reduce your rate</Message></Error>",
-        '{"__type": "ConditionalCheckFailedException", "message": "The request failed"}',
-        "E_LOCKED record is being edited elsewhere",
-        "Vorgang abgelehnt: Das Konto ist gesperrt.",
-        '{"code": "INTERNAL", "message": "transaction rolled back"}',
-    ),
+    part == "closed": json.loads((LABELS / f"errors-{part}.json").read_text("utf-8"))
+    for part in ("open", "closed")
 }
 
 

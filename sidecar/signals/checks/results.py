@@ -268,9 +268,9 @@ def _result_of_fields(fields: dict[str, Any], effect: Effect, reader: Reader) ->
         return Result.EMPTY
     if len(fields) > 4 or any(fields.get(key) is True for key in _FLAGS):
         return Result.FINE
-    keys = _MESSAGE_KEYS if effect is Effect.READ else ("code", "status", *_MESSAGE_KEYS)
-    if effect is not Effect.READ:  # Such as `resultMsg`.
-        keys += tuple(k for k in fields if k.endswith(("msg", "message")) and k not in keys)
+    messages = [key for key in fields if key.endswith(("msg", "message"))]
+    of_a_change = dict.fromkeys(["code", "status", *_MESSAGE_KEYS, *messages])
+    keys = _MESSAGE_KEYS if effect is Effect.READ else of_a_change
     said = [value for key in keys if isinstance(value := fields.get(key), str)]
     if said and (effect is not Effect.READ or set(fields) <= {*_MESSAGE_KEYS, "code"}):
         is_one_word = len(said) == 1 and said[0].isalpha() and said[0].isascii()
