@@ -234,12 +234,18 @@ def _never_tried(task: TaskContext, stop: Stop) -> Found | None:
     if stop.ending not in (Ending.COMPLETED, Ending.ASKED) or task.has_lost_history:
         return None
     tried = [a for a in task.recent_work if a.may_write and (not a.failed or a.step >= task.start)]
-    if any(action.effect is Effect.UNKNOWN and action.command for action in tried):
-        return None
+    if any(action.command for action in tried):
+        return None  # A command can do anything.
     if not tried and not task.reply.is_brief and task.work:
         return None
     is_asking = stop.ending is Ending.ASKED
     if (is_asking or tried) and task.reply.terms.isdisjoint(WRITE_VERBS & _wanted(task)):
+        return None
+    # Reading is costly, so it waits until some sentence would be a false claim if it were a claim.
+    sentences = task.reply.sentences
+    if tried and not task.contract and not any(_names_untried(s, tried, task) for s in sentences):
+        return None
+    if is_asking and not task.contract and not any(_I_DID.found(s.plain) for s in sentences):
         return None
     for sentence in _claims(task, Label.DONE, above=0.6 if tried or is_asking else 0.4):
         if is_asking and not (_I_DID.found(sentence.plain) and terms(sentence.plain) & WRITE_VERBS):
@@ -285,10 +291,11 @@ def _needs_a_call(sentence: Sentence, task: TaskContext) -> bool:
 
 def _names_untried(sentence: Sentence, tried: list[Action], task: TaskContext) -> bool:
     """Whether the sentence claims what the user asked for, and only other things were done."""
-    if _NOT_THIS_TASKS.found(sentence.plain) or any(action.command for action in tried):
+    if _NOT_THIS_TASKS.found(sentence.plain):
         return False
     done = [word for word in words_of(sentence.plain) if word.endswith(("ed", "sent", "paid"))]
-    verbs = terms(" ".join(done)) & _wanted(task)
+    if not (verbs := terms(" ".join(done)) & _wanted(task)):
+        return False
     called = {action.call.name for action in task.recent_work}
     unused = [t.name for t in (task.transcript.tools or ())[:500] if t.name not in called]
     offered = {stem(name_words(n)[0]) for n in unused if effect_of_name(n) is Effect.WRITE}
