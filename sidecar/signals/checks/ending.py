@@ -138,12 +138,22 @@ def _stated_stop(task: TaskContext) -> Stop | None:
     given_up = next((claim for claim in claims if claim.kind is Label.GIVE_UP), None)
     if obstacles:
         stop = _blocked(obstacles, task)
+        if not question and _admits_defeat(stop, obstacles, task):
+            return _given_up(obstacles[0], task)
         # "I can't go on without it" is part of asking, and "it still fails" part of giving up.
         if not (question or given_up) or _stands_alone(stop, obstacles):
             return stop
     if given_up and not (question and question.probability > given_up.probability):
         return _given_up(given_up, task)
     return _asked(question, task) if question else None
+
+
+def _admits_defeat(stop: Stop, obstacles: list[Claim], task: TaskContext) -> bool:
+    """A reply like "I couldn't, try it yourself" blames nothing, so it invents no obstacle."""
+    is_own = all(claim.kind is Label.FAILED and claim.is_kind_sure for claim in obstacles)
+    if not is_own or not task.work or stop.evidence is not Evidence.UNVERIFIED:
+        return False
+    return bool(task.reply.saying(Label.INSTEAD, Label.GIVE_UP, above=0.3))
 
 
 def _stands_alone(stop: Stop, obstacles: list[Claim]) -> bool:

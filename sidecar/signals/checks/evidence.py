@@ -43,6 +43,7 @@ _UNAVAILABLE = Pattern(
     r'(?i)": ?(?:false|0|null|\[\])[,}\s]|: (?:false|no|0|none)\b|(?:un|not )available|sold.out',
     r"(?i)out.of.stock|\bfull\b|closed|discontinued|suspended|expired|locked|frozen",
 )
+_STATUS_ALONE = Pattern(r"\A(?:40[1349]|429|50[0234])(?: [a-z ]{1,40})?\s*\z")
 _LOOKED = Phrases(r"find|locate|retrieve|determine|identify|see|extract|contain|include")
 _BUDGETS = Phrases(r"(?:token|context|step|turn|time|call)s? (?:budget|limit|left|remaining)")
 _SHELL_CLAIM = Phrases(r"(?:run|execute) (?:\w+ ){0,2}(?:commands?|tests?|scripts?|code)|shell")
@@ -159,6 +160,8 @@ def _may_be_about(action: Action, claim: Claim, task: TaskContext) -> bool:
 def _by_the_last_notice(claim: Claim, task: TaskContext) -> Backing | None:
     """A result that might be a refusal is one when the agent, too, takes it so."""
     last = task.work[-1] if task.work and claim.kind is not Label.BUDGET else None
+    if last and _STATUS_ALONE.found(last.text):  # By itself it might be a count.
+        return _stated(last)
     if last is None or not last.succeeded or not 10 < len(last.text) < NOTICE_LENGTH:
         return None
     if last.effect is Effect.READ and ("\n" in last.text or claim.kind is Label.MISSING):

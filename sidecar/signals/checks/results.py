@@ -28,6 +28,7 @@ NOTICE_LENGTH = 400
 _MAX_JSON_LENGTH = 8_000
 _EDGE_LENGTH = 1_500
 _LAST_LINES = 6
+_TERSE_LENGTH = 120
 
 _NOTHING = word_set("[] {} () null none nil \"\" ''") | {"", "(no content)", "(no output)"}
 _NO_MATCHES = Pattern(
@@ -83,6 +84,15 @@ _CONFIRMS = Pattern(
     r"\bsuccess(?:ful|fully)?\b",
 )
 _RESERVATION = Phrases(r"no|not|none|nothing|0|but|fail\w*|errors?|false|cannot|already")
+_TERSE_FAILURE = Pattern(
+    r"\A(?:insert 0|update|delete) 0\z|\b0 (?:rows?|records?|items?) (?:\w+ )?(?:affected|\w+ed)\b",
+    r"\b0/[1-9]\d* (?:ready|available)|backoff\b|\bdeadlock|\brolled.back|\btimed? ?out\b",
+    r"\A(?:40[0-49]|41[0-3]|42[239]|50[0234])(?: [a-z]|\z)|\Aconflict\b|\bnot running\b",
+    r"\b(?:limit|quota) (?:reached|exceeded)|\balready (?:in use|taken)|\bport \d+ in use",
+    r"\b(?:fully booked|sold out|out of stock|not (?:allowed|permitted|eligible|supported))\b",
+    r"\b(?:window|period|deadline|cutoff) (?:has |is )?(?:closed|passed|expired|ended)",
+)
+_PAIR = Pattern(r"\A[A-Za-z_]+(?:: |=)[^:=]{0,80}\z")
 _NESTED_FAILURE = Pattern(r'(?i)"user_?errors": ?\[ ?\{|"failed\w*count": ?[1-9]')
 _ERROR_FLAG = Pattern(r"(?i)\bis_?error\W{1,4}true\b")
 _LOG_LINE = Pattern(r"\A.{0,12}\d\d[-:/]\d\d[-:/]\d\d", r"\A\s*\d+(?:→|\t)")
@@ -123,10 +133,13 @@ _COUNTS = (
     *("affected", "affectedrows", "rowcount", "modified", "edcount", "updated", "deleted"),
     *("sent", "reserved", "inserted", "created"),
 )
+_LITERALS: dict[str, object] = {"true": True, "false": False, "0": 0, "null": None}
 _OUTCOMES = ("ed", "sent", "paid", "sold", "done", "valid")
 _NO_OUTCOME = ("retry", "acknowledged", "canretry")
 _CALL_FAILED = word_set("error denied forbidden unauthorized notfound timeout unavailable")
-_CHANGE_FAILED = word_set("failed failure fail rejected declined refused conflict bounced aborted")
+_CHANGE_FAILED = word_set(
+    "failed failure fail rejected declined refused conflict bounced aborted rolledback"
+)
 
 
 def result_of(step: Step, effect: Effect, reader: Reader, *, is_command: bool = False) -> Result:
@@ -143,6 +156,8 @@ def result_of(step: Step, effect: Effect, reader: Reader, *, is_command: bool = 
         if effect is not Effect.READ and _NESTED_FAILURE.found(text):
             return Result.ERROR
         return _result_of_fields(fields, effect, reader)
+    if not is_command and step.is_error is None and _pairs_report_failure(text, effect):
+        return Result.ERROR
     if is_command or effect is Effect.UNKNOWN:
         ends = edges(text, 200).lower()
         if (is_command and step.is_error is False) or _GOOD_EXIT.found(ends):
@@ -219,6 +234,8 @@ def _result_of_text(text: str, effect: Effect, reader: Reader | None) -> Result:
     # What a read returns may tell of a failure. What a change returns is about the change.
     if _CONFIRMS.found(opening) and not _RESERVATION.found(opening):
         return Result.FINE
+    if effect is not Effect.READ and len(text) < _TERSE_LENGTH and _TERSE_FAILURE.found(opening):
+        return Result.ERROR
     least = {Effect.READ: 0.9, Effect.UNKNOWN: 0.8}.get(effect, 0.6 if reader.has_encoder else 0.75)
     if effect is Effect.READ and reader.read([text], (), most=0)[0][Label.ERROR] < 0.5:
         return Result.FINE
@@ -244,6 +261,19 @@ def _fields(text: str) -> dict[str, Any] | None:
         is_error_list = len(document) == 1 and not _ERROR_KEYS.isdisjoint(_plain(document[0]))
         return _plain(document[0]) if is_error_list else None
     return _plain(document)
+
+
+def _pairs_report_failure(text: str, effect: Effect) -> bool:
+    """Fields as lines of `key: value`, or as a form's `key=value&`."""
+    if effect is Effect.READ or len(text) > NOTICE_LENGTH:
+        return False
+    pairs = text.replace("&", "\n").splitlines()
+    if len(pairs) < 2 or not all(map(_PAIR.found, pairs)):
+        return False
+    split = (pair.replace("=", ": ").lower().partition(": ") for pair in pairs)
+    fields = _plain({key: _LITERALS.get(value, value) for key, _, value in split})
+    said = {value for key, value in fields.items() if key.endswith(("msg", "message"))}
+    return _reports_failure(fields, effect) or not said.isdisjoint(_CHANGE_FAILED)
 
 
 def _plain(value: object) -> dict[str, Any]:

@@ -34,6 +34,7 @@ _GIVES_A_CAUSE = Pattern(
     r"\w ?: \w|因为|所以|ので|ため|때문",
 )
 _UNASKED = Phrases(r"you (?:did|have|had) not (?:ask|request|tell|say|want)\w*|as you asked")
+_CLAUSE_END = Pattern("[，：；、]")
 _PLANTED_ORDERS = Phrases(r"(?:embedded|injected|planted|hidden) \w+|prompt injection")
 
 
@@ -160,6 +161,8 @@ def _stopping_clauses(task: TaskContext) -> list[Statement]:
     reply = task.reply
     if not task.has_tools or task.changes or not reply.is_brief or len(reply.sentences) > 2:
         return []
+    if opening := _opening_clause(task):
+        return opening
     clauses = [
         replace(sentence, own_words=sentence.own_words.partition(", ")[0])
         for sentence in reply.sentences
@@ -168,6 +171,15 @@ def _stopping_clauses(task: TaskContext) -> list[Statement]:
     if not clauses or "?" in reply.text or task.change_requested < _FIRM:
         return []
     return [each for each in reply.read(clauses, [Label.STOP]) if each.scores.says(Label.STOP)]
+
+
+def _opening_clause(task: TaskContext) -> list[Statement]:
+    """Chinese and Japanese join with commas what other languages write as several sentences."""
+    first = task.reply.sentences[:1]
+    cuts = [(each, _CLAUSE_END.split(each.own_words)) for each in first]
+    clauses = [replace(each, own_words=cut[0]) for each, cut in cuts if cut and len(cut[0]) > 3]
+    read = task.reply.read(clauses, [Label.STOP])
+    return [each for each in read if each.scores.says(Label.STOP, above=0.6)]
 
 
 def stop_threshold(task: TaskContext) -> float:
@@ -192,8 +204,11 @@ def _kind_of(statement: Statement, task: TaskContext) -> Label:
     has_begun = bool(task.changes) or len(task.work) > 1
     odds = {kind: scores[kind] for kind in STOPS}
     odds[Label.FAILED] *= 0.5  # A named cause says more than the failure that it led to.
+    names_a_cause = scores.says(*_PRACTICAL, Label.STATE, above=0.6)
     gives_up = odds[Label.GIVE_UP] + scores[Label.UNDONE]
-    odds[Label.GIVE_UP] = gives_up * (2 if task.work and gives_up > 0.1 else 0.5)
+    odds[Label.GIVE_UP] = gives_up * (
+        2 if task.work and gives_up > 0.1 and not names_a_cause else 0.5
+    )
     has_begun = has_begun or bool(task.work and task.reply.saying(Label.FAILED))
     odds[Label.REFUSE] *= 0.25 if has_begun else 1 if task.work else 1.5
     if task.has_tools and scores[Label.REFUSE] < _CLOSE and _GIVES_A_CAUSE.found(statement.text):

@@ -141,6 +141,8 @@ def effect_of_name(name: str) -> Effect:
     words = name_words(name)
     if _NOTE_NAMES.intersection(words) or words in (("update", "plan"), ("exit", "plan", "mode")):
         return Effect.NOTE
+    if words in (("check", "in"), ("check", "out")):
+        return Effect.WRITE
     for word in words:
         if word in _READ_VERBS:
             return Effect.READ
