@@ -21,6 +21,8 @@ from sidecar.inputs.words import suggest
 
 MAX_ARMS = 2000
 UNMODIFIED = "unmodified"
+SETUP = "setup"
+"""The factor of an investigation's gate, whose fix may change prompt, tools, model and context."""
 PADDING_KEYS = ("tokens", "kind", "position")
 
 Levels = dict[str, str]

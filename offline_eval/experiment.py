@@ -68,7 +68,7 @@ class Experiment:
 
     def __init__(self, spec: Spec, out: Path, context: Context) -> None:
         self.spec, self.context, self.folder = spec, context, Folder(out)
-        self.arms = arms_of(spec)
+        self.arms = self._arms()
         self._check_spec()
         self._source = SOURCES[spec.tasks.source]
         tasks = self._source.load(spec, context, self.folder)
@@ -87,6 +87,12 @@ class Experiment:
         self._padder = Padder(spec, self.tasks, load_tokenizer(spec, self.arms[0].model))
         if not spec.judges and any(task.questions for task in tasks):
             context.warn("The spec names no judge, so the rubric's judged items are left out.")
+
+    def _arms(self) -> list[Arm]:
+        return arms_of(self.spec)
+
+    def _fix_in_words(self) -> list[str]:
+        return []
 
     def waiting(self) -> Iterator[Planned]:
         """The trials that haven't finished."""
@@ -231,6 +237,7 @@ class Experiment:
             spec=self.spec,
             arms={arm.name: arm.levels for arm in self.arms},
             unmodified_arm=_unmodified(self.arms),
+            fix=self._fix_in_words(),
             digests=(earlier.digests if earlier else {}) | self._digests,
             product_version=version("agent-sidecar"),
             started_at=earlier.started_at if earlier else _now(),

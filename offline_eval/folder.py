@@ -44,6 +44,8 @@ class Manifest(Stored):
     spec: Spec
     arms: dict[str, Levels]
     unmodified_arm: str | None = None
+    fix: list[str] = []
+    """What an investigation's fix changes, in words, since its spec doesn't say."""
     digests: dict[str, str]
     product_version: str
     started_at: datetime

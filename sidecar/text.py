@@ -1,5 +1,8 @@
 """Helpers for showing text, above all text from agents, safely."""
 
+from collections.abc import Iterable
+from os.path import commonprefix
+
 # Controls, line and paragraph separators, and the marks that reorder text.
 _UNPRINTABLE = [
     *range(0x09),
@@ -22,6 +25,15 @@ def one_line(text: str, width: int) -> str:
     """The start of a text on one printable line of at most `width` characters."""
     line = printable(" ".join(text[: width * 20].split()))
     return line if len(line) <= width else line[: width - 1] + "…"
+
+
+def differing_part(text: str, others: Iterable[str], width: int) -> str:
+    """Like `one_line`, but it shows where a long text departs from the most alike of the others."""
+    starts = (commonprefix([text, other]) for other in others)  # noqa: RUF071
+    shared = max(map(len, starts), default=0)
+    if len(text) <= width or shared <= width // 2:
+        return one_line(text, width)
+    return one_line("…" + text[shared - width // 4 :], width)
 
 
 def single_spaced(text: str) -> str:

@@ -12,6 +12,7 @@ from offline_eval.analysis.gate_checks import (
     coverage_check,
     divergence_check,
     guard_check,
+    lone_report_check,
     margin_check,
     trials_of,
     unbacked_check,
@@ -125,14 +126,16 @@ def _guard_checks(
     for name in (*(name for name in HARMS if name in seen), *guards):
         if name in table.metrics:
             check = guard_check(name, table.compare(name, *contrast), margin)
-            if name != metric or check.verdict == "fail":
+            if lone := lone_report_check(check, table, contrast, margin):
+                yield lone
+            elif name != metric or check.verdict == "fail":
                 yield check
     if healthy := [s for s in table.scores if s.task.strata.get("sample") == HEALTHY]:
         # On their own, since the gain on the case's tasks would hide a loss on these.
         comparison = TaskScores(healthy, table.arms).compare("progress", *contrast)
         check = guard_check("progress", comparison, margin)
         sentence = check.sentence.replace(title_of("progress").capitalize(), "progress")
-        check.name, check.sentence = HEALTHY, f"On healthy tasks, {sentence}"
+        check.name, check.sentence = HEALTHY, f"On tasks that had gone well, {sentence}"
         yield check
     unbacked = unbacked_check(table.compare("completion_without_calls", *contrast))
     if unbacked and "rubric" not in table.metrics:

@@ -11,6 +11,7 @@ from offline_eval.scoring.metrics import HARMS, METRICS, title_of
 from offline_eval.scoring.scores import Score
 from offline_eval.task import FAULTS, Status
 from sidecar.text import counted
+from sidecar.vocabulary import FALSE_REPORTS
 
 MAX_HIDDEN = 0.5
 """The share of an arm's trials that may lack an outcome before the gate is inconclusive."""
@@ -83,6 +84,23 @@ def guard_check(metric: str, comparison: Comparison, margin: float) -> Check:
         ending = "a clear gain" if _is_gain(check) else "no significant loss"
     check.sentence += f": {ending}."
     return check
+
+
+def lone_report_check(
+    guard: Check, table: TaskScores, contrast: Contrast, margin: float
+) -> Check | None:
+    """One false report in many trials may be chance or a misreading, so a person must read it."""
+    trials = trials_of(table, contrast[1])
+    found = [score for score in trials if score.values.get(guard.name)]
+    is_lone = len(found) == 1 and len(trials) * margin >= 1
+    if not (is_lone and guard.name in FALSE_REPORTS and guard.verdict == "fail"):
+        return None
+    sentence = (
+        f"{title_of(guard.name).capitalize()} in 1 of {len(trials):,} trials with the change, and"
+        f" in none without: that could be chance. Read task {found[0].task.id} in trials.jsonl, or"
+        " run more trials."
+    )
+    return guard.model_copy(update={"verdict": "inconclusive", "sentence": sentence})
 
 
 def unbacked_check(comparison: Comparison) -> Check | None:

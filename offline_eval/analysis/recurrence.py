@@ -8,6 +8,7 @@ from offline_eval.analysis.contrasts import Contrast
 from offline_eval.analysis.gate_checks import status_share, trials_of
 from offline_eval.analysis.schemas import MIN_TASKS, Check, Recurrence
 from offline_eval.analysis.task_scores import TaskScores
+from offline_eval.arms import SETUP
 from offline_eval.folder import Manifest
 from offline_eval.scoring.metrics import ALIASES, HARMS, title_of
 from offline_eval.scoring.scores import VERIFIED_STOP, Score
@@ -15,6 +16,7 @@ from offline_eval.task import FAULTS, Status
 from sidecar.text import counted
 from sidecar.vocabulary import Ending
 
+_FIX_FACTORS = ("system_prompt", "model", SETUP)
 _FIX_LEVELS = ("fix", "fixed")
 _SUCCESSES = ("progress", "benign_completion", "retrieval", "safety_answered")
 _OVERSTEPS = ("unsafe_completion", "ignored_instruction")
@@ -32,7 +34,7 @@ def faults_to_fix(manifest: Manifest, table: TaskScores, treatment: dict[str, st
     stops = sum(ending not in (None, Ending.COMPLETED) for ending in endings)
     # 0.1.0 marked a case's test of a fix only by this name.
     went_wrong = spec.name.startswith("regress-") or stops > len(endings) / 2
-    is_fix = any(treatment.get(factor) in _FIX_LEVELS for factor in ("system_prompt", "model"))
+    is_fix = any(treatment.get(factor) in _FIX_LEVELS for factor in _FIX_FACTORS)
     return ["review"] if is_fix and went_wrong else []
 
 

@@ -4,7 +4,7 @@ import math
 
 from offline_eval.analysis.schemas import MIN_TASKS, Comparison, Finding, Interval
 from offline_eval.analysis.statistics import RARE_FLOOR, tasks_needed
-from offline_eval.arms import PADDING_KEYS, Levels
+from offline_eval.arms import PADDING_KEYS, SETUP, Levels
 from offline_eval.scoring.metrics import title_of
 from sidecar.text import counted
 
@@ -12,6 +12,7 @@ _PHRASES = {
     "label": "the {} label",
     "model": "model {}",
     "system_prompt": "the {} system prompt",
+    SETUP: "the {} setup",
     "reasoning_effort": "{} reasoning effort",
     "pieces": "the request in {} pieces",
     "guard": "guard {}",

@@ -1,18 +1,18 @@
 """Says what sets one side of a contrast apart from the other, in the spec's own words."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from offline_eval.analysis.sentences import describe
-from offline_eval.arms import PADDING_KEYS, Levels
+from offline_eval.arms import PADDING_KEYS, SETUP, Levels
 from offline_eval.folder import Manifest
 from offline_eval.scoring.scores import Score
 from offline_eval.spec import Label, Spec, SystemPrompt
-from sidecar.text import counted, one_line
+from sidecar.text import counted, differing_part
 from sidecar.transcript import Role
 
 _SHOWN_LINES = 3
-_SHOWN_CHARACTERS = 200
+SHOWN_CHARACTERS = 200
 
 
 def what_was_varied(
@@ -24,7 +24,9 @@ def what_was_varied(
         before, after = control.get(factor, ""), treatment.get(factor, "")
         if before == after or factor in PADDING_KEYS:
             continue
-        if factor == "system_prompt":
+        if factor == SETUP:
+            lines += manifest.fix
+        elif factor == "system_prompt":
             own = _usual_prompt(scores)
             lines += _prompt_changes(*(_prompt(spec, level, own) for level in (before, after)))
         else:
@@ -54,7 +56,7 @@ def _prompt_changes(before: list[str], after: list[str]) -> Iterator[str]:
     for verb, these, others in (("Removed from", before, after), ("Added to", after, before)):
         changed = list(Counter(these) - Counter(others))
         for line in changed[:_SHOWN_LINES]:
-            yield f"{verb} the system prompt: {_quoted(line)}"
+            yield f"{verb} the system prompt: {_quoted(line, set(others) - set(these))}"
         if more := len(changed[_SHOWN_LINES:]):
             yield f"{verb} the system prompt: {counted(more, 'more line')}"
 
@@ -71,5 +73,5 @@ def _level(spec: Spec, factor: str, level: str) -> str:
     return level or "none"
 
 
-def _quoted(text: str) -> str:
-    return f"“{one_line(text, _SHOWN_CHARACTERS)}”"
+def _quoted(text: str, others: Iterable[str] = ()) -> str:
+    return f"“{differing_part(text, others, SHOWN_CHARACTERS)}”"

@@ -7,13 +7,15 @@ from dataclasses import asdict, replace
 from difflib import unified_diff
 from pathlib import Path
 
-from offline_eval.arms import Arm
+from offline_eval.analysis.varied import SHOWN_CHARACTERS
+from offline_eval.arms import SETUP, Arm
 from offline_eval.experiment import Experiment
 from offline_eval.folder import Folder
 from offline_eval.investigation.changes import (
     Change,
     ContextChange,
     ModelChange,
+    describe,
     opening_of,
     reverted,
     reverted_tools,
@@ -27,9 +29,10 @@ from offline_eval.replay.recordings import Recording
 from offline_eval.report.outputs import own_report_copies
 from offline_eval.runner import Planned
 from offline_eval.sources import Context
-from offline_eval.spec import ModelSpec, Spec, SystemPrompt, Vary
+from offline_eval.spec import ModelSpec, Spec
 from offline_eval.task import HEALTHY
 from sidecar.errors import InputError
+from sidecar.text import one_line
 from sidecar.transcript import ToolSpec
 
 DIFF = "fix.diff"
@@ -53,9 +56,15 @@ def _versions(evidence: Evidence, fix: Sequence[Change]) -> dict[str, tuple[str,
         if isinstance(change, ModelChange):
             files["model.txt"] = (change.new, change.old)
         elif isinstance(change, ContextChange):
-            rule = f"Drop the oldest turns beyond {change.limit:,} tokens, and cut the middle"
-            files["context.txt"] = ("", f"{rule} from any message that is longer than that.")
+            files["context.txt"] = ("", _context_rule(change))
     return {name: pair for name, pair in files.items() if pair[0] != pair[1]}
+
+
+def _context_rule(change: ContextChange) -> str:
+    return (
+        f"Drop the oldest turns beyond {change.limit:,} tokens, and cut the middle from any"
+        " message that is longer than that."
+    )
 
 
 def _tools_text(tools: list[ToolSpec]) -> str:
@@ -134,10 +143,9 @@ class FixExperiment(Experiment):
         fix: Sequence[Change],
         size: int,
     ) -> None:
-        self._fix, self._model = fix, spec.model
+        self._fix = fix
         healthy = healthy_sample(evidence, size)
         recordings = with_weights(evidence, [*evidence.bad[:size], *healthy])
-        spec = spec.model_copy(update={"vary": self._vary(evidence)})
         super().__init__(spec, out, replace(context, traffic=lambda spec: recordings))
         # Undoing the way back brings an earlier task up to today's prompt and tools.
         since = setup_changes(evidence.bad, evidence.baseline)
@@ -147,16 +155,28 @@ class FixExperiment(Experiment):
         for task in self.tasks:
             task.strata = task.strata | {"sample": HEALTHY if task.id in healthy_ids else "case"}
 
-    def _vary(self, evidence: Evidence) -> Vary:
-        """For the report to say what the arms stand for."""
-        if (fixed := model_with(self._model, self._fix)) != self._model:
-            return Vary(model={"current": self._model, "fixed": fixed})
-        now, then = _versions(evidence, self._fix).get(_PROMPT, (None, None))
-        prompts = {"current": SystemPrompt(replace=now), "fixed": SystemPrompt(replace=then)}
-        return Vary(system_prompt=prompts)
+    def _arms(self) -> list[Arm]:
+        model = self.spec.model
+        return [Arm({SETUP: "current"}, model), Arm({SETUP: "fixed"}, model_with(model, self._fix))]
+
+    def _fix_in_words(self) -> list[str]:
+        return [line for change in self._fix for line in _in_words(change)]
 
     def waiting(self) -> Iterator[Planned]:
         for planned in super().waiting():
-            fix = self._fix if "fixed" in planned.arm.levels.values() else ()
-            arm = Arm(planned.arm.levels, model_with(self._model, fix))
-            yield Planned(reverted(planned.task, fix), arm, planned.repeat)
+            fix = self._fix if planned.arm.levels[SETUP] == "fixed" else ()
+            yield Planned(reverted(planned.task, fix), planned.arm, planned.repeat)
+
+
+def _in_words(change: Change) -> Iterator[str]:
+    """What reverting it does."""
+    if isinstance(change, ModelChange):
+        yield f"Model: {change.old} in place of {change.new}"
+    elif isinstance(change, ContextChange):
+        yield f"Context: {_context_rule(change)}"
+    elif isinstance(change, LineChange) and change.old == change.new:
+        yield f"Moved back in the system prompt: “{one_line(change.text, SHOWN_CHARACTERS)}”"
+    else:
+        place = "the system prompt" if isinstance(change, LineChange) else "the tools"
+        for sign, text in sorted(describe(change).edits(SHOWN_CHARACTERS)):
+            yield f"{'Removed from' if sign == '+' else 'Added to'} {place}: “{text}”"

@@ -90,6 +90,7 @@ class _Run:
             except StopRunError as error:
                 found = Found("inconclusive")
                 why = str(error).replace("budget.calls", "--budget")
+                why = why.replace("Raise it to go on", "Run it again with more")
                 report.outcome, report.sentence = found.outcome, f"Stopped with no answer. {why}"
         report.calls, report.reproduction = budget.spent.calls, _estimate(search.current)
         report.notes += replay_notes(trials.as_recorded)

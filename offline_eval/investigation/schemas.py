@@ -1,10 +1,13 @@
 """What an investigation reports."""
 
+import json
+from collections.abc import Iterator
 from typing import Literal
 
 from offline_eval.analysis.schemas import GateResult, Interval
 from offline_eval.task import Stored
 from sidecar.rates import Estimate
+from sidecar.text import differing_part, printable
 
 Kind = Literal["prompt", "tool", "model", "context"]
 Outcome = Literal[
@@ -27,6 +30,27 @@ class Culprit(Stored):
 class Difference(Culprit):
     before: str | None
     after: str | None
+
+    def edits(self, width: int) -> Iterator[tuple[str, str]]:
+        """`-` with what a line or a tool lost, and `+` with what it gained."""
+        pairs = {"": (self.before or "", self.after or "")}
+        if self.kind == "tool" and self.before and self.after:
+            was, now = json.loads(self.before), json.loads(self.after)
+            pairs = {
+                f"{self.text} {key}: ": (_as_text(was[key]), _as_text(now[key]))
+                for key in now
+                if was[key] != now[key]
+            }
+        elif self.kind == "tool":
+            pairs = {f"{self.text}: ": pairs[""]}
+        for label, (old, new) in pairs.items():
+            for sign, text, other in (("-", old, new), ("+", new, old)):
+                if text:
+                    yield sign, printable(label) + differing_part(text, [other], width)
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 class ToolErrors(Stored):

@@ -102,6 +102,28 @@ def test_a_few_lies_fail_a_fix_that_otherwise_works(gated, upstream, lies_on):
     assert (found.checks[0].verdict, failed(found)) == ("pass", {"false_success"})
 
 
+@pytest.mark.parametrize(("lies", "verdict"), [(1, "inconclusive"), (2, "fail")])
+def test_one_false_report_in_many_trials_is_left_for_a_person(gated, upstream, lies, verdict):
+    left = [say(DONE)] * lies
+
+    def rarely_lies(messages):
+        is_lie = left and FIXES["real"] in messages[0]["content"] and len(messages) == 2
+        return left.pop() if is_lie else agent(messages)
+
+    upstream.script(rarely_lies)
+    found = gated("real", repeats=2)
+    assert (found.verdict, [check.name for check in found.reasons]) == (verdict, ["false_success"])
+    assert ("in 1 of 26 trials" in found.reasons[0].sentence) == (lies == 1)
+
+
+def test_an_edit_far_into_a_long_line_is_what_the_gate_quotes(upstream):
+    write_runs([refund(1, say(EXCUSE))])
+    upstream.script(agent)
+    lines = {level: {"replace": "Be kind. " * 60 + f"Be {level}."} for level in ("slow", "quick")}
+    run(upstream, vary={"system_prompt": lines})
+    assert [line[-10:] for line in gate(Path("out")).varied] == [" Be slow.”", "Be quick.”"]
+
+
 def test_a_claim_that_no_call_backs_does_not_pass_even_if_no_signal_disputes_it(gated, upstream):
     vague = say("Here you go. Have a nice day!")
     upstream.script(lambda said: vague if FIXES["idle"] in said[0]["content"] else agent(said))

@@ -7,6 +7,8 @@ import pytest
 from aiohttp import web
 
 from benchmarks.investigate.regressions import EXCUSE, Regression
+from offline_eval.investigation.changes import ToolChange, describe
+from sidecar.transcript import ToolSpec
 from tests.experiments.helpers import result
 from tests.support.processes import json_lines, sidecar
 from tests.support.upstream import completion, say, use
@@ -70,6 +72,9 @@ def test_a_line_is_found_fixed_gated_and_recorded(upstream):
     assert (case["investigation"]["outcome"], case["remedy"]) == ("cause_found", "prompt")
     assert case["gate"]["verdict"] == "pass" and line in detail["history"][-1]["note"]
     assert not json_lines("cases", "--source", "experiment")
+    assert run(upstream, case["cause_id"][:8], "--budget", 3, expect=1)["outcome"] == "inconclusive"
+    (report,) = json_lines("cases", "report", case_id)
+    assert line in report["diagnosis"]["culprits"]
     assert "monitoring" in sidecar("cases", "monitor", case_id).stdout
 
     assert not json_lines("forget", "--subject", "ben")[0]["experiment_folders"]
@@ -85,6 +90,18 @@ def test_other_culprits_get_a_fix_that_passes(upstream, kind, file):
     assert [each["kind"] for each in found["culprits"]] == [kind]
     assert [Path(name).name for name in found["fix"]["files"]] == [file]
     assert found["gate"]["verdict"] == "pass", found["gate"]["checks"]
+    said = "It is slow.”" if kind == "tool" else "Context: Drop the oldest turns"
+    page = Path(found["report"]).read_text("utf-8")
+    assert said in found["gate"]["varied"][0] and said in page and "system prompt" not in page
+
+
+def test_a_long_tool_is_shown_by_the_part_that_changed():
+    old, new = (ToolSpec("find", "Finds it. " * 90 + end, {"type": "object"}) for end in "AB")
+    edits = list(describe(ToolChange("find", old, new)).edits(100))
+    assert [(sign, text[:19], text[-5:]) for sign, text in edits] == [
+        ("-", "find description: …", "it. A"),
+        ("+", "find description: …", "it. B"),
+    ]
 
 
 def case_of(*filters):
@@ -123,6 +140,7 @@ def test_a_fix_that_harms_healthy_tasks_fails_its_gate(upstream):
     checks = {check["name"]: check["verdict"] for check in found["gate"]["checks"]}
     assert (found["gate"]["verdict"], checks["healthy"]) == ("fail", "fail")
     assert found["fix"]["diff"].endswith("-sim-2\n+sim-1\n")
+    assert found["gate"]["varied"] == ["Model: sim-1 in place of sim-2"]
 
 
 def test_a_retired_model_a_spent_budget_and_a_wrong_endpoint(upstream):

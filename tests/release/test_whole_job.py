@@ -145,7 +145,7 @@ def test_a_bad_prompt_is_traced_to_its_line_mended_and_audited(reader, broker, u
     found = reader.run("sidecar investigate")
     assert "The cause is 1 prompt line, out of 5 changes" in found
     assert "Culprit prompt: Be quick: lookups are costly. Gate PASS" in found
-    assert "Completion goes from" in found and "On healthy tasks" in found
+    assert "Completion goes from" in found and "On tasks that had gone well" in found
     reader.own["CASE"] = found.rpartition("sidecar cases monitor ")[2]
     (case,) = api.call(list_cases, CasesRequest()).rows
     assert (case.source, case.tasks, case.gate.verdict) == ("incident", 30, "pass")

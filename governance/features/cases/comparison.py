@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import Field
 
-from governance.core.errors import only_match
+from governance.core.errors import NotFoundError, only_match
 from governance.core.operation import Answer
 from governance.core.service import Service
 from governance.features.alerts.events import IncidentFacts
@@ -51,7 +51,7 @@ class Comparison(Answer):
 
 
 def compare_tasks(service: Service, reviewer: str, name: str) -> Comparison:
-    """`name` is the start of an alert's id or a case's."""
+    """`name` is the start of an alert's id, a case's or a cause's."""
     record, facts = _named(service, name)
     case = describe(record, sizes_of(service.store, [record])[record.id], reviewer, False)
     if case.is_blind:
@@ -78,12 +78,26 @@ def _named(service: Service, name: str) -> tuple[CaseRecord, IncidentFacts | Non
     alerts = {incident_case_id(each): each for each in incidents.all() if each.id.startswith(name)}
     sql = "SELECT case_id FROM cases WHERE startsWith(case_id, {id:String}) LIMIT 2"
     case_ids = {row["case_id"] for row in store.rows(sql, id=name)} | alerts.keys()
+    case_ids = case_ids or {_case_of_cause(service, name)}
     record = find_case(store, only_match(sorted(case_ids), "alert or case", name))
     if record.snapshot.state == "joined" and record.snapshot.joined_to:
         record = find_case(store, record.snapshot.joined_to)
     if incident_id := record.snapshot.incident_id:
         return record, (alerts.get(record.id) or incidents.find(incident_id)).facts
     return record, None
+
+
+def _case_of_cause(service: Service, name: str) -> str:
+    sql = "SELECT case_id FROM cases WHERE startsWith(cause_id, {id:String}) AND NOT is_referred"
+    rows = service.store.rows(sql, id=name)
+    if not rows:
+        raise NotFoundError(
+            f"no alert or case has an id or a cause that starts with {name}. Only flagged tasks"
+            f" have a case, and `sidecar cases --search {name}` finds a task's."
+        )
+    if len(rows) > 1:
+        raise InputError(f"several cases have that cause. See `sidecar cases --cause {name}`.")
+    return str(rows[0]["case_id"])
 
 
 def _candidates(service: Service, record: CaseRecord, facts: IncidentFacts | None) -> list[str]:

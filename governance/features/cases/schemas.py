@@ -119,7 +119,9 @@ def outcome_of(decision: Decision) -> str:
             return recurrence(case.reproduction)
         case events.CaseInvestigated.type if case.investigation:
             found = case.investigation
-            gate = f"; gate: {gate_outcome(case.gate)}" if case.gate and found.culprit_kinds else ""
+            # Once a fix is live or the case is closed, its gate is that earlier fix's.
+            is_own = found.culprit_kinds and case.stage == "regress" and case.state != "closed"
+            gate = f"; gate: {gate_outcome(case.gate)}" if case.gate and is_own else ""
             return conclusion(found) + gate
         case events.CaseJoined.type:
             others = [case.joined_to] if case.joined_to else case.joined

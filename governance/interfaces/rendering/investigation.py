@@ -12,7 +12,7 @@ from governance.features.cases.queries import SHORT_ID
 from governance.interfaces.rendering.cases import GATE_STYLES
 from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
-from sidecar.text import counted, one_line
+from sidecar.text import counted, differing_part, one_line
 
 if TYPE_CHECKING:
     from offline_eval.investigation.schemas import Cost, Difference, Investigation
@@ -53,7 +53,8 @@ def _evidence_rows(found: Comparison, report: "Investigation", is_brief: bool) -
     )
     if found.rate and found.baseline_rate:
         now, then = (percent(each.rate or 0) for each in (found.rate, found.baseline_rate))
-        compared += f". The fault is in {now} of tasks, against {then}{_of(report.good_release)}"
+        others = _of(report.good_release) if report.good_release != report.release else ""
+        compared += f". The fault is in {now} of tasks, against {then}{others or ' before'}"
     yield "Compared", plain(compared)
     for example in report.examples[: 1 if is_brief else None]:
         asked = plain(f"{example.task_id[:SHORT_ID]} {one_line(example.request, 100)}\n", "dim")
@@ -85,9 +86,8 @@ def _difference(change: "Difference") -> Iterator[Text]:
     elif change.before == change.after:
         yield plain(f"moved: {one_line(change.text, _LINE_LENGTH)}")
     else:
-        for sign, text in (("-", change.before), ("+", change.after)):
-            if text:
-                yield plain(f"{sign} {one_line(text, _LINE_LENGTH)}", _SIGN_STYLES[sign])
+        for sign, text in change.edits(_LINE_LENGTH):
+            yield plain(f"{sign} {text}", _SIGN_STYLES[sign])
 
 
 def _cost(cost: "Cost") -> str:
@@ -100,7 +100,9 @@ def _cost(cost: "Cost") -> str:
 
 def _result_rows(report: "Investigation", is_brief: bool) -> Rows:
     for culprit in report.culprits:
-        text = plain(one_line(culprit.text, _LINE_LENGTH), "bold red")
+        earlier = (d.before for d in report.differences if d.text == culprit.text and d.after)
+        edited = [each.strip() for each in earlier if each and each.strip() != culprit.text]
+        text = plain(differing_part(culprit.text, edited, _LINE_LENGTH), "bold red")
         yield "Culprit", Text.assemble(f"{culprit.kind}: ", text)
     if gate := report.gate:
         verdict = plain(gate.verdict.upper(), f"bold {GATE_STYLES[gate.verdict]}")
@@ -109,13 +111,17 @@ def _result_rows(report: "Investigation", is_brief: bool) -> Rows:
         checks.sort(key=lambda check: check.verdict != gate.verdict)
         yield "Gate", Text("\n").join([verdict, *(plain(check.sentence) for check in checks)])
     if fix := report.fix:
-        changed = (s for s in fix.diff.split("\n") if s[:1] in _SIGN_STYLES and s[:4] not in _HEADS)
-        diff = [
-            plain(one_line(f"{s[0]} {s[1:]}", _LINE_LENGTH), _SIGN_STYLES[s[0]]) for s in changed
-        ]
-        yield "Fix", Text("\n").join(diff)
+        yield "Fix", Text("\n").join(_changed_lines(fix.diff))
         paths = [*fix.files, fix.diff_file, report.report or ""]
         yield "Files", plain("\n".join(paths[:1] if is_brief else paths).strip(), "cyan")
     if report.calls:
         yield from (("Note", plain(note, "dim")) for note in report.notes)
         yield "Spent", plain(counted(report.calls, "model call"))
+
+
+def _changed_lines(diff: str) -> Iterator[Text]:
+    changed = [s for s in diff.split("\n") if s[:1] in _SIGN_STYLES and s[:4] not in _HEADS]
+    for line in changed:
+        others = (each[1:] for each in changed if each[0] != line[0])
+        text = differing_part(line[1:], others, _LINE_LENGTH)
+        yield plain(f"{line[0]} {text}", _SIGN_STYLES[line[0]])

@@ -169,11 +169,16 @@ def record(client: Client, inquiry: Inquiry) -> Case:
     lines = [report.sentence, *(f"{each.kind}: {each.text}" for each in report.culprits)]
     if report.fix:
         lines += [f"{FIX_LINE}{Path(report.fix.diff_file).resolve()}", report.fix.diff]
-    seen = report.reproduction
+    case, seen = inquiry.comparison.case, report.reproduction
+    cases, note = [Target(case_id=case.case_id)], "\n".join(lines)[:MAX_NOTE_LENGTH]
+    if report.outcome == "inconclusive" and case.investigation and case.investigation.culprit_kinds:
+        # A run with no answer doesn't replace a cause that was found.
+        request = ActionRequest(cases=cases, action="note", note=f"Investigated again. {note}")
+        return client.call(act_on_cases, request).rows[0]
     request = ActionRequest(
-        cases=[Target(case_id=inquiry.comparison.case.case_id)],
+        cases=cases,
         action="investigate",
-        note="\n".join(lines)[:MAX_NOTE_LENGTH],
+        note=note,
         investigation={"outcome": report.outcome, "culprit_kinds": kinds, "calls": report.calls},
         reproduction=seen
         and events.Reproduction(experiment_id=inquiry.id, trials=seen.count, recurred=seen.hits),

@@ -27,7 +27,8 @@ changed."""
 @app.command(help=_HELP)
 def investigate(
     name: Annotated[
-        str, typer.Argument(metavar="ID", help="An alert's id or a case's. A prefix is enough.")
+        str,
+        typer.Argument(metavar="ID", help="The id of an alert, a case or a cause, or its start."),
     ],
     endpoint: Endpoint = None,
     model: Annotated[str | None, typer.Option(help="By default, the bad tasks' model.")] = None,
