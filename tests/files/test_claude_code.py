@@ -4,6 +4,7 @@ from sidecar.capture.files import LeftOut
 from sidecar.vocabulary import Finish
 from tests.files.logs import CLAUDE_CODE, read, result, shape, tasks_of, text, use, write
 from tests.files.logs import session_line as line
+from tests.support.processes import sidecar
 
 SECOND_TASK = [line("8", "user", "Thanks."), line("9", "assistant", [text("Any time.")], "r9")]
 
@@ -49,6 +50,17 @@ def test_a_subagent_in_a_file_of_its_own_finds_its_caller(tmp_path):
     write(tmp_path / "logs/s.jsonl", *DELEGATION)
     caller, helper = tasks_of(tmp_path / "logs")
     assert helper.origin.parent_task_id == caller.id
+
+
+def test_the_summary_shows_a_stop_once_when_the_caller_repeats_its_subagent(tmp_path):
+    excuse = [text("I can't look, because I don't have permission to open the shed.")]
+    asked, _ = subagent("n", "North shed")
+    stop = line("n2", "assistant", excuse, "n", isSidechain=True, parentUuid="n1")
+    back = [line("13", "user", [result(excuse[0]["text"], "a")]), line("14", "assistant", excuse)]
+    path = write(tmp_path / "s.jsonl", *DELEGATION[:2], asked, stop, *back)
+    shown = " ".join(sidecar("analyze", path).stdout.split())
+    assert "Endings: 1 blocked" in shown
+    assert shown.count("Said “I can't look") == 1 and "· subagent" in shown
 
 
 def test_local_commands_and_a_compaction_between_tasks_change_no_task(tmp_path):

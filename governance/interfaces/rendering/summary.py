@@ -156,7 +156,9 @@ class Summary:
 
     def _worst_stops(self) -> Iterator[tuple[TaskRecord, ClaimAndEvidence]]:
         """Among equally bad stops, those of a model that hasn't been shown come first."""
-        left = list(self._worst)
+        # A task that repeats its worker's fault is left out, since the worker has the evidence.
+        repeated = {(s.record.parent_task_id, _fault(s.record)) for s in self._worst}
+        left = [s for s in self._worst if (s.record.task_id, _fault(s.record)) not in repeated]
         models: Counter[str | None] = Counter()
         shown: list[ClaimAndEvidence] = []
         while left and len(shown) < _STOPS_SHOWN:
@@ -170,6 +172,10 @@ class Summary:
                 yield stop.record, seen
 
 
+def _fault(record: TaskRecord) -> tuple[Ending, frozenset[str]]:
+    return record.ending, frozenset(finding.kind for finding in record.findings)
+
+
 def _headline(number: int, record: TaskRecord) -> Table:
     line = Text.assemble(verdict(record.ending))
     if record.stop_reason:
@@ -178,7 +184,8 @@ def _headline(number: int, record: TaskRecord) -> Table:
         line += Text.assemble(", ", verdict(record.evidence_status))
     # The evidence status has already said that a blocker is unsupported.
     kinds = (f.kind for f in record.findings if f.kind != FindingKind.UNSUPPORTED_BLOCKER)
-    names = (", ".join(dict.fromkeys(kinds)), record.model)
+    worker = record.kind is TaskKind.SUBAGENT and f"subagent {record.agent}"
+    names = (", ".join(dict.fromkeys(kinds)), worker, record.model)
     line += plain("".join(f" · {name}" for name in names if name))
     grid = Table.grid(padding=(0, 1, 0, 0))
     grid.add_row(f"{number}.", line)
