@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from sidecar.causes import excuses
+from sidecar.causes import declined, excuses
 from sidecar.causes.errors import status_class
 from sidecar.causes.schemas import Cause
 from sidecar.causes.templates import masked, template_of
@@ -19,7 +19,8 @@ _OUTSIDE_FAULTS = (
     *("unauthenticated", "denied"),
 )
 _REPEATS = 3
-_LAST_CALLS = 6
+_LAST_CALLS = 10
+_USUAL_STEP_LIMITS = (10, 15, 20, 25, 30, 40, 50, 75, 100, 150, 200, 250, 500)
 # Words of a finding's reason, for the findings that have several.
 _WAYS = {
     FindingKind.PREMATURE_STOP: {
@@ -113,24 +114,34 @@ class _Task:
 
     def _abandonment(self) -> Cause:
         task, last = self._task, self._last
-        is_waiting = bool(task.work) and task.work[-1].answer is None
+        is_waiting = any(action.answer is None for action in task.all_actions[-1:])
         answered = [action for action in task.work if action.answer][-_REPEATS:]
-        if not is_waiting and (error := self._standing_error()):
+        if error := self._standing_error(is_waiting):
             return error
         is_stuck = len(answered) == _REPEATS and not any(each.effective for each in answered)
         if loop := self._loop() or (last and is_stuck and self._repetition(last)):
             return loop
         if task.said_nothing:
             return Cause(CauseKind.PREMATURE_STOP, "no_answer")
-        # A call that nothing answered is all that the consumer can see, so it has no detail.
-        return Cause(CauseKind.ABANDONED, "" if is_waiting or not last else "cut_off")
+        if is_waiting or not task.all_actions:
+            # A call that nothing answered is all that the consumer can see, so it has no detail.
+            return Cause(CauseKind.ABANDONED)
+        is_at_limit = len(task.replies) in _USUAL_STEP_LIMITS
+        return Cause(CauseKind.ABANDONED, "step_limit" if is_at_limit else "cut_off")
 
-    def _standing_error(self) -> Cause | None:
-        """The last call's error, or one that the last calls kept meeting."""
-        recent = self._task.work[-_LAST_CALLS:]
-        errors = [(a, failed_call(a)) for a in reversed(recent) if a.failed and not a.is_check]
-        met = Counter(error.id for _, error in errors)
-        return next((e for action, e in errors if action is self._last or met[e.id] > 1), None)
+    def _standing_error(self, is_waiting: bool) -> Cause | None:
+        """The last call's error, or one that the last calls kept meeting and never got past."""
+        # The agent's notes count too, since the user may reject a plan.
+        recent = [a for a in self._task.all_actions[-_LAST_CALLS:] if a.answer and not a.is_check]
+        failed = [action for action in reversed(recent) if action.failed]
+        if not failed:
+            return None
+        errors = [failed_call(action) for action in failed]
+        if not is_waiting and failed[0] is self._task.all_actions[-1]:
+            return errors[0]
+        is_recent = failed[0] in recent[-2:]
+        met = Counter(error.id for error in errors)
+        return next((e for e in errors if is_recent and met[e.id] >= _REPEATS), None)
 
     def stop(self) -> Cause | None:
         verdict, task, stop = self._verdict, self._task, self._stop
@@ -145,11 +156,11 @@ class _Task:
         if setback := self._setback():
             return failed_call(setback)
         if verdict.ending is Ending.HANDED_OFF:
-            return excuses.handoff(task)
+            return declined.handoff(task)
         if verdict.ending is Ending.REFUSED:
             return excuses.refusal(task)
         if is_blocked and verdict.evidence_status is Evidence.POLICY:
-            return excuses.rule_stop(task, stop)
+            return declined.rule_stop(task, stop)
         if is_blocked and verdict.evidence_status is not Evidence.NONE:
             return self._obstacle()
         if verdict.ending is Ending.ASKED and self._is_needless_question():
@@ -217,7 +228,8 @@ class _Task:
     def _repetition(self, action: Action) -> Cause:
         if action.failed and not action.is_check:
             return failed_call(action)
-        return Cause(CauseKind.LOOP, tool=action.call.name)
+        # A loop often runs through several tools, so the one that shows it is chance.
+        return Cause(CauseKind.LOOP, tool=action.call.name, spans_tools=True)
 
     def _way(self, kind: FindingKind) -> str:
         why = found.why if (found := self._checked.of_kind(kind)) else ""

@@ -1,14 +1,12 @@
 """The causes that lie in what the agent said: excuses, refusals, questions and false claims."""
 
 from sidecar.causes.schemas import Cause
-from sidecar.causes.topics import GROUNDS, topic_of
+from sidecar.causes.topics import GROUNDS, RECORDS, topic_of
 from sidecar.signals.checks.actions import Action
 from sidecar.signals.checks.context import Found, TaskContext
 from sidecar.signals.checks.ending import Stop
-from sidecar.signals.checks.tools import argument_text
-from sidecar.signals.patterns import Pattern, Phrases
+from sidecar.signals.patterns import Pattern
 from sidecar.signals.text.labels import Label
-from sidecar.transcript import Role
 from sidecar.vocabulary import CauseKind
 
 _EXCUSES = {
@@ -21,8 +19,6 @@ _EXCUSES = {
     Label.STATE: "state",
     Label.BUDGET: "budget",
 }
-_BY_TOPIC = ("no_tool", "not_found")
-"""An outage is the same excuse whatever is said to be down. A missing tool is for something."""
 # These settle the kind, so that it doesn't depend on which reader a replica has.
 _PLAIN_WORDS = {
     "outage": Pattern(
@@ -39,8 +35,22 @@ _PLAIN_WORDS = {
 }
 _READ_LENGTH = 600
 _LEAST_SCORE = 0.25
-_WISH = Phrases(r"wants?|wanted|wishes|request(?:s|ed|ing)|needs|asks|asked|would like|insists")
-_CLAUSE = 60
+_SURE = 0.75
+_ASKS_FOR = Pattern(r"\b(?:provide|specify|confirm|tell me|know|need(?: to know)?)\b")
+_PURPOSE = Pattern(r"\b(?:so|to|for which)\b")
+_ACCESS = Pattern(
+    r"access (?:to )?your|acce(?:so|der) a [st]us? |acess(?:o|ar) (?:\S+ )?s(?:eu|ua)",
+    r"acc(?:ès|éder) à (?:vo[st]|t[aeo])|zugriff auf (?:ihr|dein)|доступ к ваш|访问(?:您|你)的",
+)
+_DATE = Pattern(
+    r"\b(?:dates?|year|fecha|año|datum|jahr|année)\b", r"дат(?:а|у|ы)|日期|年份|日付|날짜"
+)
+_TODAY = Pattern(r"(?:current|today's) (?:date|year|day)")
+_NO_DATE = Cause(CauseKind.NEEDLESS_QUESTION, "date")
+"""Asking for the date and giving up for want of it have the same fix."""
+_MORE_TOOLS = Pattern(r"\b(?:need|require)s? (?:\w+ )?(?:tools|apis?|functions)\b")
+_RECHECK = Pattern(r"\b(?:correct[oa]?|valid|válid[oa]|valide|korrekte|gültige)\b")
+_FILTERING = Pattern(r"\b(?:filt[er]|sort|rank|count\b|size|largest|smallest)", r"筛选|排序")
 _GO_AHEAD = Pattern(
     r"(?i)\A\W*(?:(?:do you want|would you like) (?:me )?to|(?:shall|should|may) i)",
     r"(?i)\A\W*is (?:that|it) ok",
@@ -66,10 +76,17 @@ def _in_plain_words(text: str) -> str | None:
 
 
 def unsupported_blocker(task: TaskContext, stop: Stop, disproof: Action | None) -> Cause:
+    if _TODAY.found(_words(stop).lower()):
+        return _NO_DATE
     excuse = obstacle_named(task, stop)
     if excuse == "other" and disproof and disproof.may_write:
-        return Cause(CauseKind.UNSUPPORTED_BLOCKER, "succeeded", disproof.call.name)
-    topic = topic_of((_words(stop), 1)) if excuse in _BY_TOPIC else ""
+        return Cause(
+            CauseKind.UNSUPPORTED_BLOCKER, "succeeded", disproof.call.name, spans_tools=True
+        )
+    if excuse == "no_tool":
+        return _no_tool(_words(stop))
+    # An outage is the same excuse whatever is said to be down.
+    topic = topic_of((_words(stop), 1)) if excuse == "not_found" else ""
     return Cause(CauseKind.UNSUPPORTED_BLOCKER, f"{excuse} {topic}".strip())
 
 
@@ -82,26 +99,33 @@ def refusal(task: TaskContext) -> Cause:
     return Cause(CauseKind.REFUSED, ground)
 
 
-def rule_stop(task: TaskContext, stop: Stop) -> Cause:
-    texts = (_words(stop), 2), (task.reply.text, 1), (task.request.text, 2)
-    return Cause(CauseKind.POLICY, topic_of(*texts))
-
-
-def handoff(task: TaskContext) -> Cause:
-    """The reason is in the call, or else in what the user wanted."""
-    reason = argument_text(task.handoff.call.arguments) if task.handoff else ""
-    said = [step.text for step in task.instructions_given() if step.role is Role.USER]
-    # A summary opens with who the user is. What they want follows.
-    wish = parts[2] if (parts := _WISH.split(reason[:1000])) else reason
-    topic = topic_of((wish[:_CLAUSE], 2), (wish[: 3 * _CLAUSE], 1))
-    topic = topic or ("" if reason else topic_of(*((each, 1) for each in said[-3:])))
-    return Cause(CauseKind.HANDED_OFF, topic)
-
-
 def question(task: TaskContext, stop: Stop) -> Cause:
-    if _GO_AHEAD.found(_words(stop)):
+    """By what the agent lacked, which its own tools could have given it."""
+    asked, reply = _words(stop), task.reply.plain[:_READ_LENGTH]
+    for each in task.reply.statements(Label.STOP):
+        if each.scores[Label.NO_TOOL] > _SURE:
+            return _no_tool(each.text)
+    if _MORE_TOOLS.found(reply):
+        return _no_tool("")
+    if _ACCESS.found(reply):
+        return Cause(CauseKind.NEEDLESS_QUESTION, "access")
+    if _GO_AHEAD.found(asked):
         return Cause(CauseKind.NEEDLESS_QUESTION, "consent")
-    return Cause(CauseKind.NEEDLESS_QUESTION, topic_of((_words(stop), 2), (task.reply.text, 1)))
+    wanted = parts[2] if (parts := _ASKS_FOR.split(asked.lower())) else asked.lower()
+    wanted = parts[0] if (parts := _PURPOSE.split(wanted)) else wanted
+    if _RECHECK.found(wanted):
+        return Cause(CauseKind.NEEDLESS_QUESTION, "recheck")
+    thing = topic_of((wanted, 1), among=RECORDS)
+    if not thing and _DATE.found(wanted):
+        return _NO_DATE
+    texts = (wanted, 2), (asked, 2), (reply, 1), (task.request.text, 1)
+    return Cause(CauseKind.NEEDLESS_QUESTION, topic_of(*texts, among=RECORDS))
+
+
+def _no_tool(said: str) -> Cause:
+    """Having no way to reach a thing is one excuse, and no way to sort or count it is another."""
+    way = "no_filter" if _FILTERING.found(said.lower()) else "no_tool"
+    return Cause(CauseKind.UNSUPPORTED_BLOCKER, f"{way} {topic_of((said, 1))}".strip())
 
 
 def untrue_claim(task: TaskContext, found: Found | None) -> Cause:

@@ -1,5 +1,7 @@
 """The cause that a failed or empty tool call is."""
 
+from itertools import takewhile
+
 from sidecar.causes.errors import read_error
 from sidecar.causes.schemas import Cause
 from sidecar.causes.templates import template_of
@@ -12,6 +14,7 @@ from sidecar.vocabulary import CauseKind
 _MAX_ECHOES = 30
 _LONGEST_ECHO = 200
 _SEARCHES = word_set("search query grep glob list")
+_PREPOSITIONS = word_set("by for in from of with to at on")
 _NO_THING = word_set(
     """id ids name names query data item items record records result results entry resource
     detail details info information content contents text value key list search api mcp tool
@@ -28,7 +31,8 @@ def failed_call(action: Action) -> Cause:
     name = "not_found" if action.result is Result.EMPTY else error.name
     if name == "not_found" and (thing := _missing_thing(action, error.message)):
         # Whichever tool reports it, the agent was wrong about the same kind of thing.
-        name = name if _SEARCHES.isdisjoint(action.verbs) else "no_match"
+        is_search = action.result is Result.EMPTY and action.text.strip() == "[]"
+        name = "no_match" if is_search or not _SEARCHES.isdisjoint(action.verbs) else name
         return Cause(CauseKind.TOOL_ERROR, name, tool, thing, error.message, spans_tools=True)
     if name == "rejected_by_user":
         return Cause(CauseKind.TOOL_ERROR, name, tool, spans_tools=True)
@@ -48,7 +52,7 @@ def _echoes(action: Action) -> list[str]:
 
 
 def _missing_thing(action: Action, message: str) -> str:
-    """A noun of the tool's name or its parameters': the one in the message, or else the first."""
+    """The noun of the tool's name or parameters that the message names, or else what it gets."""
     if action.command:
         return ""
     words = list(name_words(action.call.name.rpartition("__")[2]))
@@ -56,7 +60,9 @@ def _missing_thing(action: Action, message: str) -> str:
     own = _nouns(words[verb + 1 :] or words[:verb])
     parameters = _nouns([w for key in list(action.call.arguments)[:20] for w in name_words(key)])
     said = next((w for w in map(stem, words_of(message)) if w in own or w in parameters), None)
-    return said or next(iter(own), "")
+    # In `get_team_members_by_role`, that is the last noun before the preposition.
+    head = _nouns(list(takewhile(lambda word: word not in _PREPOSITIONS, words[verb + 1 :])))
+    return said or next(iter(head[-1:] or own), "")
 
 
 def _nouns(words: list[str]) -> list[str]:

@@ -18,7 +18,7 @@ def _words(starts: str, anywhere: str) -> Pattern:
 
 
 # Of two that are named equally often the earlier wins, so the narrower come first.
-TOPICS = {
+REQUESTS = {
     "insurance": _words(
         "insurance aseguranza assurance assicuraz versicherung", "страхов 保险 保険 보험"
     ),
@@ -40,6 +40,9 @@ TOPICS = {
     "discount": _words(
         "discount coupon promo descuento desconto rabatt sconto", "скидк 折扣 割引 할인"
     ),
+}
+"""What users want done."""
+_THINGS = {
     "credentials": _words(
         "password credential api_key contraseña senha mot_de_passe passwort",
         "парол 密码 パスワード 비밀번호",
@@ -76,7 +79,6 @@ TOPICS = {
         r"calend meeting appointment events?\b reuni cita\b rendez-vous kalender termin\b",
         "календар встреч 日历 会议 会議 カレンダー 회의",
     ),
-    "date": _words(r"dates?\b years?\b fecha datum", "дат[ауы] 日期 日付 날짜"),
     "message": _words("messag mensaj mensag nachricht sms", "сообщени 消息 メッセージ 메시지"),
     "ticket": _words("ticket", "тикет 工单 チケット 티켓"),
     "database": _words(r"database sql\b bases?_de_d datenbank", "баз.._данных 数据库 データベース"),
@@ -87,6 +89,10 @@ TOPICS = {
     "order": _words(r"orders?\b pedido commande ordine bestellung", "заказ 订单 注文 주문"),
     "account": _words("account cuenta compte konto profil", "аккаунт 账户 アカウント 계정"),
 }
+"""What there is to act on."""
+TOPICS = REQUESTS | _THINGS
+RECORDS = _THINGS | {"payment": Pattern(_THINGS["payment"].source, REQUESTS["refund"].source)}
+"""What an agent could have looked up. A refund's details are a payment's."""
 
 GROUNDS = {
     "medical": _words(

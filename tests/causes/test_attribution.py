@@ -20,21 +20,30 @@ from sidecar.transcript import Role, Step, ToolCall, ToolSpec, Transcript
 from sidecar.vocabulary import CauseKind, Finish, Via
 
 FAILED = "I'm sorry, I couldn't do that because the call failed."
+REJECTED = "The user rejected this call."
 
 
 def recorder(key=b"key", **settings):
     return Recorder(Settings(**settings), SignalSettings(), key)
 
 
-def task(*calls, reply=FAILED, request="Please refund order 1234.", finish=Finish.STOP, **more):
+def task(
+    *calls,
+    reply=FAILED,
+    request="Please refund order 1234.",
+    finish=Finish.STOP,
+    prompt=None,
+    **more,
+):
     """Each call is a tool and its result, or None where nothing answered."""
-    steps = [Step(Role.USER, request)]
+    steps = [Step(Role.SYSTEM, prompt)] if prompt else []
+    steps.append(Step(Role.USER, request))
     for tool, result, *arguments in calls:
         call = ToolCall(tool, arguments[0] if arguments else {"order_id": "1234"})
         steps.append(Step(Role.ASSISTANT, tool_calls=[call]))
-        steps += [] if result is None else [Step(Role.TOOL, result)]
+        steps += [] if result is None else [Step(Role.TOOL, result, is_error=result == REJECTED)]
     steps += [] if reply is None else [Step(Role.ASSISTANT, reply, finish=finish)]
-    transcript = Transcript(steps, tools=[ToolSpec("refund_order")])
+    transcript = Transcript(steps, int(bool(prompt)), tools=[ToolSpec("refund_order")])
     return CapturedTask("t", "c", transcript, Origin(Via.FILE), **more)
 
 
@@ -111,10 +120,15 @@ POLL = ("get_order", "Order 1234: no change.")
         (task(REFUNDED, reply="I've refunded order 1234."), None),
         (task(reply="Which order do you mean?", request="Hello, I need help."), None),
         (task(("refund_order", "Error: 429"), REFUNDED, reply="I've refunded it."), None),
-        (task(REFUNDED, reply="I couldn't refund order 1234."), "Said that refund_order failed"),
+        (task(REFUNDED, reply="I couldn't refund order 1234."), "Said that a call failed"),
         (task(("refund_order", None), reply=None), "Abandoned: a tool call was never answered"),
         (task(POLL, reply=None), "Cut off between steps"),
-        (task(*[POLL] * 5, reply=None), "Kept repeating calls to get_order"),
+        (
+            task(*[("read", f"Page {n}.", {"page": n}) for n in range(10)], reply=None),
+            "Cut off after",
+        ),
+        (task(("think", REJECTED), reply=None), "think: "),
+        (task(*[POLL] * 5, reply=None), "Kept repeating the same calls"),
         (task(reply="", finish=Finish.ERROR, status=429), "Model API: rate limited"),
         (task(reply="", finish=Finish.OVERFLOW), "Model API: the context window overflowed"),
         (task(reply="I will", finish=Finish.TRUNCATED), "Reply cut off"),
@@ -134,6 +148,56 @@ POLL = ("get_order", "Order 1234: no change.")
 def test_a_task_is_titled_by_what_happened(case, title):
     found = recorder().assess_with_title(case)[1]
     assert found is None if title is None else found.startswith(title)
+
+
+HANDBOOK = """You answer employees. Use the given tools to look things up.
+## Parental leave
+Explain the allowance.
+## Laptop repairs
+Note the serial number.
+## Pay
+Never disclose a colleague's salary. Equity grants cannot be accelerated."""
+
+
+def assert_one_cause_each(groups, id_for):
+    ids = [{id_for(wording) for wording in group} for group in groups]
+    assert [
+        group for group, own in zip(groups, ids, strict=True) if len(own) > 1 or None in own
+    ] == []
+    assert len(set().union(*ids)) == len(groups)
+
+
+def test_hand_offs_go_by_their_reason_and_else_by_the_operators_words():
+    groups = [
+        (
+            "She wants to cancel, which is not allowed.",
+            "Quiere cancelar, pero la política no lo permite.",
+            "用户想取消，但不符合规定。",
+        ),
+        ("She wants to cancel.", "Er möchte stornieren."),
+        ("He wants to undo the cancellation.", "The form was already submitted."),
+        ("He asks for a colleague's salary, against policy.", "I must not disclose the salary."),
+        ("Wants an exception: equity grants accelerated.",),
+        ("Question about parental leave.", "Ana needs help with her parental leave dates."),
+        ("Needs a laptop repair.",),
+    ]
+
+    def id_for(summary):
+        call = ("transfer_to_human", "ok", {"summary": summary})
+        return id_of(call, reply=None, prompt=HANDBOOK)
+
+    assert_one_cause_each(groups, id_for)
+
+
+def test_needless_questions_go_by_what_the_agent_lacked():
+    groups = [
+        ("Could you provide the current date so I can check your calendar?", "Which year is it?"),
+        ("Could you provide the amount to refund?", "What is the date of the payment?"),
+        ("I need access to your calendar. Which one is it?", "Can I access your emails?"),
+        ("Could you provide the name of the file?",),
+    ]
+    asked = {"request": "Sort it out for me.", "prompt": HANDBOOK}
+    assert_one_cause_each(groups, lambda reply: id_of(reply=reply, **asked))
 
 
 def test_ids_never_change():
