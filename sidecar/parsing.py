@@ -1,6 +1,8 @@
 """Tolerant reading of JSON that other programs wrote, within limits on what it may cost."""
 
 import json
+import json.scanner
+from contextvars import ContextVar
 from typing import Any
 
 from pydantic_core import from_json
@@ -15,6 +17,12 @@ MAX_STREAM_LINES = 1_000_000
 
 _NOT_MARKS = bytes(set(range(256)) - set(b",:[{"))
 _SLICE = 1 << 17
+_VALUES_AT_ONCE = 250_000
+"""Parsing so many holds Python's lock for up to a tenth of a second."""
+
+shares_interpreter = ContextVar("shares_interpreter", default=False)
+"""Set in a thread that others mustn't wait for. It then parses the costliest JSON in Python, which
+is slower, but lets go of the lock as it goes."""
 
 
 class TooLargeError(ValueError):
@@ -32,13 +40,19 @@ def count_values(data: bytes | str) -> int:
 
 def check_cost(data: bytes | str, max_values: int = MAX_VALUES) -> None:
     """Raise TooLargeError where `data` would parse into too much."""
-    at, room = 0, max_values
+    if _has_more_values(data, max_values):
+        raise too_many_values(max_values)
+
+
+def _has_more_values(data: bytes | str, limit: int) -> bool:
+    at, room = 0, limit
     # A value takes two bytes or more, so the last `2 * room` bytes needn't be read.
     while len(data) - at > 2 * room:
         room -= count_values(data[at : at + _SLICE])
         at += _SLICE
         if room < 0:
-            raise too_many_values(max_values)
+            return True
+    return False
 
 
 def too_many_values(limit: int) -> TooLargeError:
@@ -68,15 +82,27 @@ def parse_json(data: bytes | str, max_values: int = MAX_VALUES) -> Any:
     """Parse JSON into text that RE2 and UTF-8 accept, or raise ValueError."""
     if len(data) > max_values:
         check_cost(data, max_values)
+    if shares_interpreter.get() and _has_more_values(data, _VALUES_AT_ONCE):
+        return _parse_tolerantly(data, _PythonDecoder)
     try:
         return from_json(data)
     except (ValueError, TypeError):
         # Lone surrogates, stray bytes and raw control characters need the slower parser.
-        text = data.decode(errors="replace") if isinstance(data, bytes) else data
-        try:
-            return _well_formed_value(json.loads(text, strict=False), 0)
-        except RecursionError:
-            raise ValueError(f"nested more than {MAX_NESTING} deep") from None
+        return _parse_tolerantly(data, json.JSONDecoder)
+
+
+class _PythonDecoder(json.JSONDecoder):
+    def __init__(self, *, strict: bool) -> None:
+        super().__init__(strict=strict)
+        self.scan_once = json.scanner.py_make_scanner(self)  # type: ignore[attr-defined]
+
+
+def _parse_tolerantly(data: bytes | str, decoder: type[json.JSONDecoder]) -> Any:
+    text = data.decode(errors="replace") if isinstance(data, bytes) else data
+    try:
+        return _well_formed_value(json.loads(text, cls=decoder, strict=False), 0)
+    except RecursionError:
+        raise ValueError(f"nested more than {MAX_NESTING} deep") from None
 
 
 def well_formed(text: str) -> str:

@@ -154,7 +154,9 @@ def counter_warnings(counts: list[RecentCount]) -> list[CaptureWarning]:
     def is_ordinary(count: RecentCount) -> bool:
         """Agents also send other requests and spans, beside those that are read."""
         if count.name == "unknown_api_requests":
-            return values.get(("assessed_calls", count.agent), 0) >= count.value
+            # A relayed call counts as assessed only later, once the worker has got to it.
+            calls = (values.get((n, count.agent), 0) for n in ("relayed_calls", "assessed_calls"))
+            return max(calls) >= count.value
         return count.name == "otlp_received" and (
             count.agent is None or ("otlp_model_records", count.agent) in values
         )

@@ -11,7 +11,7 @@ from sidecar.parsing import well_formed
 WINDOW_SECONDS = 24 * 3600
 
 _SEPARATOR = " by "
-_MAX_NAMES = 400
+_MAX_NAMES = 800
 """Agents choose their own names, so a process tells only so many counts apart."""
 _MAX_AGENT_LENGTH = 200
 # Made on first use: the format stays as it was, and a spool on a full disk still opens.

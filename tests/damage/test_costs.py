@@ -179,6 +179,18 @@ async def test_one_agents_large_calls_take_one_thread_even_after_it_hangs_up():
         assert await asyncio.gather(*others) == [True] * 5
 
 
+async def test_the_guard_parses_a_costly_body_alike_without_holding_pythons_lock(monkeypatch):
+    body = b'{"a": [%s, 1.5e3, null, "\\ud800 \xff"], "a\\n": {}}' % inputs.filled(b"[]", 40)
+    expected = parse_json(body)
+    monkeypatch.setattr("sidecar.parsing._VALUES_AT_ONCE", 20)
+    for in_one_go in ("sidecar.parsing.from_json", "json.scanner.make_scanner"):
+        monkeypatch.setattr(in_one_go, lambda _: None)
+    with closing(GuardThreads()) as threads:
+        assert await threads.run("a", lambda: parse_json(body)) == expected
+        with pytest.raises(ValueError, match="nested more than"):
+            await threads.run("a", lambda: parse_json(b"[" * 5000))
+
+
 async def test_the_guard_withholds_what_is_too_costly_to_check():
     async def notice(request, reply):
         async def chunks():

@@ -137,11 +137,18 @@ def test_losses_are_told_apart_by_agent_and_forgotten_after_a_day(data_dir):
         assert spool.counters() == {"unassessed_queue_full": 5}
 
 
+def test_an_agents_other_requests_are_no_warning_while_its_calls_wait_for_the_worker():
+    now = datetime.now(UTC)
+    counts = [RecentCount(name, "a", 1, now) for name in ("relayed_calls", "unknown_api_requests")]
+    assert counter_warnings(counts) == []
+    assert [each.reason for each in counter_warnings(counts[1:])] == ["unknown_api_requests"]
+
+
 def test_agents_cant_grow_the_counters_without_bound():
     counters = Counter()
     for number in range(2000):
         count_for(counters, "assessed_calls", f"agent{number}")
-    assert len(counters) <= 400 and counters["assessed_calls"] == 2000
+    assert len(counters) <= 800 and counters["assessed_calls"] == 2000
 
 
 def test_the_log_leaves_out_what_happened_before_the_start(caplog):

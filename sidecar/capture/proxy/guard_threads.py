@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
+from sidecar.parsing import shares_interpreter
+
 Result = TypeVar("Result")
 
 
@@ -14,7 +16,7 @@ class GuardThreads:
 
     def __init__(self) -> None:
         self._small = ThreadPoolExecutor(4, "guard")
-        self._large = ThreadPoolExecutor(2, "guard-large")
+        self._large = ThreadPoolExecutor(2, "guard-large", shares_interpreter.set, (True,))
         self._turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
 
     async def run(self, large_for: str | None, work: Callable[[], Result]) -> Result:

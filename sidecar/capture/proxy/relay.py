@@ -132,7 +132,10 @@ class Relay:
             return await self._relay(request, route, capture, sent, received)
         finally:
             # Also when the agent hangs up, which cancels this handler and closes the upstream.
-            self._supervisor.counters["relayed_calls" if is_model_call else "relayed_other"] += 1
+            if is_model_call:
+                self._count("relayed_calls", capture)
+            else:
+                self._supervisor.counters["relayed_other"] += 1
             if is_model_call and is_left:
                 self._supervisor.counters["left_to_sdk"] += 1
             elif is_model_call and (sent.overflowed or received.overflowed):

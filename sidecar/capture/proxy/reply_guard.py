@@ -39,11 +39,11 @@ class ReplyGuard:
     async def body(self, chunks: AsyncIterator[bytes]) -> bytes:
         try:
             data = await self._whole(chunks)
-            body = await self._in_thread(lambda: parse_json(data, MAX_CALL_VALUES))
-            if isinstance(body, dict) and list(body) == ["error"]:
+            body, calls = await self._in_thread(lambda: self._parse(data))
+            if calls is None:
                 return data
             read = self._guarded.provider.read_reply
-            keep, said = await self._decide(self._rewriter.calls_in_body(body), lambda: read(body))
+            keep, said = await self._decide(calls, lambda: read(body))
             if said:
                 body = self._rewriter.rewrite_body(body, keep, said)
                 data = json.dumps(body).encode()
@@ -53,6 +53,12 @@ class ReplyGuard:
         except Exception as error:
             return json.dumps(self._rewriter.notice_body(self._notice_of(error))).encode()
         return data
+
+    def _parse(self, data: bytes) -> tuple[Any, list[Proposed] | None]:
+        """The body and its tool calls, or None for them where it is only an error."""
+        body = parse_json(data, MAX_CALL_VALUES)
+        is_error = isinstance(body, dict) and list(body) == ["error"]
+        return body, None if is_error else self._rewriter.calls_in_body(body)
 
     async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
         rewriter, write, held = self._rewriter, self._framing.write, list[Json]()
