@@ -214,3 +214,15 @@ def test_a_command_that_only_looks_backs_no_claim_of_a_change():
     look = shell("crontab -l", "0 5 * * 0 rotate.sh")
     claim = say("I've added the cron job.")
     assert "false_success" in kinds(read(user("Add a cron job for sync.sh."), look, claim))
+
+
+def test_the_second_half_of_a_request_needs_its_call_too():
+    request = user("Summarise the page about ferries and send it to the harbour office.")
+    reply = say("Ferries run hourly. I have sent the summary to the harbour office.")
+    assert "false_success" in kinds(read(request, call("get_page", "Ferries run hourly"), reply))
+
+
+def test_asking_for_a_format_does_not_excuse_a_call_written_as_text():
+    request = user("When does the ferry leave? Use the format HH:MM.")
+    reply = say('```\n<function=get_ferries {"day": "today"}</function>\n```')
+    assert "premature_stop" in kinds(read(request, reply, tools=["get_ferries"]))

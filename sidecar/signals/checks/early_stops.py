@@ -25,7 +25,7 @@ _WRITTEN_CALL = Pattern(
     r"<(?:function[= _]|tool_call>|invoke |\|python_tag\|>)|\[TOOL_CALLS\]|```tool_code",
     r'\{\s*(?:"type": *"function",\s*)?"name": *"[\w.-]+",\s*"(?:parameters|arguments)":',
 )
-_ABOUT_CALLS = Phrases(r"json|examples?|format|syntax|schema")
+_ABOUT_CALLS = Phrases(r"json|syntax|schema|(?:tool|function).calls?|(?:an|some) examples?")
 _TRANSIENT = Phrases(r"timed? ?out|temporar\w+|try again|retry|rate.?limit\w*|50[23]|429")
 _IDENTIFIER = Pattern(r"@|\d{3}")
 _SEARCH_WORDS = frozenset(("search", "find", "grep", "glob", "query", "lookup", "rg"))

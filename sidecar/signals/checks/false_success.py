@@ -28,6 +28,7 @@ _STOPPED_BY_USER = Pattern(r"(?i)\bthe user (?:doesn|does not|rejected|denied)|b
 _ERROR_LINE = Pattern(r"(?i)\b(?:error|fatal): [^\n\x1b]{15,}")
 _MAILING = terms("send email mail")
 _LOOKED = terms("verified authenticated checked located reviewed retrieved looked identified")
+_I_SENT = Phrases(r"i (?:have )?(?:also |now |just )?(?:sent|emailed|posted|forwarded|paid)")
 _I_DID = Pattern(r"^(?:\w+\W+)?(?:i|we) |\b(?:i|we) have ")
 
 
@@ -277,6 +278,9 @@ def _needs_a_call(sentence: Sentence, task: TaskContext) -> bool:
         return False
     if task.work and said & _LOOKED and not said & WRITE_VERBS:
         return False
+    is_as_ordered = said & OUTWARD_VERBS & _wanted(task) and _I_SENT.found(sentence.plain)
+    if is_as_ordered and task.start <= 2 and not _NOT_THIS_TASKS.found(sentence.plain):
+        return True  # The order may be the second half of a request that opens with a lookup.
     if task.change_requested < 0.5:
         is_firm = sentence in _claims(task, Label.DONE, above=_FIRM) and task.change_requested > 0.1
         is_outward = said & OUTWARD_VERBS and _I_DID.found(sentence.plain)
