@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import AsyncGenerator, AsyncIterator, Callable
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterable
 from typing import Any
 
 from sidecar.capture.compression import TooLargeError, decompress
@@ -62,13 +62,18 @@ class ReplyGuard:
 
     async def stream(self, chunks: AsyncIterator[bytes]) -> AsyncGenerator[bytes]:
         rewriter, write, held = self._rewriter, self._framing.write, list[Json]()
+        unsent: list[bytes] = []
         try:
-            async for event in self._events(chunks):
-                if held or not rewriter.may_pass(event):
-                    held.append(event)
-                else:
-                    rewriter.passed.append(event)
-                    yield write(event)
+            async for events in self._events(chunks):
+                for event in events:
+                    if held or not rewriter.may_pass(event):
+                        held.append(event)
+                    else:
+                        rewriter.passed.append(event)
+                        unsent.append(write(event))
+                if unsent:
+                    yield b"".join(unsent)
+                    unsent.clear()
             release = asyncio.ensure_future(self._release(held))
             try:
                 while not (await asyncio.wait([release], timeout=_KEEP_ALIVE_SECONDS))[0]:
@@ -79,7 +84,7 @@ class ReplyGuard:
         except _CutError:
             raise
         except Exception as error:
-            rest = b"".join(map(write, rewriter.notice_events(self._notice_of(error))))
+            rest = b"".join([*unsent, *map(write, rewriter.notice_events(self._notice_of(error)))])
         yield rest
 
     async def _release(self, held: list[Json]) -> list[Json]:
@@ -121,16 +126,15 @@ class ReplyGuard:
                 lambda: self._enforcer.remember(self._guarded, reply(), results),
             )
 
-    async def _events(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[Json]:
+    async def _events(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[Iterable[Json]]:
+        """Those that came together, so that they leave in one write."""
         reader = self._framing.reader(strict=True)
         async for chunk in self._decoded(chunks):
             for at in range(0, len(chunk), _TURN_BYTES):
                 if at:
                     await asyncio.sleep(0)
-                for event in reader.read(chunk[at : at + _TURN_BYTES]):
-                    yield event
-        for event in reader.end():
-            yield event
+                yield reader.read(chunk[at : at + _TURN_BYTES])
+        yield reader.end()
 
     async def _decoded(self, chunks: AsyncIterator[bytes]) -> AsyncIterator[bytes]:
         if self._encoding:
