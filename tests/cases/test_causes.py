@@ -82,3 +82,13 @@ def test_a_mute_or_a_cover_on_a_patterns_case_still_holds(service, ana):
     service.spool.append([caused("late", "muted", stopped_at=until + timedelta(hours=1))])
     case = ana.case("muted", state=["open"])
     assert (case.case_id, case.tasks) == (muted.case_id, 4)
+
+
+def test_a_complaint_says_when_its_held_transcript_was_erased(service, ana):
+    subject = Redactor(hash_key(service.settings)).subject("held")
+    report = new_event(TaskReport(task_id="h1", feedback="negative"), NOON, "h1")
+    service.spool.append([stop_event("h1", agent="holding", subject=subject), report])
+    case = ana.case("holding")
+    assert ana.show(case).task.content == "not_kept"
+    ana.call(forget_subject, ForgetRequest(subject="held"))
+    assert ana.show(case).task.content == "erased"

@@ -109,9 +109,10 @@ def _content(store: Store, record: TaskRecord | None) -> tuple[Availability, Tra
         return "kept", transcript
     if found.incomplete:
         return "incomplete", None
-    if not record.content_kept:
-        return "not_kept", None
-    return "erased" if record.subject in erasures(store) else "expired", None
+    erasure = erasures(store).get(record.subject or "")
+    if erasure and erasure.covers_task(record.stopped_at):  # A held transcript is erased too.
+        return "erased", None
+    return "expired" if record.content_kept else "not_kept", None
 
 
 def task_transcript(store: Store, member: Member, *, is_blind: bool) -> TaskTranscript:

@@ -12,6 +12,7 @@ from governance.features.cases.members import sizes_of
 from governance.features.cases.queries import records_of
 from governance.features.cases.schemas import Case, describe
 from governance.features.cases.titles import quoted_titles
+from governance.features.tasks.filters import CauseId
 from sidecar.errors import InputError
 
 _MAX_SEARCH_WORDS = 8
@@ -36,7 +37,7 @@ class CasesRequest(PagedRequest):
     state: list[State] = Field(["open"], min_length=1)
     source: list[Source] = []
     agent: list[str] = []
-    cause: list[str] = Field([], description="Causes' ids, or prefixes of them.")
+    cause: list[CauseId] = Field([], description="Causes' ids, or prefixes of them.")
     verdict: list[Verdict] = []
     assignee: str | None = None
     referred: bool = Field(False, description="Only those that wait for a second opinion.")

@@ -52,11 +52,13 @@ WHERE {where} AND dated AND cause_id IN {{among:Array(String)}} GROUP BY cause_i
 def rank_causes(
     store: Store, settings: Settings, request: CausesRequest, *, with_text: bool = True
 ) -> Causes:
-    where, given = request.where(settings, is_rated=True)
+    # Among its own tasks alone, a cause would always have a share of 100% and a steady rate.
+    where, given = request.model_copy(update={"cause": []}).where(settings, is_rated=True)
+    chosen, chosen_given = request.where(settings, is_rated=True)
     offset = request.numbered_cursor()
     totals = store.rows(_TOTALS.format(where=where), **given)[0]
-    top = _TOP.format(where=where, limit=request.limit + 1, offset=offset, memory=_GROUPING_BYTES)
-    ranked = [row["cause_id"] for row in store.rows(top, **given)]
+    top = _TOP.format(where=chosen, limit=request.limit + 1, offset=offset, memory=_GROUPING_BYTES)
+    ranked = [row["cause_id"] for row in store.rows(top, **chosen_given)]
     ids = ranked[: request.limit]
     first, width = totals["first"], (totals["last"] - totals["first"]) // PERIODS + 1
     period = f"toUInt64(greatest(intDiv(toUnixTimestamp64Milli(stopped_at) - {first}, {width}), 0))"

@@ -12,7 +12,7 @@ Trend = Literal["new", "rising", "falling", "steady"]
 
 
 class CausesRequest(TaskFilter, PagedRequest):
-    """Covers the tasks that rates cover."""
+    """Covers the tasks that rates cover. `cause` chooses rows, and changes no share or trend."""
 
 
 class CauseRow(Answer):

@@ -1,8 +1,8 @@
 """Which tasks a listing or a rate covers."""
 
-from typing import Any
+from typing import Annotated, Any
 
-from pydantic import Field
+from pydantic import Field, StringConstraints
 
 from governance.core.operation import Request
 from governance.core.task_lookup import redactor_of
@@ -20,6 +20,9 @@ MAIN_OR_WORKER = (
     " AND agent NOT IN (SELECT DISTINCT agent FROM task_rows WHERE kind = 'main'))"
 )
 """A subagent that goes by its parent's name would count that agent's requests twice."""
+
+CauseId = Annotated[str, StringConstraints(strip_whitespace=True, to_lower=True, min_length=1)]
+"""Never empty, since every id starts with the empty string."""
 
 _OF_CAUSE = "arrayExists(id -> ifNull(startsWith(cause_id, id), 0), {cause:Array(String)})"
 _OF_CONVERSATION = """(conversation_id IN {conversation_id:Array(String)} OR task_id IN (
@@ -56,7 +59,7 @@ class TaskFilter(Request):
     evidence_status: list[Evidence] = []
     outcome: list[Outcome] = []
     finding: list[str] = []
-    cause: list[str] = Field([], description="A cause's id, or the start of one.")
+    cause: list[CauseId] = Field([], description="A cause's id, or the start of one.")
     counted_in: str | None = Field(None, description="A rate's name: only the tasks that hit it.")
     review_triggered: bool | None = None
     content_kept: bool | None = None

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from sidecar.errors import InputError
 from sidecar.vocabulary import TaskKind
 
 
@@ -24,3 +25,15 @@ Kind = Annotated[list[TaskKind] | None, option("This kind of task.")]
 
 def given(**flags: object) -> dict[str, Any]:
     return {name: value for name, value in flags.items() if value is not None}
+
+
+def one_id(command: str, words: list[str] | None) -> str | None:
+    """The id in `[list | [show] ID]`, or None for a listing."""
+    match words or ["list"]:
+        case ["list"]:
+            return None
+        case ["show"]:
+            raise InputError(f"give an id: `sidecar {command} show ID`")
+        case ["show", named] | [named]:
+            return named
+    raise InputError("give `list`, or one id. Put a name that has spaces in quotes.")

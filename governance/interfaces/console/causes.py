@@ -16,27 +16,14 @@ from governance.interfaces.console.periods import Period
 from governance.interfaces.console.tasks import TasksView
 from governance.interfaces.console.view import NEEDS_REVIEWER, View
 from governance.interfaces.console.widgets import RowList
-from governance.interfaces.rendering.causes import trend_bars, trend_word
+from governance.interfaces.rendering.causes import cause_facts, trend_bars, trend_word
 from governance.interfaces.rendering.evidence import task_view
-from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import plain
 from sidecar.text import counted, one_line
 
 _MOST_SHOWN = 500
 _TALL = 24
 """In a lower pane the example comes before the facts."""
-
-
-def _facts(row: CauseRow) -> RenderableType:
-    times = {"First seen": row.first_seen, "Last seen": row.last_seen}
-    lists = {"Agents": row.agents, "Releases": row.releases, "Models": row.models}
-    facts = {
-        "Tasks": f"{row.tasks:,}, which is {row.rate:.1%} of all",
-        **{name: f"{time:%Y-%m-%d %H:%M} UTC" for name, time in times.items() if time},
-        **{name: one_line(", ".join(values), 200) for name, values in lists.items() if values},
-        "Cause": row.cause_id,
-    }
-    return grid((name, plain(text)) for name, text in facts.items())
 
 
 class CausesView(View):
@@ -65,7 +52,7 @@ class CausesView(View):
             Column("Share", share, 5, is_number=True),
             Column("Cause", lambda row: cell(row.title)),
             Column("Trend", lambda row: trend_word(row) if row.trend else Text(), 7),
-            Column("", lambda row: trend_bars(row, self._period_tasks), 12),
+            Column("", lambda row: trend_bars(row, self._period_tasks), 12, needs=96),
         ]
 
     @property
@@ -93,7 +80,7 @@ class CausesView(View):
         self.list.border_title = f"{shown}{counted(found.causes, 'cause')} · {failed} · {period}"
         self.list.empty = "No task in this period. `p` tries another."
         if found.tasks:
-            self.list.empty = "Every task ended well. Enter lists them."
+            self.list.empty = "No failure was found in these tasks. Enter lists them."
         before, self._period_tasks = self.list.current, found.period_tasks
         self.list.set_rows(found.rows)
         if before and before != self.list.current:
@@ -111,8 +98,8 @@ class CausesView(View):
         def draw(width: int) -> RenderableType:
             example = task_view(task, width, "Example") if task else [Text(NEEDS_REVIEWER, "dim")]
             if self.pane.size.height < _TALL:
-                return Group(*example, "", _facts(row))
-            return Group(plain(one_line(row.title, 300), "bold"), _facts(row), "", *example)
+                return Group(*example, "", cause_facts(row))
+            return Group(plain(one_line(row.title, 300), "bold"), cause_facts(row), "", *example)
 
         self.pane.show(draw)
 

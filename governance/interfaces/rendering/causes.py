@@ -9,6 +9,7 @@ from rich.table import Table
 from rich.text import Text
 
 from governance.features.causes.schemas import CauseRow, Causes
+from governance.interfaces.rendering.layout import grid
 from governance.interfaces.rendering.output import new_table, plain
 from sidecar.causes import label_title
 from sidecar.events import TaskRecord
@@ -49,6 +50,18 @@ def cause_table(causes: Causes) -> Table:
             *[trend] * is_dated,
         )
     return table
+
+
+def cause_facts(row: CauseRow) -> RenderableType:
+    times = {"First seen": row.first_seen, "Last seen": row.last_seen}
+    lists = {"Agents": row.agents, "Releases": row.releases, "Models": row.models}
+    facts = {
+        "Tasks": f"{row.tasks:,}, which is {row.rate:.1%} of all",
+        **{name: f"{time:%Y-%m-%d %H:%M} UTC" for name, time in times.items() if time},
+        **{name: one_line(", ".join(values), 200) for name, values in lists.items() if values},
+        "Cause": row.cause_id,
+    }
+    return grid((name, plain(text)) for name, text in facts.items())
 
 
 def trend_bars(row: CauseRow, period_tasks: list[int] | None = None) -> Text:
@@ -112,14 +125,14 @@ class CauseTally:
             return
         failing = f"{self._failing:,} of {counted(self._tasks, 'task')} didn't end well."
         yield from ("", Text.assemble(("Top causes", "bold"), f"  {failing}"))
-        grid = Table.grid(padding=(0, 2, 0, 0))
+        table = Table.grid(padding=(0, 2, 0, 0))
         for justify in ("right", "right"):
-            grid.add_column(justify=justify, no_wrap=True)
-        grid.add_column(overflow="fold")
+            table.add_column(justify=justify, no_wrap=True)
+        table.add_column(overflow="fold")
         top = self._counts.most_common(shown)
         rows = [(count, plain(one_line(self._titles[each], _TITLE_LENGTH))) for each, count in top]
         if rest := self._failing - sum(count for count, _ in rows):
             rows.append((rest, Text("other causes", "dim")))
         for count, title in rows:
-            grid.add_row(f"{count:,}", Text(f"{count / self._failing:.0%}", "dim"), title)
-        yield grid
+            table.add_row(f"{count:,}", Text(f"{count / self._failing:.0%}", "dim"), title)
+        yield table

@@ -9,11 +9,13 @@ from rich.table import Table
 from rich.text import Text
 
 from governance.core.transcripts import INCOMPLETE
+from governance.features.causes.schemas import CauseRow
 from governance.features.tasks.operations import TaskDetail
 from governance.features.tasks.usage import TaskRow
+from governance.interfaces.rendering.causes import SHORT_ID as SHORT_CAUSE_ID
 from governance.interfaces.rendering.output import moment, new_table, plain, verdict
 from sidecar.events import TaskRecord
-from sidecar.text import one_line
+from sidecar.text import counted, one_line
 from sidecar.transcript import Role, Step, Transcript
 from sidecar.vocabulary import Evidence, TaskKind
 
@@ -96,7 +98,12 @@ def _duration(milliseconds: int) -> str:
 
 
 def print_task(
-    console: Console, detail: TaskDetail, *, full: bool, verdicts: Text | None = None
+    console: Console,
+    detail: TaskDetail,
+    *,
+    full: bool,
+    verdicts: Text | None = None,
+    cause: CauseRow | None = None,
 ) -> None:
     record = detail.record
     console.print(Text.assemble(plain(f"Task {record.task_id}  ", "bold"), verdict(record.ending)))
@@ -106,7 +113,7 @@ def print_task(
         console.print(verdicts)
     console.print(_facts(detail))
     console.print("\nWhy", style="bold")
-    console.print(_reasons(detail))
+    console.print(_reasons(detail, cause))
     console.print("\nSteps", style="bold")
     if detail.is_incomplete:
         console.print(INCOMPLETE, style="yellow")
@@ -114,7 +121,7 @@ def print_task(
         why = (
             "has expired or was erased"
             if record.content_kept
-            else "wasn't kept, and no held copy is left"
+            else "wasn't sampled, and any held copy has expired or was erased"
         )
         console.print(f"The transcript {why}.", style="dim")
     else:
@@ -175,10 +182,14 @@ def _facts(detail: TaskDetail) -> Table:
     return grid
 
 
-def _reasons(detail: TaskDetail) -> Table:
+def _reasons(detail: TaskDetail, cause: CauseRow | None) -> Table:
     from sidecar.signals import explain
 
     grid = _grid(2)
+    if cause:
+        others = f"{counted(cause.tasks, 'task')}: sidecar causes {cause.cause_id[:SHORT_CAUSE_ID]}"
+        title = plain(one_line(cause.title, _STEP_WIDTH), "bold")
+        grid.add_row("cause", Text("\n").join([title, plain(others, "dim")]))
     for reason in explain(detail.record, detail.transcript):
         text = plain(reason.sentence)
         if reason.quote:

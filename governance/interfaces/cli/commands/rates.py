@@ -15,6 +15,7 @@ from governance.features.tasks.filters import TaskFilter, check_names
 from governance.features.tasks.operations import list_rates, list_warnings
 from governance.features.tasks.rates import Dimension, RateRow, RatesRequest
 from governance.interfaces.cli import filters
+from governance.interfaces.cli.no_match import why_empty
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.corrections import Corrections
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
@@ -91,6 +92,7 @@ def rates(
         )
         among = TaskFilter(**request.model_dump(include={*TaskFilter.model_fields}))
         warnings = client.call(list_warnings, among).rows
+        empty = None if rows or as_json else why_empty(client, request)
         over_time = rows
         if not as_json and "time" not in request.by:
             by_time = {"by": list(dict.fromkeys([*request.by, "time"]))}
@@ -107,9 +109,9 @@ def rates(
             | (corrections.fields(row) if corrected else {})
             for row in rows
         )
-    elif not rows:
+    elif empty:
         undated = " Undated tasks have no place in time." if "time" in request.by else ""
-        console.print(f"No task matches.{undated}")
+        console.print(empty + undated)
     else:
         names = _listed(rate) or [*_with_counts(rows, OPTIONAL_RATES), *DEFAULT_RATES]
         rated = [

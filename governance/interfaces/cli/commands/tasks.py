@@ -8,15 +8,17 @@ import typer
 
 from governance.core.operation import Request
 from governance.features.cases.task_verdicts import TaskVerdictsRequest, list_task_verdicts
+from governance.features.causes.operations import list_causes
+from governance.features.causes.schemas import CausesRequest
 from governance.features.tasks.operations import TaskRequest, TasksRequest, list_tasks, show_task
 from governance.features.tokens.operations import who_am_i
 from governance.interfaces.cli import filters
 from governance.interfaces.cli.filters import option
+from governance.interfaces.cli.no_match import why_empty
 from governance.interfaces.client import connect
 from governance.interfaces.rendering.output import AsJson, print_json_lines, terminal
 from governance.interfaces.rendering.tasks import print_task, rows_on_a_screen, task_table
 from governance.interfaces.rendering.verdicts import verdict_lines
-from sidecar.errors import InputError
 from sidecar.settings import Settings
 from sidecar.transcript_json import dump_transcript
 from sidecar.vocabulary import Ending, Evidence, Outcome, StopReason
@@ -66,16 +68,9 @@ def tasks(
     full: Annotated[bool, typer.Option("--full", help="Don't shorten a task's steps.")] = False,
     as_json: AsJson = False,
 ) -> None:
-    match words or ["list"]:
-        case ["list"]:
-            pass
-        case ["show"]:
-            raise InputError("give an id: `sidecar tasks show ID`")
-        case ["show", given] | [given]:
-            _show_one(given, full, as_json)
-            return
-        case _:
-            raise InputError("give `list`, or one id. Put a name that has spaces in quotes.")
+    if (given := filters.one_id("tasks", words)) is not None:
+        _show_one(given, full, as_json)
+        return
     console = terminal()
     limit = limit or (None if as_json else rows_on_a_screen(console))
     request = TasksRequest(
@@ -107,12 +102,11 @@ def tasks(
         rows = client.every_row(list_tasks, request)
         records = list(islice(rows, limit))
         has_more = next(rows, None) is not None
+        if not (records or as_json):
+            console.print(why_empty(client, request))
+            return
     if as_json:
         print_json_lines(records)
-    elif not records:
-        is_filtered = request.model_fields_set != {"limit"}
-        start = "Send calls through `sidecar up`, or bring logs with `sidecar import`."
-        console.print("No task matches." if is_filtered else f"No tasks yet. {start}")
     else:
         console.print(task_table(records, console.width))
         more = f"The newest {limit}; --limit shows more.\n" if has_more else ""
@@ -126,11 +120,16 @@ def _show_one(task_id: str, full: bool, as_json: bool) -> None:
         detail = client.call(show_task, TaskRequest(task_id=task_id))
         request = TaskVerdictsRequest(task_id=detail.record.task_id)
         verdicts = client.call(list_task_verdicts, request).rows
+        cause = None
+        if cause_id := detail.record.cause_id:
+            same = CausesRequest(cause=[cause_id], kind=[detail.record.kind])
+            cause = next(iter(client.call(list_causes, same).rows), None)
     if not as_json:
-        print_task(terminal(), detail, full=full, verdicts=verdict_lines(verdicts))
+        print_task(terminal(), detail, full=full, verdicts=verdict_lines(verdicts), cause=cause)
         return
     beside = detail.model_dump(mode="json", exclude={"record", "transcript"})
     beside["explanations"] = [asdict(each) for each in explain(detail.record, detail.transcript)]
+    beside["cause_title"] = cause and cause.title
     beside["verdicts"] = [each.model_dump() for each in verdicts]
     beside["transcript"] = detail.transcript and dump_transcript(detail.transcript)
     print_json_lines([detail.record.model_dump(mode="json") | beside])
