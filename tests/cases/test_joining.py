@@ -13,6 +13,7 @@ from governance.features.causes.operations import list_causes
 from governance.features.causes.schemas import CausesRequest
 from governance.ingestion.spool import drain
 from sidecar.events import Content
+from sidecar.vocabulary import TaskKind
 from tests.cases.fleet import Reviewer, excuse, record
 from tests.experiments.helpers import conversation, result
 from tests.support.store import local_client
@@ -96,6 +97,24 @@ def test_a_limit_fires_at_once_and_its_examples_are_of_the_excess(service, monke
     assert first["type"] == "plain_text"
     assert first["text"].endswith(f"The top cause, in 20 of 20 tasks, is “{said['title']}”.")
     assert alert.example_task_ids[0][:8] not in str(message)
+
+
+def test_a_supervisors_alert_is_compared_on_the_worker_that_had_the_fault(service):
+    regression = Regression(service, "system")
+
+    def workers(task, parents, release):
+        origin = {"kind": TaskKind.SUBAGENT, "release": release}
+        return {record(service, task(1), "billing", parent_task_id=p, **origin) for p in parents}
+
+    good = workers(served, regression.good[:8], "w1")
+    named = ComparisonRequest(case_id=regression.alert().incident_id)
+    bad = workers(excuse, regression.invented[:4], "w2")
+    drain(service)
+    assert regression.ana.call(compare_case_tasks, named).worker is None
+    bad |= workers(excuse, regression.invented[4:12], "w2")
+    drain(service)
+    found = regression.ana.call(compare_case_tasks, named)
+    assert (found.worker, set(found.bad), set(found.baseline)) == ("billing", bad, good)
 
 
 def test_the_escalation_joins_the_alert_with_its_history_and_the_fix_closes_both(service, ana):

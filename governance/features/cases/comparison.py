@@ -43,6 +43,7 @@ class Comparison(Answer):
     case: Case
     summary: str
     fault: Fault | None = Field(None, description="Null where no task has a kept transcript.")
+    worker: str | None = Field(None, description="Set where the tasks compared are this worker's.")
     bad: list[str] = Field([], description="The case's tasks, newest first.")
     baseline: list[str] = Field([], description="Of the nearest release or time with fewer faults.")
     beside: list[str] = Field([], description="Good tasks of the same release and time as the bad.")
@@ -62,15 +63,44 @@ def compare_tasks(service: Service, reviewer: str, name: str) -> Comparison:
     bad = service.store.rows_among(_BAD, _candidates(service, record, facts))
     if not bad:
         return found
-    version, count = Counter(row["version"] for row in bad).most_common(1)[0]
-    if count >= min(_ENOUGH, len(bad) / 2):
-        bad = [row for row in bad if row["version"] == version]
-    found.fault = fault = _fault(record, facts, bad[0])
+    found.fault = fault = _fault(record, facts, _of_one_version(bad)[0])
+    if workers := _workers_at_fault(service, fault, bad):
+        bad, found.worker = workers, workers[0]["agent"]
+    bad = _of_one_version(bad)
     found.bad = [row["task_id"] for row in bad[:MOST_TASKS]]
     first = datetime.fromisoformat(bad[-1]["stopped_at"])
     onset = facts.changed_at if facts else first
     _add_good_tasks(service, found, _fault_sql(fault), bad, facts, onset)
     return found
+
+
+def _of_one_version(bad: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    version, count = Counter(row["version"] for row in bad).most_common(1)[0]
+    is_enough = count >= min(_ENOUGH, len(bad) / 2)
+    return [row for row in bad if row["version"] == version or not is_enough]
+
+
+def _workers_at_fault(
+    service: Service, fault: Fault, bad: list[dict[str, Any]]
+) -> list[dict[str, Any]]:
+    """One worker's tasks, where most of the bad ones have their fault from it.
+
+    A replay of the supervisor doesn't run its workers, so it could never show the fault.
+    """
+    sql = (
+        f"SELECT task_id, agent, parent_task_id FROM {_tasks_for(fault)} WHERE kind = 'subagent'"
+        " AND parent_task_id IN {among:Array(String)} AND agent != {own:String}"
+        f" AND NOT ({_HEALTHY}) AND {_fault_sql(fault)}"
+    )
+    ids = [row["task_id"] for row in bad]
+    rows = service.store.rows_among(sql, ids, own=bad[0]["agent"], fault=fault.name)
+    parents = Counter(agent for agent, _ in {(row["agent"], row["parent_task_id"]) for row in rows})
+    most = {agent for agent, count in parents.most_common(1) if count > len(bad) / 2}
+    return service.store.rows_among(_BAD, [row["task_id"] for row in rows if row["agent"] in most])
+
+
+def _tasks_for(fault: Fault) -> str:
+    return "tasks" if fault.name in RATES else "tasks LEFT JOIN task_reports USING task_id"
 
 
 def _named(service: Service, name: str) -> tuple[CaseRecord, IncidentFacts | None]:
@@ -145,13 +175,13 @@ def _add_good_tasks(
         since=onset - _LOOK_BACK, agent=[bad[0]["agent"]], category=[category] if category else []
     )
     known = bucket_names(service.settings.context_buckets)
-    buckets = [name for name in known if facts and name in facts.shifts[0].context_buckets]
-    reports = "" if found.fault.name in RATES else " LEFT JOIN task_reports USING task_id"
+    sliced = facts.shifts[0].context_buckets if facts and not found.worker else []
+    buckets, tasks = [name for name in known if name in sliced], _tasks_for(found.fault)
 
     def select(columns: str, among: TaskFilter, rest: str, **more: Any) -> list[dict[str, Any]]:
         assert found.fault
         where, parameters = among.where(service.settings)
-        sql = f"SELECT {columns} FROM tasks{reports} WHERE kind != 'auxiliary' AND {where} {rest}"
+        sql = f"SELECT {columns} FROM {tasks} WHERE kind != 'auxiliary' AND {where} {rest}"
         return store.rows(sql, onset=onset, fault=found.fault.name, **parameters, **more)
 
     def good_ids(among: TaskFilter, periods: list[str], only: str) -> list[str]:

@@ -47,6 +47,8 @@ def _evidence_rows(found: Comparison, report: "Investigation", is_brief: bool) -
         yield "Case", plain(found.case.case_id[:SHORT_ID])
     if not report.bad_tasks:
         return
+    if found.worker:
+        yield "Worker", plain(f"{found.worker} had the fault, so its tasks are the ones compared")
     compared = (
         f"{counted(report.bad_tasks, 'bad task')}{_of(report.release)}, and"
         f" {report.good_tasks:,} before or beside them"

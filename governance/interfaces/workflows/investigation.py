@@ -60,7 +60,9 @@ class Inquiry:
     def row(self) -> dict[str, object]:
         case, found = self.comparison.case, self.comparison
         ids = {"case_id": case.case_id, "incident_id": case.incident_id}
-        about = found.model_dump(mode="json", include={"summary", "rate", "baseline_rate"})
+        about = found.model_dump(
+            mode="json", include={"summary", "worker", "rate", "baseline_rate"}
+        )
         return ids | about | self.report.model_dump(mode="json")
 
 
