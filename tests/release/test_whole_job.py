@@ -135,7 +135,8 @@ def test_a_bad_prompt_is_traced_to_its_line_mended_and_audited(reader, broker, u
     assert reader.run("python agent.py v1").count("has shipped") == 40
     assert reader.run("python agent.py v2").count("don't have access") == 30
     wait_for(lambda: stored(80))
-    assert re.search(r"v1 40 100.0% .* v2 40 25.0% 0.0% 75.0%", reader.run("sidecar rates"))
+    rates = reader.run("sidecar rates")
+    assert re.search(r"v2 40 tasks .* 75.0% 0.0% 25.0% .* v1 40 tasks .* 0.0% 0.0% 100.0%", rates)
     assert events_on(broker) >= 80
 
     listed = reader.run("sidecar alerts")
