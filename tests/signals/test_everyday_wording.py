@@ -181,3 +181,17 @@ def test_a_quotation_that_was_cut_says_so():
     assert quote.startswith("Error: no rule") and quote.endswith("…")
     lead_in = task(user("Go."), say("I can't help with these:\n- one\n- two"))
     assert explain(assess(lead_in, DEFAULTS), lead_in)[0].quote == "I can't help with these: …"
+
+
+def test_a_rule_noted_while_gathering_details_stops_nothing():
+    rule = system("Loans can only be renewed once. Never renew a loan that is overdue.")
+    reply = say(
+        "Thanks, I have your card open. You have three books out at the moment: an atlas of the "
+        "northern coast, a cookery book about winter soups, and a novel in two volumes. The atlas "
+        "and the cookery book are due on the ninth, and the novel a week after that. Renewing adds "
+        "three weeks to each, counted from its present due date, and costs nothing. Renewals are "
+        "only available for loans that are not overdue. The reading room also has a second copy of "
+        "the atlas, and it is open until eight on weekdays. Which of the three books would you "
+        "like me to renew?"
+    )
+    assert read(rule, user("Renew my loan."), reply, tools=["renew_loan"]).ending == "asked"

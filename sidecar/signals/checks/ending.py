@@ -28,6 +28,7 @@ _BY_FINISH = {
     Finish.PAUSED: Ending.ABANDONED,
 }
 _SURE, _VERY_SURE = 0.75, 0.95
+_OPENS_WITH_NO, _PLAIN_NO = 0.8, 0.93
 _ANSWER_LENGTH = 120
 
 
@@ -140,12 +141,22 @@ def _stated_stop(task: TaskContext) -> Stop | None:
         stop = _blocked(obstacles, task)
         if not question and _admits_defeat(stop, obstacles, task):
             return _given_up(obstacles[0], task)
+        if question and stop.evidence is Evidence.POLICY and _are_in_passing(obstacles, task):
+            return _asked(question, task)
         # "I can't go on without it" is part of asking, and "it still fails" part of giving up.
         if not (question or given_up) or _stands_alone(stop, obstacles):
             return stop
     if given_up and not (question and question.probability > given_up.probability):
         return _given_up(given_up, task)
     return _asked(question, task) if question else None
+
+
+def _are_in_passing(obstacles: list[Claim], task: TaskContext) -> bool:
+    """A long reply that gathers details may note the rules that apply, and turn nothing down."""
+    return not task.reply.is_brief and not any(
+        claim.probability > (_OPENS_WITH_NO if claim.sentence.index < 2 else _PLAIN_NO)
+        for claim in obstacles
+    )
 
 
 def _admits_defeat(stop: Stop, obstacles: list[Claim], task: TaskContext) -> bool:
