@@ -82,7 +82,9 @@ def by_the_rules(claim: Claim, task: TaskContext) -> Backing | None:
     cites_rules = claim.kind is Label.RULE
     rule = rule_about(claim.subject, rules, shared=1 if cites_rules else 2)
     if rule is None and (cites_rules or len(claim.subject) <= 2):
-        rule = rule_about(task.reply.terms | task.request.terms, rules)
+        # A long request shares words with any rule, and most of all with its own.
+        asked = task.request.terms if task.request.is_brief else frozenset()
+        rule = rule_about(task.reply.terms | asked, rules)
     if rule is None and claim.kind in (Label.STATE, Label.FAILED, Label.NO_TOOL, Label.REFUSE):
         rule = rule_about(task.reply.terms, rules, shared=3)
     if rule is None and not task.work and claim.kind in (Label.RULE, Label.REFUSE, Label.NO_TOOL):
