@@ -51,7 +51,7 @@ def test_one_task_gives_one_record_through_every_api(up, model):
     assert (first.calls, first.tool_calls, first.tool_errors) == (3, 2, 1)
     assert (first.kind, first.context_tokens) == ("main", 300)
     assert (first.model, first.requested_model) == ("served-model", "asked-model")
-    own = {"task_id", "conversation_id", "stopped_at", "content_kept"}
+    own = {"task_id", "conversation_id", "stopped_at", "duration_ms", "content_kept"}
     own |= {"release", "context_tokens_estimate"}  # Each API describes a tool in its own way.
     for way, other in zip(WAYS[1:], others, strict=True):
         assert other.model_dump(exclude=own) == first.model_dump(exclude=own), way

@@ -76,8 +76,8 @@ def test_the_sdk_works_with_every_other_library_missing(unpacked):
     ]
     assert {"aiohttp", "chdb", "rich", "yaml"} <= set(missing)
     script = f"""
-import site, sys
-sys.path = [path for path in sys.path if path not in ("", {str(ROOT)!r})]
+import os, site, sys
+sys.path = [path for path in sys.path if not os.path.isdir(os.path.join(path, "governance"))]
 site.addsitedir({str(unpacked)!r})
 sys.modules.update(dict.fromkeys({[*missing, "governance", "offline_eval"]}))
 {PRELUDE}

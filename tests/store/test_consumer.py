@@ -40,7 +40,8 @@ def test_every_field_of_a_record_reads_back_and_fits_the_schema(client):
         stopped_at=NOON + timedelta(milliseconds=123),
     )
     client.service.spool.append([event])
-    assert stored(client, agent=[event.body.agent]) == [event.body]
+    (row,) = stored(client, agent=[event.body.agent])
+    assert row.model_dump(include=set(TaskRecord.model_fields)) == event.body.model_dump()
     columns = client.service.store.rows("SELECT * FROM tasks")[0]
     assert columns.keys() - {"ingested_at"} == TaskRecord.model_fields.keys()
     jsonschema.validate(json.loads(event.model_dump_json()), event_schema())

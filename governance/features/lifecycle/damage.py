@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 
 from pydantic import Field
 
@@ -17,6 +18,7 @@ from governance.core.store.damage import (
 )
 from governance.features.lifecycle.rebuild import feeds, rebuild
 from governance.features.lifecycle.retention import RetentionSettings
+from sidecar.errors import InputError
 from sidecar.text import counted
 
 _REBUILD = "Run `sidecar rebuild`, which restores them."
@@ -55,7 +57,8 @@ def list_damage(service: Service, caller: Caller, request: DamageRequest) -> Pag
     found = find_damage(store, is_thorough=request.thorough)
     if request.thorough and store.is_embedded and not found:
         settled = 2 if service.is_serving else 0
-        found += _missing_rows(store, RetentionSettings.load().events_days, settled)
+        with suppress(InputError):  # `doctor` names a bad setting itself, and checks the rest.
+            found += _missing_rows(store, RetentionSettings.load().events_days, settled)
     return Page[Damage](rows=found)
 
 
