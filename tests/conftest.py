@@ -18,6 +18,9 @@ hypothesis.settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith(("SIDECAR_", "OTEL_", "AWS_")) and not name.startswith("SIDECAR_TEST_"):
         del os.environ[name]
+# Output is fitted to these. readline sets them in pytest's main process, and workers inherit them.
+for name in ("LINES", "COLUMNS"):
+    os.environ.pop(name, None)
 # AWS's libraries get made-up credentials, and look for no others.
 os.environ |= {"AWS_ACCESS_KEY_ID": "SIDECARKEY", "AWS_SECRET_ACCESS_KEY": "sidecar-secret"}
 os.environ |= {"AWS_SESSION_TOKEN": "sidecar-session", "AWS_EC2_METADATA_DISABLED": "true"}
@@ -36,29 +39,21 @@ os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 _SLOWEST_FILES = ("test_transports.py", "test_whole_job.py", "test_console.py", "test_demo.py")
 
 SLOW = (
-    *("console", "demo", "grafana", "production", "*/test_console.py", "*/test_up.py"),
-    *("alerts/test_commands.py", "alerts/test_timelines.py", "cases/test_cases.py"),
-    *("experiments/test_command.py", "otlp/test_receiver.py", "proxy/test_survival.py"),
-    *("policy/test_proxy.py", "providers/test_frameworks.py", "providers/test_official_clients.py"),
-    *(
-        "release/test_speed_benchmark.py",
-        "release/test_stored_data.py",
-        "release/test_later_fixtures.py",
-        "damage/test_store_parts.py",
-        "release/test_whole_job.py",
-    ),
-    "proxy/test_company_proxy.py",
-    *("cases/test_joining.py", "investigation/test_command.py"),
-    *("sdk/test_clients.py", "sdk/test_process.py", "simulation/test_reference_agents.py"),
-    *(
-        "alerts/test_upgrade.py",
-        "cases/test_command.py",
-        "cases/test_fixes.py",
-        "experiments/test_store.py",
-    ),
-    *("simulation/test_stored.py", "store/test_abandonment.py", "store/test_lifecycle.py"),
-    "judge/test_judge_cases.py",
-    "causes/test_stored_causes.py",
+    *("*/test_console.py", "*/test_up.py", "alerts/test_commands.py", "alerts/test_timelines.py"),
+    *("alerts/test_upgrade.py", "cases", "causes/test_commands.py", "causes/test_stored_causes.py"),
+    *("console", "damage/test_store_parts.py", "demo", "experiments/test_command.py"),
+    *("experiments/test_gate.py", "experiments/test_store.py", "files/test_commands.py"),
+    *("files/test_fuzzed.py", "grafana", "investigation/test_command.py"),
+    *("investigation/test_search.py", "judge/test_judge_cases.py", "otlp/test_receiver.py"),
+    *("policy/test_proxy.py", "production", "providers/test_frameworks.py"),
+    *("providers/test_long_histories.py", "providers/test_official_clients.py"),
+    *("providers/test_recipes.py", "proxy/test_assessors.py", "proxy/test_company_proxy.py"),
+    *("proxy/test_losses.py", "proxy/test_survival.py", "release/test_later_fixtures.py"),
+    *("release/test_speed_benchmark.py", "release/test_stored_data.py"),
+    *("release/test_whole_job.py", "sdk/test_clients.py", "sdk/test_intake.py"),
+    *("sdk/test_process.py", "sdk/test_slim.py", "signals/test_reader.py"),
+    *("simulation/test_reference_agents.py", "simulation/test_stored.py"),
+    *("store/test_abandonment.py", "store/test_lifecycle.py", "store/test_reports.py"),
 )
 """`--quick` leaves out these folders and files, and every test that uses the `up` fixture."""
 
