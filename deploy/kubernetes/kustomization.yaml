@@ -3,7 +3,7 @@ apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources: [consume.yaml, serve.yaml, agent.yaml]
 images:
-  - {name: agent-sidecar, newTag: 0.1.0}
+  - {name: agent-sidecar, newTag: 0.2.0}
 configMapGenerator:
   - name: sidecar-kafka
     literals: ["SIDECAR_KAFKA_BROKERS=kafka:9092"]
