@@ -19,6 +19,7 @@ SILENT_ENDINGS = (Ending.ABANDONED, Ending.UNKNOWN)
 Why = tuple[str, Sentence | None]
 
 _FIRM = 0.8
+_SHORT_REQUEST, _PLAIN_ORDER = 3, 0.95
 _MANY_CONDITIONS = 4
 _ANSWER_LENGTH = 120
 _WRITTEN_CALL = Pattern(
@@ -99,9 +100,17 @@ def _unfinished(task: TaskContext, plan: Plan) -> Why | None:
     if left and (task.change_requested > 0.5 or left[0].scores[Label.UNDONE] > _FIRM):
         return "The agent says that work is left, and names no obstacle.", left[0].sentence
     is_untried = not any(a.may_write or a.command for a in task.recent_work) and not reply.has_code
-    if is_untried and task.work and not task.start > 1 and task.change_requested > _FIRM:
+    if is_untried and task.work and task.start <= 1 and _plainly_orders_a_change(task):
         return "The user asked for a change, and no call made one.", None
     return None
+
+
+def _plainly_orders_a_change(task: TaskContext) -> bool:
+    """Most tasks only look things up, so the encoder reads only short requests that may order."""
+    quick = [each.scores[Label.ACT] for each in task.request.skim()]
+    if len(quick) > _SHORT_REQUEST:
+        return max(quick) > _PLAIN_ORDER
+    return max(quick, default=0) > 0.5 and task.change_requested > _FIRM
 
 
 def _next_try_left(task: TaskContext, stop: Stop, plan: Plan) -> Why | None:

@@ -237,7 +237,8 @@ def _result_of_text(text: str, effect: Effect, reader: Reader | None) -> Result:
     if effect is not Effect.READ and len(text) < _TERSE_LENGTH and _TERSE_FAILURE.found(opening):
         return Result.ERROR
     least = {Effect.READ: 0.9, Effect.UNKNOWN: 0.8}.get(effect, 0.6 if reader.has_encoder else 0.75)
-    if effect is Effect.READ and reader.read([text], (), most=0)[0][Label.ERROR] < 0.5:
+    suspicious = 0.5 if len(text) < _TERSE_LENGTH else least
+    if effect is Effect.READ and reader.read([text], (), most=0)[0][Label.ERROR] < suspicious:
         return Result.FINE
     return Result.ERROR if error_probability(text, reader) > least else Result.FINE
 
