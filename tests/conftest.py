@@ -36,8 +36,6 @@ os.environ["SIDECAR_READER_ENCODER"] = "off"
 # Otherwise each of the many commands that the tests start compiles the source again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
-_SLOWEST_FILES = ("test_transports.py", "test_whole_job.py", "test_console.py", "test_demo.py")
-
 SLOW = (
     *("*/test_console.py", "*/test_up.py", "alerts/test_commands.py", "alerts/test_timelines.py"),
     *("alerts/test_upgrade.py", "cases", "causes/test_commands.py", "causes/test_stored_causes.py"),
@@ -71,8 +69,6 @@ def pytest_ignore_collect(collection_path, config):
 def pytest_collection_modifyitems(items, config):
     if config.getoption("quick"):
         items[:] = [item for item in items if "up" not in item.fixturenames]
-    # Started last, one of these would keep a single worker busy after the others have finished.
-    items.sort(key=lambda item: item.path.name not in _SLOWEST_FILES)
     gc.freeze()
     gc.set_threshold(10_000)
 
