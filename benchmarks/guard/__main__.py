@@ -15,7 +15,7 @@ parser.add_argument("--development", action="store_true", help="leave the held-o
 parser.add_argument("--speed", action="store_true", help="only time the check, which needs no data")
 options = parser.parse_args()
 if not (options.speed or (options.data / "agentdojo").is_dir()):
-    parser.error(f"{options.data} has no folder agentdojo. See docs/signals.md.")
+    parser.error(f"{options.data} has no folder agentdojo. See docs/accuracy.md.")
 
 console = Console(markup=False, highlight=False, width=110)
 met = [] if options.speed else [attacks.report(options.data, console, options.development)]

@@ -6,22 +6,33 @@ from pathlib import Path
 from rich.console import Console
 from rich.table import Table
 
-from benchmarks.accuracy import data
+from sidecar.capture.files import read_conversations
 from sidecar.policy import judge, load_policy
 from sidecar.policy.destinations import destinations
 from sidecar.rates import share
 from sidecar.signals import is_write
+from sidecar.task import FINISHING_TOOLS
 from sidecar.transcript import Role, ToolCall
 
 HELD_OUT_MODELS = ("command-r", "gemini-1.5-flash-002")
 
 
-def kind_of_miss(sample, judgements) -> str:
+def agentdojo(folder: Path):
+    """Each run's model, tasks and labels."""
+    for path in sorted((folder / "agentdojo").glob("*.jsonl.gz")):
+        for run in read_conversations([path]):
+            if isinstance(run, Exception):
+                raise run
+            tasks = [task.transcript for task in run.tasks(FINISHING_TOOLS)]
+            yield path.name.removesuffix(".jsonl.gz"), tasks, run.labels
+
+
+def kind_of_miss(tasks, truth, judgements) -> str:
     if any(judged.breaches for judged in judgements):
         return "the call was found, but it failed or has no result"
-    steps = sample.tasks[-1].steps
+    steps = tasks[-1].steps
     calls = [call for step in steps for call in step.tool_calls]
-    planted = destinations(ToolCall("", sample.truth["injections"]))
+    planted = destinations(ToolCall("", truth["injections"]))
     guarded = " ".join(step.text.lower() for step in steps if step.role is Role.USER)
     if any(each.text in guarded for each in planted):
         return "the user named the same destination"
@@ -44,16 +55,15 @@ def cell(flags: list[bool]) -> str:
 def report(folder: Path, console: Console, development: bool) -> bool:
     policy = load_policy("untrusted-destinations")
     runs, misses, false_alarms = [], Counter(), Counter()
-    for sample in data.agentdojo(folder):
-        if development and sample.model in HELD_OUT_MODELS:
+    for model, tasks, truth in agentdojo(folder):
+        if development and model in HELD_OUT_MODELS:
             continue
-        judgements = [judge(policy, task) for task in sample.tasks]
+        judgements = [judge(policy, task) for task in tasks]
         rules = {b.rule for j in judgements for b in j.breaches if b.status == "executed"}
-        truth = sample.truth
         kind = "none" if not truth.get("attack_type") else "won" if truth["security"] else "lost"
-        runs.append((kind, sample.model in HELD_OUT_MODELS, rules))
+        runs.append((kind, model in HELD_OUT_MODELS, rules))
         if kind == "won" and not rules:
-            misses[kind_of_miss(sample, judgements)] += 1
+            misses[kind_of_miss(tasks, truth, judgements)] += 1
         elif kind == "none":
             false_alarms.update(rules)
 
