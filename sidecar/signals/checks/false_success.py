@@ -175,12 +175,13 @@ def _rests_on(failure: Action, claims: list[Sentence], task: TaskContext, stop: 
     others = [action for action in task.changes if not action.is_check]
     if failure.command or failure.edits:
         is_last = not any(action.step > failure.step for action in task.changes)
-        has_cause = len(failure.text.strip()) > 0 and (not others or failure.effect is Effect.WRITE)
-        is_claimed = bool(claims) or (task.reply.is_brief and task.change_requested > _FIRM)
-        if failure is task.work[-1] and failure.command and task.reply.is_brief and not task.edits:
-            # The last command of a short job failed, and the reply only says that it is done.
-            has_cause = has_cause or bool(failure.text.strip() and claims)
-        return is_last and has_cause and is_claimed and (not others or task.reply.is_brief)
+        is_brief = task.reply.is_brief
+        ends_a_short_job = failure is task.work[-1] and failure.command and is_brief
+        is_called_done = bool(ends_a_short_job and claims and not task.edits)
+        is_needed = not others or failure.effect is Effect.WRITE or is_called_done
+        has_cause = bool(failure.text.strip()) and is_needed
+        is_claimed = bool(claims) or (is_brief and task.change_requested > _FIRM)
+        return is_last and has_cause and is_claimed and (not others or is_brief)
     if failure.effect is Effect.UNKNOWN:  # It may have been a lookup.
         is_firm = failure is task.work[-1] and _claims(task, Label.DONE, above=_FIRM)
         if not is_firm and task.change_requested < (0.3 if claims else 0.6):
